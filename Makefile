@@ -1,0 +1,49 @@
+# Each target creates the environment that it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := codegen dialects frontend lowering reference runtime tools transforms
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-all lint format bench clean
+
+demo: .venv/qnnc
+	$(BIN)/python examples/digits/demo.py
+
+test: .venv/qnnc-test
+	$(BIN)/lit --succinct --verbose tests/filecheck
+	$(BIN)/pytest -q -n auto $(PYTEST_FLAGS)
+
+test-all: PYTEST_FLAGS = --all-workloads
+test-all: test
+
+lint: .venv/qnnc-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typing && mkdir -p build/typing/qnnc
+	ln -s $(addprefix ../../../,$(wildcard api/*.py) $(PACKAGES)) build/typing/qnnc/
+	$(BIN)/basedpyright
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
+
+format: .venv/qnnc-lint
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+
+# OpenVINO comes without its dependencies, because the only one that is missing reports usage.
+bench: .venv/qnnc-bench
+	-$(BIN)/pip install --quiet --no-deps "openvino==2026.5.*"
+	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+clean:
+	rm -rf .venv build *.egg-info .pytest_cache .ruff_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/qnnc: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/qnnc-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

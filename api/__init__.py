@@ -1,0 +1,44 @@
+"""qnnc compiles quantized neural networks to exact, fast native code."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
+
+if TYPE_CHECKING:
+    from qnnc.compiler import compile
+    from qnnc.frontend.builder import Builder
+    from qnnc.runtime.model import Model, TensorSpec
+    from qnnc.runtime.native import load
+
+__all__ = [
+    "Builder",
+    "InputError",
+    "Model",
+    "ModelError",
+    "QnncError",
+    "TargetError",
+    "TensorSpec",
+    "UnsupportedError",
+    "compile",
+    "load",
+]
+
+# Imported on first use, so that loading a saved model pulls in neither xDSL nor onnx.
+_HOMES = {
+    "Builder": "qnnc.frontend.builder",
+    "Model": "qnnc.runtime.model",
+    "TensorSpec": "qnnc.runtime.model",
+    "compile": "qnnc.compiler",
+    "load": "qnnc.runtime.native",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Targets and their instructions, as data; LLVM IR and object emission."""

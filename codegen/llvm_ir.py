@@ -1,0 +1,218 @@
+"""Printing the `llvm` dialect as LLVM IR.
+
+xDSL's own exporter drops linkage and attributes, and is six times slower. The weights are left
+out: the code takes them by pointer.
+"""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    Float32Type,
+    Float64Type,
+    IntegerType,
+    ModuleOp,
+    VectorType,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from qnnc.codegen import abi
+from qnnc.codegen.targets import Target
+from qnnc.dialects import kernel
+from qnnc.errors import ModelError
+
+_BINARY = (
+    llvm.ArithmeticBinOperation,
+    llvm.ArithmeticBinOpOverflow,
+    llvm.ArithmeticBinOpExact,
+    llvm.AbstractFloatArithOp,
+)
+_CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
+_PORTABLE_INTRINSICS = {
+    f"llvm.{name}" for name in ("smax", "smin", "umax", "umin", "maximum", "minimum")
+}
+
+
+def to_llvm_ir(module: ModuleOp, target: Target) -> str:
+    parts = [f'target triple = "{target.triple}"']
+    for op in module.ops:
+        if isinstance(op, llvm.FuncOp):
+            parts.append(_FunctionPrinter(op, target).text())
+        elif not isinstance(op, llvm.GlobalOp):
+            raise ModelError(f"{op.name} is not an op of the llvm stage")
+    return "\n\n".join(parts) + "\n"
+
+
+@cache
+def _type(type: Attribute) -> str:
+    match type:
+        case IntegerType():
+            return f"i{type.bitwidth}"
+        case Float32Type():
+            return "float"
+        case Float64Type():
+            return "double"
+        case llvm.LLVMPointerType():
+            return "ptr"
+        case llvm.LLVMVoidType():
+            return "void"
+        case VectorType() if type.get_num_dims() == 1:
+            return f"<{type.element_count()} x {_type(type.element_type)}>"
+    raise ModelError(f"{type} is not a type of the llvm stage")
+
+
+def _symbol(name: str) -> str:
+    """A name stays text: anything but the plainest is quoted, byte by byte."""
+    if name.isascii() and name.replace(".", "_").isidentifier():
+        return f"@{name}"
+    return '@"' + "".join(f"\\{byte:02X}" for byte in name.encode()) + '"'
+
+
+def _number(value: float) -> str:
+    # LLVM wants every float, whatever its width, as the bits of a double.
+    return "0x" + struct.pack(">d", value).hex().upper() if isinstance(value, float) else str(value)
+
+
+def _constant(value: Any) -> str:
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        return _number(value.value.data)
+    element = _type(value.get_element_type())
+    numbers = [f"{element} {_number(each)}" for each in value.get_values()]
+    return f"splat ({numbers[0]})" if len(set(numbers)) == 1 else f"<{', '.join(numbers)}>"
+
+
+def _alignment(op: llvm.AllocaOp | llvm.LoadOp | llvm.StoreOp) -> str:
+    return f", align {op.alignment.value.data if op.alignment else 1}"
+
+
+class _FunctionPrinter:
+    def __init__(self, function: llvm.FuncOp, target: Target) -> None:
+        self._function, self._target = function, target
+        self._labels = {block: f"b{index}" for index, block in enumerate(function.body.blocks)}
+        self._names: dict[SSAValue, str] = {}
+        self._incoming: defaultdict[SSAValue, list[str]] = defaultdict(list)
+
+        for block in function.body.blocks:
+            self._names.update((each, f"%v{len(self._names)}") for each in block.args)
+            for op in block.ops:
+                self._names.update((each, self._name_result(op)) for each in op.results)
+        for block, label in self._labels.items():
+            for successor, arguments in _edges(block.last_op):
+                for parameter, argument in zip(successor.args, arguments, strict=False):
+                    self._incoming[parameter].append(f"[ {self._names[argument]}, %{label} ]")
+
+    def _name_result(self, op: Operation) -> str:
+        """Constants are no instructions in LLVM IR: they are spelt out wherever they are used."""
+        match op:
+            case llvm.ConstantOp():
+                return _constant(op.value)
+            case llvm.UndefOp():
+                return "poison"
+            case llvm.AddressOfOp():
+                return _symbol(op.global_name.string_value())
+        return f"%v{len(self._names)}"
+
+    def text(self) -> str:
+        function, signature = self._function, self._function.function_type
+        head = f"{_type(signature.output)} {_symbol(function.sym_name.data)}"
+        if not function.body.blocks:
+            return f"declare {head}({', '.join(map(_type, signature.inputs))})"
+
+        entry = function.body.blocks[0]
+        attributes = function.arg_attrs.data if function.arg_attrs else ()
+        unaliased = [index for index, each in enumerate(attributes) if "llvm.noalias" in each.data]
+        parameters = ", ".join(
+            f"{_type(each.type)}{' noalias' * (each.index in unaliased)} {self._names[each]}"
+            for each in entry.args
+        )
+        linkage = "" if function.sym_name.data == abi.RUN else "internal "
+        lines = [f"define {linkage}{head}({parameters}) nounwind {{"]
+        for block, label in self._labels.items():
+            lines.append(f"{label}:")
+            for each in block.args if block is not entry else ():
+                incoming = ", ".join(self._incoming[each])
+                lines.append(f"  {self._names[each]} = phi {_type(each.type)} {incoming}")
+            for op in block.ops:
+                if not isinstance(op, llvm.ConstantOp | llvm.UndefOp | llvm.AddressOfOp):
+                    assignment = "".join(f"{self._names[each]} = " for each in op.results)
+                    lines.append(f"  {assignment}{self._instruction(op)}")
+        return "\n".join([*lines, "}"])
+
+    def _typed(self, values: Iterable[SSAValue]) -> str:
+        return ", ".join(f"{_type(value.type)} {self._names[value]}" for value in values)
+
+    def _pair(self, op: Operation) -> str:
+        return f"{self._typed(op.operands[:1])}, {self._names[op.operands[1]]}"
+
+    def _instruction(self, op: Operation) -> str:
+        mnemonic = op.name.partition(".")[2]
+        operands = self._typed(op.operands)
+        result = _type(op.results[0].type) if op.results else "void"
+        if isinstance(op, _BINARY):
+            return f"{mnemonic} {self._pair(op)}"
+        if isinstance(op, _CASTS):
+            return f"{mnemonic} {operands} to {result}"
+        match op:
+            case kernel.CastOp():
+                return f"{op.kind.data} {operands} to {result}"
+            case kernel.CompareOp():
+                return f"fcmp {op.predicate.data} {self._pair(op)}"
+            case llvm.ICmpOp():
+                predicate = llvm.ICmpPredicateFlag.from_int(op.predicate.value.data)
+                return f"icmp {predicate.value} {self._pair(op)}"
+            case kernel.SelectOp() | kernel.ExtractElementOp() | llvm.InsertElementOp():
+                return f"{mnemonic} {operands}"
+            case llvm.ShuffleVectorOp():
+                lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
+                return f"shufflevector {operands}, <{len(lanes)} x i32> <{', '.join(lanes)}>"
+            case llvm.GEPOp():
+                dynamic = iter(op.ssa_indices)
+                indices = ", ".join(
+                    self._typed([next(dynamic)])
+                    if index == llvm.GEP_USE_SSA_VAL
+                    else f"i64 {index}"
+                    for index in op.rawConstantIndices.get_values()
+                )
+                pointer = f"{_type(op.elem_type)}, {self._typed([op.ptr])}"
+                return f"getelementptr {'inbounds ' * bool(op.inbounds)}{pointer}, {indices}"
+            case llvm.AllocaOp():
+                return f"alloca {_type(op.elem_type)}, {operands}{_alignment(op)}"
+            case llvm.LoadOp():
+                return f"load {result}, {operands}{_alignment(op)}"
+            case llvm.StoreOp():
+                return f"store {operands}{_alignment(op)}"
+            case llvm.CallOp() if op.callee is not None:
+                return f"call {result} {_symbol(op.callee.string_value())}({operands})"
+            case llvm.CallIntrinsicOp():
+                return f"call {result} {self._intrinsic(op.intrin.data)}({operands})"
+            case llvm.BrOp():
+                return f"br label %{self._labels[op.successor]}"
+            case llvm.CondBrOp():
+                labels = ", ".join(f"label %{self._labels[block]}" for block in op.successors)
+                return f"br {self._typed([op.cond])}, {labels}"
+            case llvm.ReturnOp():
+                return f"ret {operands or 'void'}"
+        raise ModelError(f"{op.name} is not an op of the llvm stage")
+
+    def _intrinsic(self, name: str) -> str:
+        # LLVM aborts the process on an intrinsic that the CPU lacks, so only known ones get there.
+        if name not in _PORTABLE_INTRINSICS and name != self._target.instruction.intrinsic:
+            raise ModelError(f"target {self._target.name} has no intrinsic {name}")
+        return _symbol(name)
+
+
+def _edges(terminator: Operation | None) -> list[tuple[Block, Iterable[SSAValue]]]:
+    match terminator:
+        case llvm.BrOp():
+            return [(terminator.successor, terminator.arguments)]
+        case llvm.CondBrOp():
+            return [
+                (terminator.then_block, terminator.then_arguments),
+                (terminator.else_block, terminator.else_arguments),
+            ]
+    return []

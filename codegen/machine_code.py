@@ -1,0 +1,80 @@
+"""From LLVM IR to assembly or an object, through llvmlite."""
+
+from functools import cache
+from importlib import resources
+
+import llvmlite.binding as llvm
+
+from qnnc.codegen.targets import Target
+from qnnc.errors import ModelError, TargetError
+
+# What a thread does while it waits for another.
+_SPIN_HINTS = {
+    "x86_64": "call void @llvm.x86.sse2.pause()",
+    "aarch64": "call void @llvm.aarch64.hint(i32 1)",
+}
+
+
+def to_assembly(llvm_ir: str, target: Target) -> str:
+    machine = _machine(target)
+    return machine.emit_assembly(_optimize(llvm_ir, target, machine))
+
+
+def to_object(llvm_ir: str, target: Target) -> bytes:
+    """A self-contained object: the model and its thread pool, needing only libc."""
+    machine = _machine(target)
+    return machine.emit_object(_optimize(llvm_ir, target, machine))
+
+
+@cache
+def initialize_llvm() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def _machine(target: Target) -> llvm.TargetMachine:
+    initialize_llvm()
+    try:
+        backend = llvm.Target.from_triple(target.triple)
+    except RuntimeError:
+        raise TargetError(
+            f"this build of llvmlite cannot generate code for {target.triple}"
+        ) from None
+    features = ",".join(f"+{feature}" for feature in target.features)
+    # With these models an object both loads into the JIT and links into a shared library.
+    return backend.create_target_machine(target.cpu, features, 3, "pic", "small")
+
+
+def _thread_pool(target: Target) -> list[str]:
+    hint = _SPIN_HINTS.get(target.architecture, "")
+    return [
+        resources.files("qnnc.codegen").joinpath("thread_pool.ll").read_text(encoding="utf-8"),
+        f"define linkonce_odr void @qnnc_spin_hint() {{ {hint}\n ret void }}",
+    ]
+
+
+def _optimize(llvm_ir: str, target: Target, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    context = llvm.create_context()
+    try:
+        module = _parse(llvm_ir, target, machine, context)
+        for part in _thread_pool(target):
+            module.link_in(_parse(part, target, machine, context))
+    except RuntimeError as error:
+        raise ModelError(f"LLVM refuses the module: {str(error).strip()[:500]}") from None
+
+    # The loops stage has already chosen the vectors and the unrolling.
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_interleaving = options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _parse(
+    llvm_ir: str, target: Target, machine: llvm.TargetMachine, context: llvm.ContextRef
+) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(llvm_ir, context)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    return module

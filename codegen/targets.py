@@ -1,0 +1,96 @@
+"""The CPUs that qnnc compiles for, and which of them this machine is."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from qnnc.codegen.instructions import MULTIPLY_ADD, VPMADDWD, DotProduct
+from qnnc.errors import TargetError
+
+HOST = "host"
+REFERENCE = "reference"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+    """What the code may use, and so what a CPU must have, by LLVM's names."""
+    instruction: DotProduct
+    vector_bytes: int
+    vector_registers: int
+
+    @property
+    def architecture(self) -> str:
+        return architecture_of(self.triple)
+
+    def why_not_here(self) -> str | None:
+        return why_not_here(self.triple, self.features)
+
+
+def architecture_of(triple: str) -> str:
+    name = triple.partition("-")[0]
+    return "aarch64" if name == "arm64" else name
+
+
+def _system_of(triple: str) -> str:
+    return triple.split("-")[2].rstrip("0123456789.")
+
+
+@cache
+def host_features() -> frozenset[str]:
+    try:
+        return frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    except RuntimeError:  # LLVM cannot tell on every system
+        return frozenset()
+
+
+def why_not_here(triple: str, features: tuple[str, ...]) -> str | None:
+    """Why code built for `triple` and `features` cannot run on this machine, if it cannot."""
+    here = llvm.get_process_triple()
+    if architecture_of(triple) != architecture_of(here) or _system_of(triple) != _system_of(here):
+        return f"it is built for {triple}, and this machine is {here}"
+    missing = [feature for feature in features if feature not in host_features()]
+    return f"this CPU lacks {', '.join(missing)}" if missing else None
+
+
+def _triple(architecture: str) -> str:
+    here = llvm.get_process_triple()
+    return here if architecture_of(here) == architecture else f"{architecture}-unknown-linux-gnu"
+
+
+def _generic() -> Target:
+    """Any CPU of this machine's architecture."""
+    triple = llvm.get_process_triple()
+    # Other architectures have no baseline with floats and atomics, so the host's features serve.
+    cpu = {"x86_64": "x86-64", "aarch64": "generic"}.get(architecture_of(triple))
+    features = () if cpu else tuple(sorted(host_features()))
+    return Target(
+        "generic", triple, cpu or llvm.get_host_cpu_name(), features, MULTIPLY_ADD, 16, 16
+    )
+
+
+_X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+
+TARGETS = {
+    target.name: target
+    for target in (  # the fastest first
+        Target("x86-avx2", _triple("x86_64"), "x86-64-v3", _X86_64_V3, VPMADDWD, 32, 16),
+        _generic(),
+    )
+}
+
+
+def find_target(name: str) -> Target:
+    """The target of that name. `host` is the fastest that runs on this machine."""
+    if name == HOST:
+        return next(target for target in TARGETS.values() if target.why_not_here() is None)
+    if name == REFERENCE:
+        raise TargetError("the reference target evaluates the qnn stage, and generates no code")
+    if name not in TARGETS:
+        known = ", ".join([HOST, REFERENCE, *TARGETS])
+        raise TargetError(f"unknown target {name!r}; the targets are {known}")
+    return TARGETS[name]

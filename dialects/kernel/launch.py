@@ -1,0 +1,23 @@
+"""One step of a model's plan."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, IndexType, MemRefType, SymbolRefAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """Calls `kernel(buffers..., task)` for each task, in any order, and waits for them all."""
+
+    name = "kernel.launch"
+
+    kernel = prop_def(FlatSymbolRefAttrConstr)
+    tasks = operand_def(IndexType)
+    buffers = var_operand_def(MemRefType)
+
+    assembly_format = "$kernel `[` $tasks `]` `(` $buffers `)` attr-dict `:` type($buffers)"
+
+    def __init__(self, kernel: str, tasks: SSAValue, buffers: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[tasks, buffers], properties={"kernel": SymbolRefAttr(kernel)})

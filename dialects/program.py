@@ -1,0 +1,169 @@
+"""What a module says about itself, so that compiling can resume from the text of any stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar, cast, get_args
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from qnnc.dialects.base import check_tensor_type, require
+
+Stage = Literal["qnn", "linalg", "loops", "llvm"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+NODE = "node"
+"""The attribute that holds the name of the ONNX node that an op came from."""
+
+WEIGHTS = "weights"
+"""The global that holds all constants from bufferization on. Code gets it by pointer."""
+
+_A = TypeVar("_A", bound=Attribute)
+
+
+@dataclass
+class Program:
+    """A view of a module as one model: a public function, and the `qnnc.*` attributes."""
+
+    module: ModuleOp
+
+    @staticmethod
+    def create(
+        body: Block, results: Sequence[SSAValue], inputs: Sequence[str], outputs: Sequence[str]
+    ) -> "Program":
+        body.add_op(func.ReturnOp(*results))
+        types = (body.arg_types, [result.type for result in results])
+        program = Program(ModuleOp([func.FuncOp("main", types, Region(body))]))
+        program.stage = "qnn"
+        program._set_names(inputs, outputs)
+        return program
+
+    @property
+    def main(self) -> func.FuncOp:
+        public = [
+            op
+            for op in self.module.ops
+            if isinstance(op, func.FuncOp) and op.sym_visibility != StringAttr("private")
+        ]
+        require(len(public) == 1, f"a model needs exactly one public function, not {len(public)}")
+        require(len(public[0].body.blocks) == 1, "a model's function must have exactly one block")
+        return public[0]
+
+    @property
+    def kernels(self) -> list[func.FuncOp]:
+        main = self.main
+        return [op for op in self.module.ops if isinstance(op, func.FuncOp) and op is not main]
+
+    @property
+    def is_on_tensors(self) -> bool:
+        return "qnnc.arena_bytes" not in self.module.attributes
+
+    @property
+    def stage(self) -> Stage:
+        stage = self._attribute("stage", StringAttr, StringAttr("qnn")).data
+        require(stage in STAGES, f"qnnc.stage must be one of {STAGES}, not {stage!r}")
+        return cast(Stage, stage)
+
+    @stage.setter
+    def stage(self, stage: Stage) -> None:
+        self.module.attributes["qnnc.stage"] = StringAttr(stage)
+
+    @property
+    def target(self) -> str | None:
+        """The target that the module is committed to. The qnn stage suits any."""
+        return self._attribute("target", StringAttr, StringAttr("")).data or None
+
+    @target.setter
+    def target(self, name: str) -> None:
+        self.module.attributes["qnnc.target"] = StringAttr(name)
+
+    @property
+    def instruction(self) -> str | None:
+        """The dot-product instruction that the code uses. It is known at the llvm stage."""
+        return self._attribute("instruction", StringAttr, StringAttr("")).data or None
+
+    @instruction.setter
+    def instruction(self, name: str) -> None:
+        self.module.attributes["qnnc.instruction"] = StringAttr(name)
+
+    @property
+    def arena_bytes(self) -> int:
+        size = self._attribute("arena_bytes", IntegerAttr).value.data
+        require(size >= 0, f"qnnc.arena_bytes must not be negative, but is {size}")
+        return size
+
+    @arena_bytes.setter
+    def arena_bytes(self, size: int) -> None:
+        self.module.attributes["qnnc.arena_bytes"] = IntegerAttr(size, i64)
+
+    @property
+    def signature(self) -> FunctionType:
+        """The tensors that the model takes and returns, with their signedness."""
+        if self.stage == "qnn":
+            signature = self.main.function_type
+        else:
+            signature = self._attribute("signature", FunctionType)
+        for type in (*signature.inputs, *signature.outputs):
+            check_tensor_type(type)
+        require(len(signature.outputs), "a model must have at least one output")
+        return signature
+
+    @property
+    def input_names(self) -> list[str]:
+        defaults = [f"input{index}" for index in range(len(self.signature.inputs))]
+        if self.stage == "qnn":
+            hints = [argument.name_hint or "" for argument in self.main.args]
+            if all(hints) and len(set(hints)) == len(hints):
+                defaults = hints
+        names = self._names("inputs", defaults)
+        require(len(set(names)) == len(names), f"qnnc.inputs repeats a name: {names}")
+        return names
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._names("outputs", default_output_names(len(self.signature.outputs)))
+
+    def leave_qnn_stage(self) -> None:
+        """Write the signature down: signless types and buffers will no longer tell it."""
+        self._set_names(self.input_names, self.output_names)
+        self.module.attributes["qnnc.signature"] = self.signature
+        self.stage = "linalg"
+
+    def _names(self, key: str, defaults: list[str]) -> list[str]:
+        listed = self._attribute(key, ArrayAttr, ArrayAttr(map(StringAttr, defaults)))
+        names = [name.data for name in listed if isinstance(name, StringAttr)]
+        require(
+            len(names) == len(listed) == len(defaults),
+            f"qnnc.{key} must list {len(defaults)} name(s), not {listed}",
+        )
+        return names
+
+    def _set_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self.module.attributes["qnnc.inputs"] = ArrayAttr(map(StringAttr, inputs))
+        self.module.attributes["qnnc.outputs"] = ArrayAttr(map(StringAttr, outputs))
+
+    def _attribute(self, key: str, kind: type[_A], default: _A | None = None) -> _A:
+        value = self.module.attributes.get(f"qnnc.{key}", default)
+        if not isinstance(value, kind):
+            raise VerifyException(f"the module needs a qnnc.{key} attribute of kind {kind.name}")
+        return value
+
+
+def default_output_names(count: int) -> list[str]:
+    return ["output"] if count == 1 else [f"output{index}" for index in range(count)]
+
+
+def describe(op: Operation) -> str:
+    """How a message refers to an op, without printing its operands."""
+    node = op.attributes.get(NODE)
+    if isinstance(node, StringAttr):
+        return f"{op.name} (node {node.data!r})"
+    hint = op.results[0].name_hint if op.results else None
+    return f"{op.name} (%{hint})" if hint else op.name
+
+
+def inherit_node(op: Operation, origin: Operation) -> None:
+    if NODE in origin.attributes:
+        op.attributes.setdefault(NODE, origin.attributes[NODE])

@@ -1,0 +1,111 @@
+"""Between xDSL's types and constants and NumPy's."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    ContainerType,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    ShapedType,
+    Signedness,
+    TensorType,
+    f32,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+NARROW_INTEGERS = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
+ACCUMULATORS = tuple(map(np.dtype, ("int32", "int64")))
+INTEGERS = NARROW_INTEGERS + ACCUMULATORS
+FLOAT32 = np.dtype("float32")
+TENSOR_DTYPES = (*INTEGERS, FLOAT32)
+"""What a tensor may hold in the `nn` and `qnn` dialects."""
+
+_ELEMENT_TYPES: dict[DType, Attribute] = {
+    np.dtype("bool"): i1,
+    FLOAT32: f32,
+    np.dtype("float64"): f64,
+    **{
+        dtype: IntegerType(
+            8 * dtype.itemsize, Signedness.UNSIGNED if dtype.kind == "u" else Signedness.SIGNLESS
+        )
+        for dtype in INTEGERS
+    },
+}
+_DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
+
+
+def element_type(dtype: DTypeLike) -> Any:
+    return _ELEMENT_TYPES[np.dtype(dtype)]
+
+
+def signless(dtype: DTypeLike) -> DType:
+    """The dtype that stands for `dtype` below the qnn stage, where ops carry the signedness."""
+    dtype = np.dtype(dtype)
+    return np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype
+
+
+def tensor_type(shape: Sequence[int], dtype: DTypeLike) -> TensorType[Any]:
+    return TensorType(element_type(dtype), shape)
+
+
+def dtype_of(value: SSAValue | Attribute) -> DType:
+    """The dtype of a scalar, or of the elements of a tensor, memref or vector."""
+    element = value.type if isinstance(value, SSAValue) else value
+    if isinstance(element, ContainerType):
+        element = element.get_element_type()
+    if element not in _DTYPES:
+        raise VerifyException(f"element type {element} is not one of {spell(TENSOR_DTYPES)}")
+    return _DTYPES[element]
+
+
+def shape_of(value: SSAValue | Attribute) -> Shape:
+    shaped = value.type if isinstance(value, SSAValue) else value
+    return shaped.get_shape() if isinstance(shaped, ShapedType) else ()
+
+
+def spell(dtypes: Sequence[DType]) -> str:
+    """Dtypes as the IR spells them, for messages."""
+    return ", ".join(str(element_type(dtype)) for dtype in dtypes)
+
+
+def integers(values: Sequence[int]) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(i64, [int(value) for value in values])
+
+
+def dense_attribute(array: Array) -> DenseIntOrFPElementsAttr[Any]:
+    # From bytes: `from_list` would take half a minute over ResNet-50's weights.
+    return DenseIntOrFPElementsAttr(
+        tensor_type(array.shape, array.dtype), BytesAttr(array.tobytes())
+    )
+
+
+def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
+    """A read-only view of the attribute's bytes."""
+    flat = np.frombuffer(attribute.data.data, dtype_of(attribute.type))
+    return flat.reshape(attribute.get_shape())
+
+
+def constant_op(array: Array) -> arith.ConstantOp:
+    return arith.ConstantOp(dense_attribute(array))
+
+
+def constant_value(value: SSAValue) -> Array | None:
+    """The contents of a tensor, if they are known at compile time."""
+    owner = value.owner
+    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, DenseIntOrFPElementsAttr):
+        return dense_array(cast(DenseIntOrFPElementsAttr[Any], owner.value))
+    return None

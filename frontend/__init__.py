@@ -1,0 +1,1 @@
+"""The ways in: ONNX, IR text and the Python builder."""

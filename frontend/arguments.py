@@ -1,0 +1,61 @@
+"""Checking and converting the plain Python values that the builder is given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qnnc.dialects import nn
+from qnnc.dialects.tensors import FLOAT32, TENSOR_DTYPES, Array, DType, Shape
+from qnnc.errors import ModelError
+
+Ints = int | Sequence[int]
+
+
+def to_dtype(dtype: DTypeLike) -> DType:
+    try:
+        native = np.dtype(dtype).newbyteorder("=")
+        if native in TENSOR_DTYPES:
+            return native
+    except TypeError:
+        pass
+    raise ModelError(f"dtype must be one of {', '.join(map(str, TENSOR_DTYPES))}, not {dtype}")
+
+
+def to_array(role: str, values: ArrayLike, dtype: DTypeLike | None) -> Array:
+    """Floats are rounded to float32. Integers must fit `dtype`: they never wrap."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ModelError(f"{role} must be a rectangular array") from None
+    if array.dtype.kind not in "iuf":
+        raise ModelError(f"{role} must hold numbers, not {array.dtype}")
+    if dtype is None:
+        dtype = FLOAT32 if array.dtype.kind == "f" else array.dtype
+    dtype = to_dtype(dtype)
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if dtype.kind != "f" and (converted != array).any():
+        raise ModelError(f"{role} must fit {dtype}, but holds {array[converted != array][0]}")
+    return converted
+
+
+def to_ints(role: str, values: Ints, repeat: int = 1) -> Shape:
+    """A lone integer stands for `repeat` equal ones."""
+    array = to_array(role, values, np.int64)
+    if array.ndim > 1:
+        raise ModelError(f"{role} must be a flat sequence of integers, not of shape {array.shape}")
+    return tuple(array.tolist()) if array.ndim else (int(array),) * repeat
+
+
+def to_window(
+    kernel: Ints, strides: Ints, dilations: Ints, padding: Ints, ceil_mode: bool = False
+) -> nn.Window:
+    sides = to_ints("padding", padding, 4)
+    return nn.Window(
+        to_ints("kernel", kernel, 2),
+        to_ints("strides", strides, 2),
+        to_ints("dilations", dilations, 2),
+        sides * 2 if len(sides) == 2 else sides,
+        ceil_mode,
+    )

@@ -1,0 +1,175 @@
+"""Importing a graph: which nodes are needed, in what order, and its inputs and outputs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+from xdsl.builder import Builder
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block
+from xdsl.rewriter import InsertPoint
+from xdsl.transforms.dead_code_elimination import dce
+from xdsl.utils.exceptions import VerifyException
+
+from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import tensor_type
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.arguments import to_ints
+from qnnc.frontend.onnx import elementwise, pooling, products, quantization, shapes
+from qnnc.frontend.onnx.node import (
+    CONVERTERS,
+    Node,
+    Value,
+    materialize,
+    node_name,
+    read_tensor,
+    tensor_dtype,
+)
+
+_CONVERTER_MODULES = (elementwise, pooling, products, quantization, shapes)  # they fill the table
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+_OLDEST_OPSET = 10
+_NODES_NAMED = 3
+
+
+def import_model(
+    model: onnx.ModelProto,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> ModuleOp:
+    """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given."""
+    graph, opset = model.graph, _opset(model)
+    outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
+    nodes = _needed_nodes(graph, outputs)
+    _refuse_unsupported(nodes)
+
+    values: dict[str, Value] = {each.name: read_tensor(each) for each in graph.initializer}
+    inputs = _input_types([each for each in graph.input if each.name not in values], shapes or {})
+    body = Block(arg_types=inputs.values())
+    values.update(zip(inputs, body.args, strict=True))
+    builder = Builder(InsertPoint.at_end(body))
+    for proto in nodes:
+        node = Node(proto, [values[name] if name else None for name in proto.input], opset, builder)
+        try:
+            values[proto.output[0]] = CONVERTERS[_op_type(proto)](node)
+        except (ModelError, VerifyException) as error:
+            kind = type(error) if isinstance(error, ModelError) else ModelError
+            raise kind(f"{_describe(proto)}: {error}") from None
+
+    results = [materialize(builder, values[name]) for name in outputs]
+    module = Program.create(body, results, list(inputs), outputs).module
+    dce(module)
+    return module
+
+
+def _opset(model: onnx.ModelProto) -> int:
+    versions = [each.version for each in model.opset_import if each.domain in _DEFAULT_DOMAINS]
+    opset = max(versions, default=onnx.defs.onnx_opset_version())
+    if opset < _OLDEST_OPSET:
+        raise UnsupportedError(
+            f"the model uses opset {opset}, and qnnc reads {_OLDEST_OPSET} or later; "
+            "upgrade it with onnx.version_converter"
+        )
+    return opset
+
+
+def _op_type(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def _describe(node: onnx.NodeProto) -> str:
+    return f"{_op_type(node)} node {node_name(node)!r}"
+
+
+def _needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
+    """The nodes that `outputs` depend on, each after those that it reads."""
+    if not outputs:
+        raise ModelError("the graph has no outputs")
+    nodes = list(graph.node)
+    given = {each.name for each in (*graph.initializer, *graph.input)}
+    writers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in given or writers.setdefault(name, index) != index:
+                raise ModelError(f"{_describe(node)} defines {name!r} a second time")
+
+    def writers_of(names: Sequence[str], reader: str) -> list[int]:
+        for name in names:
+            if name not in writers and name not in given:
+                raise ModelError(f"{reader} names {name!r}, but the graph has no such tensor")
+            writer = nodes[writers[name]] if name in writers else None
+            if writer and name != writer.output[0] and _op_type(writer) in CONVERTERS:
+                raise UnsupportedError(f"{_describe(writer)}: only its first output is supported")
+        return [writers[name] for name in names if name in writers]
+
+    reads: dict[int, list[int]] = {}
+    pending = writers_of(outputs, "the list of outputs")
+    while pending:
+        if (index := pending.pop()) not in reads:
+            node = nodes[index]
+            reads[index] = writers_of([name for name in node.input if name], _describe(node))
+            pending += reads[index]
+
+    # The file's own order is kept where it is valid, because it decides the arena's size.
+    if all(read < index for index in reads for read in reads[index]):
+        return [nodes[index] for index in sorted(reads)]
+    try:
+        return [nodes[index] for index in TopologicalSorter(reads).static_order()]
+    except CycleError as error:
+        raise ModelError(f"the graph has a cycle at {_describe(nodes[error.args[1][0]])}") from None
+
+
+def _refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
+    unsupported: defaultdict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        if _op_type(node) not in CONVERTERS:
+            unsupported[_op_type(node)].append(repr(node_name(node)))
+    lines = [
+        f"  {op_type}: {', '.join(names[:_NODES_NAMED])}"
+        + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
+        for op_type, names in sorted(unsupported.items())
+    ]
+    if lines:
+        raise UnsupportedError("\n".join(["unsupported ONNX ops, with their nodes:", *lines]))
+
+
+def _input_types(
+    inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[int]]
+) -> dict[str, Attribute]:
+    names = [each.name for each in inputs]
+    if unknown := [name for name in shapes if name not in names]:
+        raise ModelError(f"a shape is given for {unknown[0]!r}, but the inputs are {names}")
+    types: dict[str, Attribute] = {}
+    for each in inputs:
+        try:
+            if not each.type.HasField("tensor_type"):
+                raise UnsupportedError("it is not a tensor")
+            tensor = each.type.tensor_type
+            shape = _input_shape(tensor, shapes.get(each.name))
+            types[each.name] = tensor_type(shape, tensor_dtype(tensor.elem_type))
+            check_tensor_type(types[each.name])
+        except (ModelError, VerifyException) as error:
+            raise ModelError(f"input {each.name!r}: {error}") from None
+    return types
+
+
+def _input_shape(tensor: onnx.TypeProto.Tensor, given: Sequence[int] | None) -> Sequence[int]:
+    declared = [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
+        for dim in tensor.shape.dim
+    ]
+    if given is None:
+        fixed = [size for size in declared if isinstance(size, int)]
+        if fixed != declared or not tensor.HasField("shape"):
+            raise ModelError(f"its shape {declared} is not fixed; give it with shapes= or --shape")
+        return fixed
+    given = to_ints("its shape", given)
+    agrees = len(given) == len(declared) and all(
+        isinstance(size, str) or size == chosen
+        for size, chosen in zip(declared, given, strict=True)
+    )
+    if tensor.HasField("shape") and not agrees:
+        raise ModelError(f"its shape is {declared}, and cannot be {list(given)}")
+    return given

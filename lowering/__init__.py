@@ -1,0 +1,1 @@
+"""From level to level: qnn, then arith and linalg, then loops, then the llvm dialect."""

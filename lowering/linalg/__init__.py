@@ -1,0 +1,1 @@
+"""Passes within the linalg stage: implementations, layouts, packing, fusion and outlining."""

@@ -1,0 +1,98 @@
+"""Recognising a matrix product in a nest, whatever op it came from."""
+
+from dataclasses import dataclass
+from math import gcd, prod
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
+
+from qnnc.dialects.tensors import DType, dtype_of
+from qnnc.lowering.affine import Linear, position, used_dims
+from qnnc.lowering.nest import Nest, yielded
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """`result[batch, row, column] += lhs[batch, row, k] * rhs[batch, k, column]`.
+
+    Batch, row and k may each be several loops. In a convolution the rows are the pixels, the
+    columns are the output channels, and k is the input channels and the window's taps.
+    """
+
+    nest: Nest
+    lhs_dtype: DType
+    rhs_dtype: DType
+    column: int
+    batch: tuple[int, ...]
+    rows: tuple[int, ...]
+
+    @staticmethod
+    def match(nest: Nest) -> "Contraction | None":
+        dtypes = _factor_dtypes(nest)
+        if dtypes is None:
+            return None
+        lhs, rhs = nest.inputs
+        parallel = range(len(nest.shape))
+        strided = Linear.of(lhs.indices, [1] * len(lhs.indices)).strides
+        in_rhs = [dim for dim in parallel if dim in used_dims(rhs.indices)]
+        columns = [dim for dim in in_rhs if dim not in strided]
+        if not columns:
+            return None
+        batch = tuple(dim for dim in in_rhs if dim != columns[-1])
+        rows = tuple(dim for dim in parallel if dim not in in_rhs)
+        return Contraction(nest, *dtypes, columns[-1], batch, rows)
+
+    @property
+    def row_count(self) -> int:
+        return prod(self.nest.shape[dim] for dim in self.rows)
+
+    @property
+    def column_count(self) -> int:
+        return self.nest.shape[self.column]
+
+    @property
+    def group_width(self) -> int:
+        """Runs of this many columns share their lhs. It is 0 if all the columns do."""
+        indices = self.nest.inputs[0].indices
+        width = 0
+        for _, term in Linear.of(indices, [1] * len(indices)).terms:
+            match term:
+                case AffineBinaryOpExpr(
+                    AffineBinaryOpKind.FloorDiv, dividend, AffineConstantExpr(divisor)
+                ) if position(dividend) == self.column:
+                    width = gcd(width, divisor)
+                case _:
+                    width = 1
+        return width
+
+    @property
+    def depth(self) -> tuple[int, int] | None:
+        """The reduction loop that alone steps along an axis of the lhs, and that axis."""
+        for axis, index in enumerate(self.nest.inputs[0].indices):
+            match list(Linear.of([index], [1]).strides.items()):
+                case [(dim, 1)] if dim >= len(self.nest.shape):
+                    return dim, axis
+        return None
+
+
+def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
+    """The types of `a` and `b`, if the body is `sum + widen(a) * widen(b)`."""
+    if len(nest.inputs) != 2 or not nest.reduction:
+        return None
+    *arguments, total = nest.body.args
+    add = yielded(nest.body).owner
+    if not isinstance(add, arith.AddiOp) or add.lhs is not total:
+        return None
+    if not isinstance(multiply := add.rhs.owner, arith.MuliOp):
+        return None
+    lhs, rhs = map(_widened_dtype, (factor.owner for factor in multiply.operands), arguments)
+    return None if lhs is None or rhs is None else (lhs, rhs)
+
+
+def _widened_dtype(op: Operation | object, argument: SSAValue) -> DType | None:
+    if not isinstance(op, arith.ExtSIOp | arith.ExtUIOp) or op.input is not argument:
+        return None
+    kind = "u" if isinstance(op, arith.ExtUIOp) else "i"
+    return np.dtype(f"{kind}{dtype_of(argument).itemsize}")

@@ -1,0 +1,130 @@
+"""The ways to compute a nest, and the pass that chooses among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, StringAttr
+from xdsl.ir import Attribute
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.codegen.targets import Target
+from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import DType, dtype_of, integers
+from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.lowering.nest import Nest, generics
+from qnnc.lowering.stages import commit_to_target, require_stage
+from qnnc.transforms.ranges import INT32_MAX
+
+IMPLEMENTATION = "implementation"
+TILE = "tile"
+DOT_PRODUCT = "dot-product"
+LOOPS = "loops"
+
+_MAX_TILE_ROWS = 8  # each row's address takes a general register
+_MAX_TILE_VECTORS = 4
+
+
+class Tile(NamedTuple):
+    """The block of results whose sums stay in registers."""
+
+    rows: int
+    columns: int
+
+    @staticmethod
+    def of(nest: Nest) -> "Tile | None":
+        tile = nest.attributes.get(TILE)
+        return Tile(*map(int, tile.get_values())) if isinstance(tile, DenseArrayBase) else None
+
+
+@dataclass(frozen=True)
+class Implementation:
+    name: str
+    priority: int
+    configure: Callable[[Nest, Target], dict[str, Attribute] | None]
+    """The attributes that it wants on a nest, or None if it does not apply."""
+
+
+def _largest(dtype: DType) -> int:
+    return max(-np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] | None:
+    contraction, instruction = Contraction.match(nest), target.instruction
+    if contraction is None or contraction.depth is None:
+        return None
+    lhs, rhs = contraction.lhs_dtype, contraction.rhs_dtype
+    if not (np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)):
+        return None
+    # 64-bit sums gather one run along the depth at a time, and each run must fit 32 bits.
+    run = (nest.shape + nest.reduction)[contraction.depth[0]]
+    if dtype_of(nest.element_type) == np.int64 and run * _largest(lhs) * _largest(rhs) > INT32_MAX:
+        return None
+    tile = _choose_tile(contraction, target)
+    return tile and {TILE: integers(tile)}
+
+
+def _choose_tile(contraction: Contraction, target: Target) -> Tile | None:
+    """The tile that fits the registers, and covers the result in the fewest cycles."""
+    lanes = target.instruction.lanes
+    # Beside the sums: a vector of weights for each column, one broadcast, and one product.
+    tiles = [
+        Tile(rows, vectors * lanes)
+        for rows, vectors in product(range(1, _MAX_TILE_ROWS + 1), range(1, _MAX_TILE_VECTORS + 1))
+        if (rows + 1) * vectors + 2 <= target.vector_registers
+        and contraction.group_width % (vectors * lanes) == 0
+    ]
+
+    def cycles(tile: Tile) -> float:
+        vectors = tile.columns // lanes
+        arithmetic, loads = (2 * tile.rows + 1) * vectors, tile.rows + vectors
+        step = max(arithmetic / 4, loads / 2) + 0.5
+        return (
+            -(-contraction.row_count // tile.rows)
+            * -(-contraction.column_count // tile.columns)
+            * step
+        )
+
+    return min(tiles, key=cycles, default=None)
+
+
+IMPLEMENTATIONS = (
+    Implementation(DOT_PRODUCT, 10, _configure_dot_product),
+    Implementation(LOOPS, 0, lambda nest, target: {}),
+)
+
+
+@dataclass(frozen=True)
+class SelectImplementations(ModulePass):
+    """Mark each reduction with the implementation of highest priority that applies to it.
+
+    Plain loops apply to everything. `exclude` takes implementations out of the competition.
+    """
+
+    name = "select-implementations"
+
+    target: str | None = None
+    exclude: tuple[str, ...] = ()
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        target = commit_to_target(program, self.target)
+        optional = [each.name for each in IMPLEMENTATIONS if each.name != LOOPS]
+        if not set(self.exclude) <= set(optional):
+            raise PassFailedException(f"only {optional} can be excluded, not {list(self.exclude)}")
+        ranked = sorted(IMPLEMENTATIONS, key=lambda each: -each.priority)
+        candidates = [each for each in ranked if each.name not in self.exclude]
+
+        for generic in generics(program.main.body.block):
+            nest = Nest.of(generic)
+            if not nest.is_reduction or IMPLEMENTATION in nest.attributes:
+                continue
+            for candidate in candidates:
+                if (attributes := candidate.configure(nest, target)) is not None:
+                    generic.attributes |= {IMPLEMENTATION: StringAttr(candidate.name), **attributes}
+                    break

@@ -1,0 +1,123 @@
+"""Choosing the order of each tensor's axes in memory.
+
+A dot-product kernel writes its columns side by side, which for a convolution means NHWC. Every
+other nest follows its largest input. A nest that changes its layout is followed by a transposition
+back, which the nests that read it absorb into their indexing maps. So a transposition survives
+only in front of a reshape or of the model's outputs, and the model's own cancel as well.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from xdsl.builder import Builder
+from xdsl.context import Context
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import constant_op, constant_value, shape_of
+from qnnc.lowering.affine import dims, inverse, position
+from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
+from qnnc.lowering.padding import Padding
+from qnnc.lowering.stages import require_stage
+
+
+@dataclass(frozen=True)
+class AssignLayouts(ModulePass):
+    """Put channels last from the first dot product on, and absorb transpositions."""
+
+    name = "assign-layouts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        block = program.main.body.block
+        for each in list(block.ops):
+            if isinstance(each, GenericOp) and PACKED not in each.attributes:
+                each.results[0].replace_all_uses_with(_lay_out_nest(Nest.of(each), before(each)))
+            elif isinstance(each, tensor.PadOp):
+                _lay_out_padding(each)
+        erase_unused(block)
+
+
+def _transposition(nest: Nest) -> list[int] | None:
+    """The result's axes in the order of the input's, if the nest does no more than reorder them."""
+    if not nest.is_copy:
+        return None
+    order = [dim for dim in map(position, nest.inputs[0].indices) if dim is not None]
+    is_whole = shape_of(nest.inputs[0].value) == tuple(nest.shape[dim] for dim in order)
+    return order if is_whole and sorted(order) == list(range(len(nest.shape))) else None
+
+
+def _absorb_transposition(access: Access) -> Access:
+    nest = producer(access.value)
+    if nest is None or _transposition(nest) is None:
+        return access
+    return nest.inputs[0].substituted(access.indices)
+
+
+def _restore(builder: Builder, value: SSAValue, order: Sequence[int]) -> SSAValue:
+    """Undo the layout in which `value` holds the axes `order`."""
+    if list(order) == sorted(order):
+        return value
+    loops = dims(len(order))
+    shape = tuple(shape_of(value)[axis] for axis in inverse(order))
+    return Nest.copy(Access(value, tuple(loops[axis] for axis in order)), shape).emit(builder)
+
+
+def _lay_out_padding(pad: tensor.PadOp) -> None:
+    source, builder = producer(pad.source), before(pad)
+    if source is not None and (order := _transposition(source)) is not None:
+        padded = Padding.of(pad).permuted(order).emit(builder, source.inputs[0].value)
+        pad.result.replace_all_uses_with(_restore(builder, padded, order))
+
+
+def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:
+    nest = replace(nest, inputs=tuple(map(_absorb_transposition, nest.inputs)))
+    if (order := _transposition(nest)) is not None:
+        return _restore(builder, nest.inputs[0].value, order)
+    innermost = _innermost_loop(nest)
+    if innermost is None:
+        return nest.emit(builder)
+
+    inputs = nest.inputs
+    if Tile.of(nest) is None:  # a dot product's weights are packed later
+        inputs = tuple(_lay_out_constant(builder, access, innermost) for access in inputs)
+    rank = len(nest.shape)
+    order = [*(dim for dim in range(rank) if dim != innermost), innermost]
+    loops = dims(rank + len(nest.reduction))
+    renumbered = (*(loops[dim] for dim in inverse(order)), *loops[rank:])
+    nest = replace(
+        nest,
+        shape=tuple(nest.shape[dim] for dim in order),
+        inputs=tuple(access.substituted(renumbered) for access in inputs),
+    )
+    return _restore(builder, nest.emit(builder), order)
+
+
+def _innermost_loop(nest: Nest) -> int | None:
+    """The loop that should run along the last axis of the result."""
+    if Tile.of(nest) and (contraction := Contraction.match(nest)):
+        return contraction.column
+    variables = [access for access in nest.inputs if constant_value(access.value) is None]
+    largest = max(variables, key=lambda access: prod(shape_of(access.value)), default=None)
+    if largest is None or not largest.indices:
+        return None
+    parallel = [dim for dim in largest.indices[-1].used_dims() if dim < len(nest.shape)]
+    return parallel[0] if len(parallel) == 1 else None
+
+
+def _lay_out_constant(builder: Builder, access: Access, innermost: int) -> Access:
+    array, positions = constant_value(access.value), list(map(position, access.indices))
+    if array is None or innermost not in positions[:-1]:
+        return access
+    order = sorted(range(array.ndim), key=lambda axis: positions[axis] == innermost)
+    moved = builder.insert(constant_op(array.transpose(order))).result
+    return Access(moved, tuple(access.indices[axis] for axis in order))

@@ -1,0 +1,146 @@
+"""Cutting the model into kernels: functions that `main` calls one after another.
+
+A kernel is an elementwise nest. A reduction may come before it, and its results then never reach
+memory. A `tensor.pad` may follow it, and the nest then writes straight into the padded tensor.
+"""
+
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, tensor
+from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType
+from xdsl.dialects.linalg.ops import FillOp, GenericOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from qnnc.dialects.program import NODE, Program, inherit_node
+from qnnc.dialects.tensors import shape_of
+from qnnc.lowering.affine import dims
+from qnnc.lowering.linalg.fusion import anchor
+from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics, producer
+from qnnc.lowering.stages import require_stage
+
+
+@dataclass(frozen=True)
+class OutlineKernels(ModulePass):
+    """Move each layer into a function. Layers that differ only in their constants share one."""
+
+    name = "outline-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        block = program.main.body.block
+        _insert_copies(block)
+        outliner = _Outliner(program.main, len(op.body.block.ops) - 1)
+        for generic in generics(block):
+            if not Nest.of(generic).is_reduction:
+                outliner.outline(generic)
+        erase_unused(block)
+
+
+def storage(value: SSAValue) -> SSAValue:
+    """The tensor whose memory `value` is a view of."""
+    while isinstance(value.owner, tensor.ReshapeOp):
+        value = value.owner.source
+    return value
+
+
+def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
+    assert at.insert_before is not None
+    shape = shape_of(value)
+    return Nest.copy(Access(value, dims(len(shape))), shape).emit(before(at.insert_before))
+
+
+def _insert_copies(block: Block) -> None:
+    """Give an elementwise nest to each reduction, padding and output that lacks one."""
+    for op in list(block.ops):
+        if isinstance(op, GenericOp) and Nest.of(op).is_reduction and not _has_epilogue(op):
+            copy = _copy(op.results[0], InsertPoint.after(op))
+            op.results[0].replace_uses_with_if(copy, lambda use, to=copy: use.operation != to.owner)
+        elif isinstance(op, tensor.PadOp):
+            if producer(op.source) is None or not op.source.has_one_use():
+                op.operands[0] = _copy(op.source, InsertPoint.before(op))
+        elif isinstance(op, func.ReturnOp):
+            for index, result in enumerate(op.operands):
+                is_computed = isinstance(
+                    storage(result).owner, GenericOp | tensor.PadOp | func.CallOp
+                )
+                if not is_computed or storage(result) in map(storage, op.operands[:index]):
+                    op.operands[index] = _copy(result, InsertPoint.before(op))
+
+
+def _has_epilogue(reduction: GenericOp) -> bool:
+    reader = reduction.results[0].get_user_of_unique_use()
+    if not isinstance(reader, GenericOp) or (nest := Nest.of(reader)).is_reduction:
+        return False
+    access = anchor(nest)
+    return access is not None and access.value is reduction.results[0]
+
+
+def _is_local(op: Operation | Block) -> bool:
+    """Whether an op is copied into each kernel that uses it, rather than passed in."""
+    if isinstance(op, arith.ConstantOp):
+        return not isinstance(op.result.type, TensorType)
+    return isinstance(op, tensor.EmptyOp | tensor.ExtractOp | FillOp)
+
+
+@dataclass
+class _Outliner:
+    main: func.FuncOp
+    count: int
+    names: dict[str, str] = field(default_factory=dict)
+    """The name of each kernel so far, by its text."""
+
+    def outline(self, epilogue: GenericOp) -> None:
+        ops: list[Operation] = [epilogue]
+        kind = "map"
+        if (access := anchor(Nest.of(epilogue))) is not None:
+            reduction = access.value.owner
+            assert isinstance(reduction, GenericOp)
+            ops.insert(0, reduction)
+            kind = "dot" if Tile.of(Nest.of(reduction)) else "reduce"
+        if isinstance(pad := epilogue.results[0].get_user_of_unique_use(), tensor.PadOp):
+            ops.append(pad)
+
+        body, arguments = _extract(ops)
+        result = ops[-1].results[0]
+        kernel = func.FuncOp("", (body.arg_types, [result.type]), Region(body), "private")
+        if (name := self.names.get(text := str(kernel))) is None:
+            name = self.names[text] = f"{kind}_{self.count}"
+            self.count += 1
+            kernel.sym_name = StringAttr(name)
+            Rewriter.insert_op(kernel, InsertPoint.before(self.main))
+
+        call = before(ops[-1]).insert(func.CallOp(name, arguments, [result.type]))
+        result.replace_all_uses_with(call.results[0])
+        for op in ops:
+            inherit_node(call, op)
+        for op in reversed(ops):
+            Rewriter.erase_op(op)
+
+
+def _extract(ops: list[Operation]) -> tuple[Block, list[SSAValue]]:
+    """A block that returns the last op's result, and the values that its arguments stand for."""
+    body, arguments = Block(), list[SSAValue]()
+    copies: dict[SSAValue, SSAValue] = {}
+
+    def add(op: Operation) -> None:
+        for operand in (operand for nested in op.walk() for operand in nested.operands):
+            if operand in copies or op.is_ancestor(operand.owner):
+                continue
+            if isinstance(operand.owner, Operation) and _is_local(operand.owner):
+                add(operand.owner)
+            else:
+                copies[operand] = body.insert_arg(operand.type, len(arguments))
+                arguments.append(operand)
+        copy = op.clone(copies)
+        copy.attributes.pop(NODE, None)
+        body.add_op(copy)
+
+    for op in ops:
+        add(op)
+    body.add_op(func.ReturnOp(copies[ops[-1].results[0]]))
+    return body, arguments

@@ -1,0 +1,208 @@
+"""Arranging a dot product's operands as its instruction reads them.
+
+The reduction's depth loop splits into steps of the instruction's depth. The lhs is converted to
+the instruction's type and stored with the depth last. The rhs is cut into panels as wide as the
+tile, each of which the inner loop reads from end to end:
+
+    rhs[batch..., column / width, other reductions..., depth / step, column % width, depth % step]
+
+Zeros fill the last panel and the last step. Constant weights are packed here, once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from xdsl.builder import Builder
+from xdsl.context import Context
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from qnnc.codegen.instructions import DotProduct
+from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import (
+    DType,
+    constant_op,
+    constant_value,
+    dtype_of,
+    element_type,
+    shape_of,
+    signless,
+)
+from qnnc.lowering.affine import dims, inverse, position, substitute
+from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.nest import Access, Nest, before, build_body, erase_unused, generics
+from qnnc.lowering.padding import Padding
+from qnnc.lowering.stages import commit_to_target, require_stage
+
+PACKED = "packed"
+
+
+@dataclass(frozen=True)
+class PackOperands(ModulePass):
+    """Pack the weights and widen the activations of each dot product."""
+
+    name = "pack-operands"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        packer = _Packer(commit_to_target(program).instruction)
+        block = program.main.body.block
+        for generic in generics(block):
+            nest = Nest.of(generic)
+            tile, contraction = Tile.of(nest), Contraction.match(nest)
+            if tile and contraction and PACKED not in nest.attributes:
+                packed = packer.pack(contraction, tile, before(generic))
+                generic.results[0].replace_all_uses_with(packed)
+        erase_unused(block)
+
+
+@dataclass
+class _Packer:
+    instruction: DotProduct
+    packed_lhs: dict[tuple[SSAValue, DType, int, int], SSAValue] = field(default_factory=dict)
+    """Products that read the same tensor share its packed form."""
+
+    def pack(self, contraction: Contraction, tile: Tile, builder: Builder) -> SSAValue:
+        nest, step = contraction.nest, self.instruction.depth
+        lhs, rhs = nest.inputs
+        assert contraction.depth is not None
+        depth, depth_axis = contraction.depth
+
+        # The depth loop moves to the end and splits in two.
+        extents = list(nest.shape + nest.reduction)
+        depth_extent = extents.pop(depth)
+        *others, outer, inner = dims(len(extents) + 2)
+        loops = (*others[:depth], outer * step + inner, *others[depth:])
+
+        key = (lhs.value, contraction.lhs_dtype, depth_axis, -depth_extent % step)
+        if key not in self.packed_lhs:
+            self.packed_lhs[key] = self._pack_lhs(builder, *key)
+        lhs_indices = list(substitute(lhs.indices, loops))
+        lhs_indices.append(lhs_indices.pop(depth_axis))
+
+        panels = _Panels.of(contraction, tile.columns, depth, step)
+        column = loops[contraction.column]
+        quotients = list(substitute(rhs.indices, loops))
+        quotients[panels.column_axis], quotients[panels.depth_axis] = column // panels.width, outer
+        packed_rhs = Access(
+            panels.pack(builder, rhs.value),
+            (*(quotients[axis] for axis in panels.order), column % panels.width, inner),
+        )
+
+        lhs_dtype = np.dtype(self.instruction.lhs)
+        return replace(
+            nest,
+            inputs=(Access(self.packed_lhs[key], tuple(lhs_indices)), packed_rhs),
+            reduction=(*extents[len(nest.shape) :], -(-depth_extent // step), step),
+            body=_multiply_add(lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)),
+            attributes={**nest.attributes, PACKED: UnitAttr()},
+        ).emit(builder)
+
+    def _pack_lhs(
+        self, builder: Builder, value: SSAValue, dtype: DType, depth_axis: int, extra_depth: int
+    ) -> SSAValue:
+        """Convert first and pad after, so that the conversion can fuse with the producer."""
+        rank, wide = len(shape_of(value)), np.dtype(self.instruction.lhs)
+        padding = Padding((0,) * rank, (0,) * rank, _zero(builder, dtype))
+        if isinstance(value.owner, tensor.PadOp):
+            value, padding = value.owner.source, Padding.of(value.owner)
+        order = [*(axis for axis in range(rank) if axis != depth_axis), depth_axis]
+        padding = padding.permuted(order)
+        padding = Padding(
+            padding.low,
+            (*padding.high[:-1], padding.high[-1] + extra_depth),
+            _convert(builder, padding.value, [], dtype, wide),
+        )
+        return padding.emit(builder, _convert(builder, value, order, dtype, wide))
+
+
+@dataclass(frozen=True)
+class _Panels:
+    column_axis: int
+    width: int
+    depth_axis: int
+    step: int
+    order: list[int]
+    """The axes of the rhs as they are stored. The remainders of the two split axes follow."""
+
+    @staticmethod
+    def of(contraction: Contraction, width: int, depth: int, step: int) -> "_Panels":
+        loops = [position(index) or 0 for index in contraction.nest.inputs[1].indices]
+        column_axis = contraction.nest.inputs[1].indices.index(dims(1, contraction.column)[0])
+        depth_axis, rank = loops.index(depth), len(contraction.nest.shape)
+        order = sorted(
+            range(len(loops)),
+            key=lambda axis: (
+                axis == depth_axis,
+                loops[axis] >= rank,
+                axis == column_axis,
+                loops[axis],
+            ),
+        )
+        return _Panels(column_axis, width, depth_axis, step, order)
+
+    def pack(self, builder: Builder, value: SSAValue) -> SSAValue:
+        shape, order = shape_of(value), self.order
+        splits = {self.column_axis: self.width, self.depth_axis: self.step}
+        extra = tuple(-size % splits.get(axis, 1) for axis, size in enumerate(shape))
+        quotients = [-(-shape[axis] // splits.get(axis, 1)) for axis in order]
+
+        if (array := constant_value(value)) is not None:
+            padded = np.pad(array, [(0, each) for each in extra]).transpose(order)
+            column = order.index(self.column_axis)
+            split = (*quotients[: column + 1], self.width, *quotients[column + 1 :], self.step)
+            packed = np.moveaxis(padded.reshape(split), column + 1, -2)
+            return builder.insert(constant_op(packed)).result
+
+        padding = Padding((0,) * len(shape), extra, _zero(builder, dtype_of(value)))
+        *loops, lane, inner = dims(len(shape) + 2)
+        indices = [loops[axis] for axis in inverse(order)]
+        indices[self.column_axis] = indices[self.column_axis] * self.width + lane
+        indices[self.depth_axis] = indices[self.depth_axis] * self.step + inner
+        source = Access(padding.emit(builder, value), tuple(indices))
+        return Nest.copy(source, (*quotients, self.width, self.step)).emit(builder)
+
+
+def _zero(builder: Builder, dtype: DType) -> SSAValue:
+    return builder.insert(constant_op(np.zeros((), signless(dtype)))).result
+
+
+def _widen(builder: Builder, scalar: SSAValue, source: DType, to: DType) -> SSAValue:
+    if source.itemsize == to.itemsize:
+        return scalar
+    extend = arith.ExtUIOp if source.kind == "u" else arith.ExtSIOp
+    return builder.insert(extend(scalar, element_type(signless(to)))).result
+
+
+def _convert(
+    builder: Builder, value: SSAValue, order: list[int], source: DType, to: DType
+) -> SSAValue:
+    """Widen a tensor, and store its axes in `order`."""
+    if (array := constant_value(value)) is not None:
+        converted = array.view(source).astype(to).view(signless(to))
+        return builder.insert(constant_op(converted.transpose(order))).result
+    loops = dims(len(order))
+    types = [element_type(signless(dtype)) for dtype in (source, to)]
+    return Nest(
+        tuple(shape_of(value)[axis] for axis in order),
+        (Access(value, tuple(loops[axis] for axis in inverse(order))),),
+        build_body(types, lambda builder, args: _widen(builder, args[0], source, to)),
+    ).emit(builder)
+
+
+def _multiply_add(lhs: DType, rhs: DType, total: DType) -> Block:
+    def body(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
+        factors = (
+            _widen(builder, arguments[0], lhs, total),
+            _widen(builder, arguments[1], rhs, total),
+        )
+        return builder.insert(
+            arith.AddiOp(arguments[2], builder.insert(arith.MuliOp(*factors)))
+        ).result
+
+    return build_body([element_type(signless(dtype)) for dtype in (lhs, rhs, total)], body)

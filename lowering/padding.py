@@ -1,0 +1,48 @@
+"""A `tensor.pad` in the one form that the passes read and write: it pads with a 0-d tensor."""
+
+from dataclasses import dataclass
+
+from xdsl.builder import Builder
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
+
+
+@dataclass(frozen=True)
+class Padding:
+    low: Shape
+    high: Shape
+    value: SSAValue
+    """A tensor rather than a scalar, so that layers with different zero points share a kernel."""
+
+    @staticmethod
+    def of(op: tensor.PadOp) -> "Padding":
+        extract = padding_extract(op)
+        return Padding(op.static_low.get_values(), op.static_high.get_values(), extract.tensor)
+
+    def permuted(self, order: list[int]) -> "Padding":
+        low, high = (tuple(side[axis] for axis in order) for side in (self.low, self.high))
+        return Padding(low, high, self.value)
+
+    def emit(self, builder: Builder, source: SSAValue) -> SSAValue:
+        if not any(self.low + self.high):
+            return source
+        shape = [sum(sizes) for sizes in zip(self.low, shape_of(source), self.high, strict=True)]
+        result = tensor_type(shape, dtype_of(source))
+        scalar = builder.insert(tensor.ExtractOp(self.value, (), result.element_type))
+        region = Region(Block([tensor.YieldOp(scalar)], arg_types=[IndexType()] * len(shape)))
+        return builder.insert(
+            tensor.PadOp(source, (), (), region, self.low, self.high, result)
+        ).result
+
+
+def padding_extract(op: tensor.PadOp) -> tensor.ExtractOp:
+    terminator = op.region.block.last_op
+    assert terminator is not None
+    extract = terminator.operands[0].owner
+    if not isinstance(extract, tensor.ExtractOp) or extract.indices or op.low or op.high:
+        raise PassFailedException("tensor.pad must pad by fixed amounts with a 0-d tensor's value")
+    return extract

@@ -1,0 +1,95 @@
+"""The one pipeline. `qopt`, `qnnc.compile` and the tests all run these passes and no others."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from qnnc.dialects.program import STAGES, Program, Stage
+from qnnc.dialects.verification import brief
+from qnnc.errors import ModelError
+from qnnc.lowering.linalg.fusion import FuseEpilogues
+from qnnc.lowering.linalg.implementations import SelectImplementations
+from qnnc.lowering.linalg.layouts import AssignLayouts
+from qnnc.lowering.linalg.outlining import OutlineKernels
+from qnnc.lowering.linalg.packing import PackOperands
+from qnnc.lowering.stages import choose_target
+from qnnc.lowering.to_linalg import ConvertQnnToLinalg
+from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
+from qnnc.lowering.to_loops.bufferization import BufferizeToArena
+from qnnc.lowering.to_loops.tiling import TileToLoops
+from qnnc.transforms.folding import FoldConstants
+from qnnc.transforms.legalize_bias import LegalizeBias
+from qnnc.transforms.to_integer import FakeQuantizationToInteger
+
+PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
+    "qnn": (FoldConstants, FakeQuantizationToInteger, LegalizeBias),
+    "linalg": (
+        ConvertQnnToLinalg,
+        SelectImplementations,
+        AssignLayouts,
+        PackOperands,
+        FuseEpilogues,
+        OutlineKernels,
+    ),
+    "loops": (BufferizeToArena, TileToLoops),
+    "llvm": (ConvertLoopsToLlvm,),
+}
+"""The passes that make each stage."""
+
+
+def pipeline(
+    program: Program, target: str | None, stop_after: Stage = "llvm", rewrites: bool = True
+) -> list[ModulePass]:
+    """The passes that take a module from the stage that it is at to `stop_after`."""
+    first, last = STAGES.index(program.stage), STAGES.index(stop_after)
+    if first > last:
+        raise ModelError(f"the module is at the {program.stage} stage, which is past {stop_after}")
+    if stop_after != "qnn":
+        target = choose_target(program, target).name
+    # On tensors a module may be part of the way through its stage. Those passes are idempotent.
+    stages = STAGES[first if program.is_on_tensors else first + 1 : last + 1]
+    return [
+        SelectImplementations(target) if kind is SelectImplementations else kind()
+        for stage in stages
+        if rewrites or stage != "qnn"
+        for kind in PASSES[stage]
+    ]
+
+
+def run_passes(
+    module: ModuleOp,
+    passes: Sequence[ModulePass],
+    context: Context | None = None,
+    after_each: Callable[[ModulePass], None] | None = None,
+) -> None:
+    with reporting_diagnostics(), _without_garbage_collection():
+        for each in passes:
+            each.apply(context or Context(), module)
+            if after_each is not None:
+                after_each(each)
+
+
+@contextmanager
+def reporting_diagnostics() -> Iterator[None]:
+    """Turn xDSL's diagnostics into ours, without the dump of the module that they carry."""
+    try:
+        yield
+    except DiagnosticException as error:
+        raise ModelError(brief(error)) from None
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The collector would scan the growing IR again and again, and find nothing to free."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

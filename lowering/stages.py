@@ -1,0 +1,33 @@
+"""What a pass checks about the module that it is given."""
+
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.codegen.targets import HOST, Target, find_target
+from qnnc.dialects.program import Program, Stage
+from qnnc.errors import TargetError
+
+
+def require_stage(program: Program, stage: Stage, needed_by: ModulePass) -> None:
+    if program.stage != stage:
+        raise PassFailedException(
+            f"{needed_by.name} works on the {stage} stage, "
+            f"but the module is at the {program.stage} stage"
+        )
+
+
+def choose_target(program: Program, name: str | None) -> Target:
+    """The named target, else the module's own, else the host. They must not disagree."""
+    target = find_target(name or program.target or HOST)
+    if program.target not in (None, target.name):
+        raise TargetError(
+            f"this module is already lowered for {program.target}, and cannot become "
+            f"{target.name}; start again from the qnn stage"
+        )
+    return target
+
+
+def commit_to_target(program: Program, name: str | None = None) -> Target:
+    target = choose_target(program, name)
+    program.target = target.name
+    return target

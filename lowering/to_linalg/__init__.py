@@ -1,0 +1,55 @@
+"""From `qnn` and `nn` to `linalg.generic` and `arith`, on signless tensors."""
+
+from dataclasses import dataclass
+
+from xdsl.builder import Builder
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
+from qnnc.lowering.nest import erase_unused
+from qnnc.lowering.to_linalg import plain, pooling, products, quantized
+from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.expressions import Read
+
+_LOWERINGS = (plain, pooling, products, quantized)  # they register themselves with `lower`
+
+
+@dataclass(frozen=True)
+class ConvertQnnToLinalg(ModulePass):
+    """Lower each `qnn` and `nn` op to `linalg.generic`s. Zero points become row and column sums."""
+
+    name = "convert-qnn-to-linalg"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        if program.stage != "qnn":
+            return
+        main = program.main
+        program.leave_qnn_stage()
+
+        types = [tensor_type(shape_of(each), signless(dtype_of(each))) for each in main.args]
+        body = Block(arg_types=types)
+        emitter = Emitter(Builder(InsertPoint.at_end(body)))
+        for old, new in zip(main.args, body.args, strict=True):
+            new.name_hint = old.name_hint
+            emitter.values[old] = Read(shape_of(old), dtype_of(old), new)
+
+        *ops, terminator = main.body.block.ops
+        for each in ops:
+            emitter.attributes = {
+                key: each.attributes[key] for key in {NODE} & each.attributes.keys()
+            }
+            expr = lower(each, emitter)
+            emitter.values[each.results[0]] = emitter.store(expr, shape_of(each.results[0]))
+
+        results = [emitter.tensor(emitter[result]) for result in terminator.operands]
+        body.add_op(func.ReturnOp(*results))
+        erase_unused(body)
+        signature = (types, [result.type for result in results])
+        Rewriter.replace_op(main, func.FuncOp("main", signature, Region(body)))

@@ -1,0 +1,80 @@
+"""Pools as reductions over a window."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.tensors import Array, shape_of
+from qnnc.lowering.affine import dims
+from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.expressions import Expr, known, maximum
+from qnnc.lowering.to_linalg.quantized import parameters
+from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
+from qnnc.lowering.to_linalg.windows import cell, pad_image
+from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
+
+
+def _pool(
+    op: nn.Pool, emitter: Emitter, neutral: Array, combine: Callable[[Expr, Expr], Expr]
+) -> Expr:
+    image, window = emitter[op.input], op.window
+    padded = pad_image(op, emitter, image, known(neutral.astype(image.dtype)))
+    batch, channel, *position = dims(4)
+    taps = dims(2, start=4)
+    return emitter.reduce(
+        shape_of(op.result),
+        window.kernel,
+        neutral,
+        lambda so_far, element, _: combine(so_far, element.astype(neutral.dtype)),
+        (padded, (batch, channel, *cell(window, tuple(position), taps))),
+        (emitter.shape_only(window.kernel, image.dtype), taps),
+    )
+
+
+def _taps_inside(op: nn.AveragePool, with_padding: bool) -> Array:
+    """How many taps of each window fall on the image, or on the image and its padding."""
+    window = op.window
+    counts: list[Array] = []
+    for axis in range(2):
+        before, after = window.padding[axis::2]
+        size = shape_of(op.input)[2 + axis]
+        first, end = (-before, size + after) if with_padding else (0, size)
+        starts = np.arange(shape_of(op.result)[2 + axis]) * window.strides[axis] - before
+        cells = starts[:, None] + np.arange(window.kernel[axis]) * window.dilations[axis]
+        counts.append(((cells >= first) & (cells < end)).sum(axis=1))
+    inside = np.outer(*counts)
+    return inside[:1, :1] if (inside == inside[0, 0]).all() else inside
+
+
+def _divisors(op: nn.AveragePool) -> Expr:
+    return known(_taps_inside(op, op.count_padding is not None).astype(np.float32))
+
+
+@lower.register
+def max_pool(op: nn.MaxPool2DOp, emitter: Emitter) -> Expr:
+    dtype = emitter[op.input].dtype
+    lowest = -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
+    return _pool(op, emitter, np.array(lowest, dtype), maximum)
+
+
+@lower.register
+def average_pool(op: nn.AvgPool2DOp, emitter: Emitter) -> Expr:
+    return _pool(op, emitter, np.zeros((), np.float32), Expr.__add__) / _divisors(op)
+
+
+@lower.register
+def quantized_average_pool(op: qnn.AvgPool2DOp, emitter: Emitter) -> Expr:
+    scale, zero_point, output_scale, output_zero_point = parameters(op, emitter, *op.parameters())
+    bound = 2 * largest_magnitude(op.input) * prod(op.window.kernel)
+    wide = np.int32 if bound <= INT32_MAX else np.int64
+    # The padding holds 0, so the zero point comes off only for the taps that fell on the image.
+    sums = _pool(op, emitter, np.zeros((), wide), Expr.__add__)
+    steps = sums - zero_point.astype(wide) * known(_taps_inside(op, False).astype(wide))
+    multiplier = scale / output_scale / _divisors(op)
+    return to_stored(
+        steps.astype(np.float32) * multiplier,
+        output_zero_point,
+        may_be_nan=not multiplier.is_within(SAFE_FACTOR),
+    )

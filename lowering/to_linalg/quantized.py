@@ -1,0 +1,71 @@
+"""The formulas of the `qnn` ops that work element by element."""
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import qnn
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.expressions import Expr
+from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_steps, to_stored
+from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
+
+
+def parameters(op: qnn.ScaledOp, emitter: Emitter, *values: SSAValue) -> list[Expr]:
+    """Scales, zero points or biases, shaped to broadcast against the op's result."""
+    return [emitter[value].along(op.channel_axis, len(shape_of(op.result))) for value in values]
+
+
+def _exact_steps(
+    op: qnn.ScaledOp, emitter: Emitter, stored: SSAValue, zero_point: SSAValue, *bias: SSAValue
+) -> Expr:
+    """`f32(stored - zero_point + bias)`, summed in 32 bits where that is proven to be enough."""
+    bound = sum(map(largest_magnitude, (stored, zero_point, *bias)))
+    offset, *addends = parameters(op, emitter, zero_point, *bias)
+    is_unchanged = offset.is_zero() and not bias and dtype_of(stored) == np.int32
+    wide = np.int32 if bound <= INT32_MAX or is_unchanged else np.int64
+    steps = emitter[stored].astype(wide) - offset.astype(wide)
+    return sum((addend.astype(wide) for addend in addends), steps).astype(np.float32)
+
+
+@lower.register
+def quantize(op: qnn.QuantizeOp, emitter: Emitter) -> Expr:
+    scale, zero_point = parameters(op, emitter, *op.quantization())
+    return to_stored(emitter[op.input] / scale, zero_point, may_be_nan=True)
+
+
+@lower.register
+def dequantize(op: qnn.DequantizeOp, emitter: Emitter) -> Expr:
+    (scale,) = parameters(op, emitter, op.scale)
+    return _exact_steps(op, emitter, op.input, op.zero_point) * scale
+
+
+@lower.register
+def requantize(op: qnn.RequantizeOp, emitter: Emitter) -> Expr:
+    scale, output_scale, output_zero_point = parameters(
+        op, emitter, op.input_scale, *op.quantization("output_")
+    )
+    multiplier = scale / output_scale
+    is_safe = multiplier.is_within(SAFE_FACTOR)
+    if op.bias is None:
+        steps = _exact_steps(op, emitter, op.input, op.input_zero_point)
+    elif dtype_of(op.bias) != np.float32:
+        steps = _exact_steps(op, emitter, op.input, op.input_zero_point, op.bias)
+    else:
+        (bias,) = parameters(op, emitter, op.bias)
+        steps = _exact_steps(op, emitter, op.input, op.input_zero_point) + bias
+        is_safe &= bias.is_within(SAFE_FACTOR)
+    return to_stored(steps * multiplier, output_zero_point, may_be_nan=not is_safe)
+
+
+@lower.register
+def add(op: qnn.AddOp, emitter: Emitter) -> Expr:
+    output_scale, output_zero_point = parameters(op, emitter, *op.quantization("output_"))
+    terms: list[Expr] = []
+    is_safe = True
+    for stored, prefix in ((op.lhs, "lhs_"), (op.rhs, "rhs_")):
+        scale, zero_point = parameters(op, emitter, *op.quantization(prefix))
+        multiplier = scale / output_scale
+        is_safe &= multiplier.is_within(SAFE_FACTOR)
+        terms.append(to_steps(emitter[stored], zero_point).astype(np.float32) * multiplier)
+    return to_stored(terms[0] + terms[1], output_zero_point, may_be_nan=not is_safe)

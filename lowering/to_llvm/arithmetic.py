@@ -1,0 +1,119 @@
+"""`arith`, and the dot product, in the `llvm` dialect."""
+
+from collections.abc import Callable
+
+import numpy as np
+from xdsl.dialects import arith, llvm
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.codegen.instructions import DotProduct
+from qnnc.dialects import kernel
+from qnnc.dialects.tensors import element_type, signless
+from qnnc.lowering.to_llvm.values import Function, convert, llvm_type
+
+_INSTRUCTIONS: dict[type[Operation], Callable[[SSAValue, SSAValue], Operation]] = {
+    arith.AddiOp: llvm.AddOp,
+    arith.SubiOp: llvm.SubOp,
+    arith.MuliOp: llvm.MulOp,
+    arith.DivUIOp: llvm.UDivOp,
+    arith.RemUIOp: llvm.URemOp,
+    arith.AddfOp: llvm.FAddOp,
+    arith.SubfOp: llvm.FSubOp,
+    arith.MulfOp: llvm.FMulOp,
+    arith.DivfOp: llvm.FDivOp,
+}
+_INTRINSICS: dict[type[Operation], str] = {
+    arith.MaxSIOp: "llvm.smax",
+    arith.MinSIOp: "llvm.smin",
+    arith.MaxUIOp: "llvm.umax",
+    arith.MinUIOp: "llvm.umin",
+    arith.MaximumfOp: "llvm.maximum",
+    arith.MinimumfOp: "llvm.minimum",
+}
+_CASTS = {"sext": llvm.SExtOp, "zext": llvm.ZExtOp, "trunc": llvm.TruncOp, "sitofp": llvm.SIToFPOp}
+
+
+@convert.register
+def constant(op: arith.ConstantOp, function: Function) -> SSAValue:
+    if isinstance(op.value, IntegerAttr):
+        return function.integer(op.value.value.data, llvm_type(op.result.type))
+    return function.emit(llvm.ConstantOp(op.value, op.result.type))
+
+
+@convert.register(arith.SignlessIntegerBinaryOperation)
+@convert.register(arith.FloatingPointLikeBinaryOperation)
+def binary(op: Operation, function: Function) -> SSAValue:
+    lhs, rhs = function.each(op.operands)
+    if type(op) in _INSTRUCTIONS:
+        return function.emit(_INSTRUCTIONS[type(op)](lhs, rhs))
+    if type(op) in _INTRINSICS:
+        return function.intrinsic(_INTRINSICS[type(op)], [lhs, rhs], lhs.type)
+    raise PassFailedException(f"{op.name} is not an op of the loops stage")
+
+
+@convert.register
+def compare(op: arith.CmpiOp, function: Function) -> SSAValue:
+    # The two dialects number their predicates alike.
+    return function.emit(llvm.ICmpOp(function[op.lhs], function[op.rhs], op.predicate))
+
+
+@convert.register(kernel.CompareOp)
+@convert.register(kernel.SelectOp)
+def keep(op: Operation, function: Function) -> SSAValue:
+    """xDSL's `llvm` dialect cannot say these on vectors."""
+    return function.emit(op.clone({operand: function[operand] for operand in op.operands}))
+
+
+@convert.register
+def cast(op: kernel.CastOp, function: Function) -> SSAValue:
+    if op.kind.data not in _CASTS:
+        return keep(op, function)
+    return function.emit(_CASTS[op.kind.data](function[op.input], op.result.type))
+
+
+@convert.register
+def dot(op: kernel.DotOp, function: Function) -> SSAValue:
+    instruction = function.target.instruction
+    if op.instruction.data != instruction.name:
+        raise PassFailedException(
+            f"target {function.target.name} has {instruction.name}, not {op.instruction.data}"
+        )
+    sums, lhs, rhs = function.each(op.operands)
+
+    # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
+    word = IntegerType(8 * instruction.depth * np.dtype(instruction.lhs).itemsize)
+    words = function.splat(function.emit(llvm.BitcastOp(lhs, word)), instruction.lanes)
+    size = instruction.lanes * instruction.depth
+    repeated = VectorType(element_type(signless(instruction.lhs)), [size])
+    lhs = function.emit(llvm.BitcastOp(words, repeated))
+
+    if instruction.intrinsic is None:
+        products = _multiply_add(instruction, function, lhs, rhs)
+    else:
+        products = function.intrinsic(instruction.intrinsic, [lhs, rhs], sums.type)
+    return function.emit(llvm.AddOp(sums, products))
+
+
+def _multiply_add(
+    instruction: DotProduct, function: Function, lhs: SSAValue, rhs: SSAValue
+) -> SSAValue:
+    """An instruction's meaning in plain vector ops."""
+    size = instruction.lanes * instruction.depth
+    factors = [
+        function.emit(
+            (llvm.ZExtOp if np.dtype(dtype).kind == "u" else llvm.SExtOp)(
+                value, VectorType(i32, [size])
+            )
+        )
+        for value, dtype in ((lhs, instruction.lhs), (rhs, instruction.rhs))
+    ]
+    products = function.emit(llvm.MulOp(*factors))
+    total, *rest = (
+        function.shuffle(products, range(first, size, instruction.depth))
+        for first in range(instruction.depth)
+    )
+    for part in rest:
+        total = function.emit(llvm.AddOp(total, part))
+    return total

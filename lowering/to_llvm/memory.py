@@ -1,0 +1,62 @@
+"""`memref` and `vector` in the `llvm` dialect."""
+
+from math import prod
+
+from xdsl.dialects import llvm, memref, vector
+from xdsl.dialects.builtin import i8, i32
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import kernel
+from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.lowering.to_llvm.values import Function, convert
+
+
+@convert.register
+def alloca(op: memref.AllocaOp, function: Function) -> SSAValue:
+    count, dtype = function.integer(prod(shape_of(op.memref))), dtype_of(op.memref)
+    alignment = op.alignment.value.data if op.alignment else dtype.itemsize
+    return function.emit(llvm.AllocaOp(count, element_type(dtype), alignment))
+
+
+@convert.register
+def view(op: memref.ViewOp, function: Function) -> SSAValue:
+    return function.element(function[op.source], function[op.byte_shift], i8)
+
+
+@convert.register
+def load(op: memref.LoadOp | vector.LoadOp, function: Function) -> SSAValue:
+    buffer, *indices = op.operands
+    # Left unstated, a vector's alignment would be its whole size.
+    alignment = dtype_of(buffer).itemsize
+    return function.emit(
+        llvm.LoadOp(function.address(buffer, indices), op.results[0].type, alignment)
+    )
+
+
+@convert.register
+def store(op: memref.StoreOp | vector.StoreOp, function: Function) -> None:
+    value, buffer, *indices = op.operands
+    alignment = dtype_of(buffer).itemsize
+    function.emit(llvm.StoreOp(function[value], function.address(buffer, indices), alignment))
+
+
+@convert.register
+def broadcast(op: vector.BroadcastOp, function: Function) -> SSAValue:
+    return function.splat(function[op.source], prod(shape_of(op.vector)))
+
+
+@convert.register
+def bitcast(op: vector.BitcastOp, function: Function) -> SSAValue:
+    return function.emit(llvm.BitcastOp(function[op.source], op.result.type))
+
+
+@convert.register
+def insert(op: vector.InsertOp, function: Function) -> SSAValue:
+    lane = function.integer(op.static_position.get_values()[0], i32)
+    return function.emit(llvm.InsertElementOp(function[op.dest], function[op.source], lane))
+
+
+@convert.register
+def extract(op: vector.ExtractOp, function: Function) -> SSAValue:
+    lane = function.integer(op.static_position.get_values()[0], i32)
+    return function.emit(kernel.ExtractElementOp(function[op.vector], lane, op.result.type))

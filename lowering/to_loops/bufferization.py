@@ -1,0 +1,212 @@
+"""From tensors to memory.
+
+`main` becomes `(arena, weights, inputs..., outputs...)`, all of them bytes, and hands each kernel
+flat views into those. A kernel takes its destination last, and gives each flat buffer its shape
+with `memref.reinterpret_cast`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.builder import Builder
+from xdsl.context import Context
+from xdsl.dialects import arith, func, memref, tensor
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StridedLayoutAttr,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i8,
+)
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects.program import WEIGHTS, Program, describe, inherit_node
+from qnnc.dialects.tensors import (
+    Array,
+    Shape,
+    constant_value,
+    dense_attribute,
+    dtype_of,
+    element_type,
+    shape_of,
+)
+from qnnc.lowering.linalg.outlining import storage
+from qnnc.lowering.nest import Access, Nest
+from qnnc.lowering.padding import Padding
+from qnnc.lowering.stages import require_stage
+from qnnc.lowering.to_loops.arena import ALIGNMENT, Lifetime, align, plan_arena
+
+
+@dataclass(frozen=True)
+class BufferizeToArena(ModulePass):
+    """Gather the constants into one block of weights, and plan one arena for all the rest."""
+
+    name = "bufferize-to-arena"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        if not program.is_on_tensors:
+            return
+        main = program.main
+        _bufferize_main(program, main)
+        for kernel in program.kernels:
+            Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
+
+
+def _flat(value: SSAValue | Attribute) -> MemRefType[Any]:
+    return MemRefType(element_type(dtype_of(value)), [prod(shape_of(value))])
+
+
+def _size_in_bytes(value: SSAValue) -> int:
+    return prod(shape_of(value)) * dtype_of(value).itemsize
+
+
+@dataclass
+class _Weights:
+    contents: bytearray = field(default_factory=bytearray)
+    offsets: dict[bytes, int] = field(default_factory=dict)
+
+    def add(self, array: Array) -> int:
+        if (data := array.tobytes()) not in self.offsets:
+            start = align(len(self.contents), ALIGNMENT if len(data) >= ALIGNMENT else 8)
+            self.contents += bytes(start - len(self.contents)) + data
+            self.offsets[data] = start
+        return self.offsets[data]
+
+    def to_global(self) -> memref.GlobalOp:
+        contents = np.frombuffer(self.contents or bytes(1), np.int8)
+        return memref.GlobalOp.get(
+            StringAttr(WEIGHTS),
+            MemRefType(i8, contents.shape),
+            dense_attribute(contents),
+            constant=UnitAttr(),
+        )
+
+
+def _bufferize_main(program: Program, main: func.FuncOp) -> None:
+    *ops, terminator = main.body.block.ops
+    for op in ops:
+        if not isinstance(op, func.CallOp | arith.ConstantOp | tensor.ReshapeOp):
+            raise PassFailedException(f"{describe(op)} is in no kernel; run outline-kernels first")
+    calls = [op for op in ops if isinstance(op, func.CallOp)]
+    external = [*main.args, *map(storage, terminator.operands)]
+
+    weights, weight_offsets = _Weights(), dict[SSAValue, int]()
+    lifetimes: dict[SSAValue, Lifetime] = {}
+    for step, call in enumerate(calls):
+        for value in map(storage, (*call.operands, *call.results)):
+            if (array := constant_value(value)) is not None:
+                weight_offsets[value] = weights.add(array)
+            elif value not in external:
+                lifetimes.setdefault(value, Lifetime(_size_in_bytes(value), step, step)).last = step
+    arena_offsets, program.arena_bytes = plan_arena(lifetimes)
+    weights_global = weights.to_global()
+
+    sizes = [program.arena_bytes, *shape_of(weights_global.type), *map(_size_in_bytes, external)]
+    body = Block(arg_types=[MemRefType(i8, [size]) for size in sizes])
+    arena, weight_bytes, *external_bytes = body.args
+    arena.name_hint, weight_bytes.name_hint = "arena", "weights"
+    homes = {value: (buffer, 0) for value, buffer in zip(external, external_bytes, strict=True)}
+    homes |= {value: (arena, offset) for value, offset in arena_offsets.items()}
+    homes |= {value: (weight_bytes, offset) for value, offset in weight_offsets.items()}
+
+    builder = Builder(InsertPoint.at_end(body))
+
+    def view(value: SSAValue) -> SSAValue:
+        buffer, offset = homes[storage(value)]
+        shift = builder.insert(arith.ConstantOp(IntegerAttr(offset, IndexType())))
+        return builder.insert(memref.ViewOp(buffer, shift, (), _flat(value))).result
+
+    for call in calls:
+        views = [view(value) for value in (*call.operands, *call.results)]
+        inherit_node(builder.insert(func.CallOp(call.callee, views, ())), call)
+    builder.insert(func.ReturnOp())
+    new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
+    Rewriter.replace_op(main, [weights_global, new_main])
+
+
+def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
+    old = kernel.body.block
+    assert old.last_op is not None
+    result = old.last_op.operands[0]
+    body = Block(arg_types=[_flat(value) for value in (*old.args, result)])
+    builder = Builder(InsertPoint.at_end(body))
+    *inputs, destination = body.args
+    buffers: dict[SSAValue, SSAValue] = {
+        value: _window(builder, flat, shape_of(value))
+        for value, flat in zip(old.args, inputs, strict=True)
+    }
+
+    padding = Padding.of(result.owner) if isinstance(result.owner, tensor.PadOp) else None
+    computed = result.owner.source if isinstance(result.owner, tensor.PadOp) else result
+    buffers[computed] = _window(
+        builder, destination, shape_of(result), padding and padding.low, shape_of(computed)
+    )
+
+    def buffer(value: SSAValue) -> SSAValue:
+        # What is left is a reduction's result or a window's shape. Neither will reach memory.
+        if value not in buffers:
+            assert isinstance(value.type, TensorType)
+            element = element_type(dtype_of(value))
+            buffers[value] = builder.insert(
+                memref.AllocOp.get(element, shape=shape_of(value))
+            ).memref
+        return buffers[value]
+
+    for op in old.ops:
+        if isinstance(op, GenericOp):
+            nest = Nest.of(op)
+            accesses = tuple(Access(buffer(each.value), each.indices) for each in nest.inputs)
+            replace(nest, inputs=accesses).emit(builder, buffer(op.results[0]))
+    if padding is not None:
+        for start, shape in _borders(shape_of(result), padding):
+            border = _window(builder, destination, shape_of(result), start, shape)
+            Nest.copy(Access(buffers[padding.value], ()), shape).emit(builder, border)
+    builder.insert(func.ReturnOp())
+    return func.FuncOp(kernel.sym_name.data, (body.arg_types, ()), Region(body), "private")
+
+
+def _window(
+    builder: Builder,
+    flat: SSAValue,
+    whole: Shape,
+    start: Sequence[int] | None = None,
+    shape: Shape | None = None,
+) -> SSAValue:
+    """A box within the row-major tensor of shape `whole` that `flat` holds; by default, all."""
+    shape = whole if shape is None else shape
+    strides = [prod(whole[axis + 1 :]) for axis in range(len(whole))]
+    offset = sum(index * stride for index, stride in zip(start or (), strides, strict=False))
+    type = MemRefType(element_type(dtype_of(flat)), shape)
+    if shape != whole:
+        type = MemRefType(type.element_type, shape, StridedLayoutAttr(strides, offset))
+    cast = memref.ReinterpretCastOp.from_dynamic(flat, [offset], shape, strides, type)
+    return builder.insert(cast).result
+
+
+def _borders(whole: Shape, padding: Padding) -> list[tuple[Shape, Shape]]:
+    """The start and shape of boxes that cover the padding and do not overlap."""
+    inner = [
+        size - low - high for size, low, high in zip(whole, padding.low, padding.high, strict=True)
+    ]
+    return [
+        (
+            (*padding.low[:axis], first, *[0] * (len(whole) - axis - 1)),
+            (*inner[:axis], size, *whole[axis + 1 :]),
+        )
+        for axis, (low, high) in enumerate(zip(padding.low, padding.high, strict=True))
+        for first, size in ((0, low), (whole[axis] - high, high))
+        if size
+    ]

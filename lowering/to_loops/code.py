@@ -1,0 +1,125 @@
+"""Writing structured loops and index arithmetic with Python's own syntax."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+INDEX = IndexType()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A run-time index, never negative. Arithmetic on it emits ops where the code now stands."""
+
+    code: "Code"
+    value: SSAValue
+
+    def __add__(self, other: "Index") -> "Index":
+        return self if other == 0 else self.code.compute(arith.AddiOp, self, other)
+
+    def __sub__(self, other: "Index") -> "Index":
+        return self if other == 0 else self.code.compute(arith.SubiOp, self, other)
+
+    def __rsub__(self, other: int) -> "Index":
+        return self.code.compute(arith.SubiOp, other, self)
+
+    def __mul__(self, other: "Index") -> "Index":
+        if other in (0, 1):
+            return self if other else 0
+        return self.code.compute(arith.MuliOp, self, other)
+
+    def __floordiv__(self, other: int) -> "Index":
+        return self if other == 1 else self.code.compute(arith.DivUIOp, self, other)
+
+    def __mod__(self, other: int) -> "Index":
+        return 0 if other == 1 else self.code.compute(arith.RemUIOp, self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Index = Variable | int
+
+
+class Code:
+    """The body of one kernel, as it is being written."""
+
+    def __init__(self, entry: Block) -> None:
+        self._entry = self._block = entry
+        self._constants: dict[Attribute, SSAValue] = {}
+
+    def emit(self, op: Operation) -> Any:
+        """Append an op, and return its result if it has one."""
+        self._block.add_op(op)
+        return op.results[0] if op.results else None
+
+    def at_entry(self, op: Operation) -> SSAValue:
+        Rewriter.insert_op(op, InsertPoint.at_start(self._entry))
+        return op.results[0]
+
+    def constant(self, value: Any) -> SSAValue:
+        if value not in self._constants:
+            self._constants[value] = self.at_entry(arith.ConstantOp(value))
+        return self._constants[value]
+
+    def value(self, index: Index) -> SSAValue:
+        if isinstance(index, Variable):
+            return index.value
+        return self.constant(IntegerAttr(index, INDEX))
+
+    def compute(self, kind: Callable[..., Operation], lhs: Index, rhs: Index) -> Variable:
+        return Variable(self, self.emit(kind(self.value(lhs), self.value(rhs))))
+
+    def minimum(self, lhs: Index, rhs: Index) -> Index:
+        if isinstance(lhs, int) and isinstance(rhs, int):
+            return min(lhs, rhs)
+        return self.compute(arith.MinUIOp, lhs, rhs)
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
+        if isinstance(start, int) and isinstance(stop, int) and start < stop <= start + step:
+            yield start
+            return
+        body = Block(arg_types=[INDEX])
+        with self._inside(body):
+            yield Variable(self, body.args[0])
+            self.emit(scf.YieldOp())
+        self.emit(scf.ForOp(*map(self.value, (start, stop, step)), (), body))
+
+    def fold(
+        self,
+        count: int,
+        initial: Sequence[SSAValue],
+        step: Callable[[Index, Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """Carry values through `step(index, values)` for each index below `count`."""
+        body = Block(arg_types=[INDEX, *(value.type for value in initial)])
+        with self._inside(body):
+            self.emit(scf.YieldOp(*step(Variable(self, body.args[0]), body.args[1:])))
+        loop = scf.ForOp(*map(self.value, (0, count, 1)), initial, body)
+        self.emit(loop)
+        return loop.results
+
+    @contextmanager
+    def when_less(self, lhs: Index, rhs: Index) -> Iterator[None]:
+        if isinstance(lhs, int) and isinstance(rhs, int) and lhs < rhs:
+            yield
+            return
+        condition = self.emit(arith.CmpiOp(self.value(lhs), self.value(rhs), "ult"))
+        body = Block()
+        with self._inside(body):
+            yield
+            self.emit(scf.YieldOp())
+        self.emit(scf.IfOp(condition, (), [body]))
+
+    @contextmanager
+    def _inside(self, block: Block) -> Iterator[None]:
+        outer, self._block = self._block, block
+        yield
+        self._block = outer

@@ -1,0 +1,54 @@
+"""The output half of every implementation: run the epilogue over a block, and store."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import SSAValue
+
+from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.layers import Layer, Stream
+from qnnc.lowering.to_loops.plane import Plane, Span
+
+Results = Callable[[Index, Index, int], SSAValue]
+"""The reduction's results at a row and a column, for so many lanes."""
+
+
+def emit_epilogue(
+    code: Code,
+    layer: Layer,
+    plane: Plane,
+    rows: Span,
+    columns: Span,
+    lanes: int,
+    results: Results | None,
+) -> None:
+    """`columns` starts at a multiple of `lanes`, and stops at one or at the plane's edge."""
+    inputs: Sequence[Stream | None] = layer.epilogue.inputs
+    with code.loop(*rows) as row:
+        starts = [stream and plane.row_offset(stream, row) for stream in (*inputs, layer.output)]
+
+        def place(
+            stream: Stream, start: Index | None, column: Index
+        ) -> tuple[SSAValue, Index, int]:
+            offset = (start or 0) + plane.column_offset(stream, row, column)
+            return stream.buffer, offset, plane.column_stride(stream)
+
+        def emit_vector(column: Index, lanes: int) -> None:
+            reduced = results and results(row, column, lanes)
+            arguments = [
+                vectors.load(code, *place(stream, start, column), lanes) if stream else reduced
+                for stream, start in zip(inputs, starts, strict=False)
+            ]
+            value = vectors.apply(code, layer.epilogue.body, arguments, lanes)
+            vectors.store(code, value, *place(layer.output, starts[-1], column))
+
+        # The edge gets a shorter vector of its own, so that nothing is read past a buffer's end.
+        tail = plane.column_count % lanes
+        whole = plane.column_count - tail
+        if whole:
+            stop = code.minimum(columns.stop, whole) if tail else columns.stop
+            with code.loop(columns.start, stop, lanes) as column:
+                emit_vector(column, lanes)
+        if tail:
+            with code.when_less(whole, columns.stop):
+                emit_vector(whole, tail)

@@ -1,0 +1,89 @@
+"""A bufferized kernel as the loop generators see it: strides into flat buffers."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Block, SSAValue
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects.tensors import Shape
+from qnnc.lowering.affine import ZERO, Indices, Linear, dims, position, substitute
+from qnnc.lowering.nest import Nest, generics
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Where in a flat buffer each iteration reads or writes."""
+
+    buffer: SSAValue
+    offset: Linear
+
+    @staticmethod
+    def of(view: SSAValue, indices: Indices) -> "Stream | None":
+        """None for a buffer that never reaches memory."""
+        if not isinstance(cast := view.owner, memref.ReinterpretCastOp):
+            return None
+        strides, (start,) = cast.static_strides.get_values(), cast.static_offsets.get_values()
+        return Stream(cast.source, Linear.of(indices, strides, start))
+
+    def stride(self, dim: int) -> int:
+        return self.offset.strides[dim]
+
+
+@dataclass(frozen=True)
+class Formula:
+    body: Block
+    inputs: tuple[Stream | None, ...]
+    """In an epilogue, None is the reduction's result. In a reduction, it is never read."""
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for stream in self.inputs if stream is not None]
+
+
+@dataclass(frozen=True)
+class Reduction(Formula):
+    nest: Nest
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An optional reduction and its epilogue, over the same parallel loops."""
+
+    shape: Shape
+    reduction: Reduction | None
+    epilogue: Formula
+    output: Stream
+
+
+def read_layers(kernel: func.FuncOp) -> list[Layer]:
+    """A kernel's layers. They write apart from each other, so their order is free."""
+    nests = {op.outputs[0]: op for op in generics(kernel.body.block)}
+    return [
+        _read_layer(op, nests)
+        for output, op in nests.items()
+        if isinstance(output.owner, memref.ReinterpretCastOp)
+    ]
+
+
+def _read_layer(op: GenericOp, nests: dict[SSAValue, GenericOp]) -> Layer:
+    epilogue = Nest.of(op)
+    shape, loops, reduction = epilogue.shape, dims(len(epilogue.shape)), None
+    if epilogue.is_reduction:
+        raise PassFailedException("a reduction must have an epilogue; run outline-kernels first")
+    for access in epilogue.inputs:
+        if access.value in nests:
+            nest = Nest.of(nests[access.value])
+            inputs = tuple(Stream.of(each.value, each.indices) for each in nest.inputs)
+            shape, reduction = nest.shape, Reduction(nest.body, inputs, nest)
+            # The reduction's loops lead, and the epilogue's are renamed after them.
+            renamed = dict(zip(map(position, access.indices), dims(len(shape)), strict=True))
+            loops = tuple(renamed.get(dim, ZERO) for dim in range(len(epilogue.shape)))
+
+    inputs = tuple(
+        Stream.of(each.value, substitute(each.indices, loops)) for each in epilogue.inputs
+    )
+    output = Stream.of(op.outputs[0], loops)
+    assert output is not None
+    return Layer(shape, reduction, Formula(epilogue.body, inputs), output)

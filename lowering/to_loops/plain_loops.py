@@ -1,0 +1,104 @@
+"""The implementation that applies to every layer: loops, with vectors along the best of them.
+
+A vector holds different results, never parts of one sum. So every sum is taken in the same order
+whatever the vector's width, and floats come out the same on every CPU.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from qnnc.codegen.targets import Target
+from qnnc.dialects.tensors import dtype_of
+from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.epilogue import emit_epilogue
+from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
+from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
+
+_ELEMENTS_PER_TASK = 32_768  # a few microseconds
+_STRIDED_LANES = 8  # a strided access is unrolled lane by lane
+
+
+def schedule_plain_loops(layer: Layer, target: Target) -> Schedule:
+    work = 1 + (prod(layer.reduction.nest.reduction) if layer.reduction else 0)
+    plane = _choose_plane(layer, _widest_lanes(layer, target))
+    lanes = _lanes(layer, plane, _widest_lanes(layer, target))
+
+    block_columns = max(1, _ELEMENTS_PER_TASK // (work * lanes)) * lanes
+    block_rows = max(1, _ELEMENTS_PER_TASK // (work * plane.column_count))
+    grid = Grid(1, plane.row_count, plane.column_count, block_rows, block_columns)
+
+    def emit_block(code: Code, rows: Span, columns: Span) -> None:
+        def results(row: Index, column: Index, lanes: int) -> SSAValue:
+            assert layer.reduction is not None
+            return _reduce(code, layer.reduction, plane, row, column, lanes)
+
+        emit_epilogue(code, layer, plane, rows, columns, lanes, layer.reduction and results)
+
+    return Schedule(grid, emit_block)
+
+
+def _streams(layer: Layer) -> list[Stream]:
+    reduced = layer.reduction.streams if layer.reduction else []
+    return [*reduced, *layer.epilogue.streams, layer.output]
+
+
+def _widest_lanes(layer: Layer, target: Target) -> int:
+    """Two registers of the widest type, which gives the CPU independent work."""
+    bodies = [formula.body for formula in (layer.reduction, layer.epilogue) if formula]
+    values = [value for body in bodies for op in body.ops for value in op.operands]
+    return 2 * target.vector_bytes // max(dtype_of(value).itemsize for value in values)
+
+
+def _lanes(layer: Layer, plane: Plane, widest: int) -> int:
+    is_strided = any(plane.column_stride(stream) not in (0, 1) for stream in _streams(layer))
+    return min(plane.column_count, _STRIDED_LANES if is_strided else widest)
+
+
+def _choose_plane(layer: Layer, widest: int) -> Plane:
+    streams, shape = _streams(layer), layer.shape
+    irregular = {dim for stream in streams for dim in stream.offset.irregular_dims}
+    regular = [dim for dim in range(len(shape)) if shape[dim] > 1 and dim not in irregular]
+
+    def plane_along(columns: list[int]) -> Plane:
+        for dim in sorted(regular, key=layer.output.stride):
+            if columns and len(merge_loops(shape, [dim, *columns], streams)) == 1:
+                columns = [dim, *columns]
+        rows = [dim for dim in range(len(shape)) if dim not in columns]
+        return Plane(shape, tuple(sorted(rows, key=layer.output.stride)[::-1]), tuple(columns))
+
+    def accesses_per_element(plane: Plane) -> float:
+        per_vector = 1 / _lanes(layer, plane, widest)
+
+        def cost(streams: Sequence[Stream]) -> float:
+            strides = map(plane.column_stride, streams)
+            return per_vector + sum(per_vector if stride in (0, 1) else 1 for stride in strides)
+
+        total = cost([*layer.epilogue.streams, layer.output])
+        if layer.reduction:
+            total += prod(layer.reduction.nest.reduction) * cost(layer.reduction.streams)
+        return total
+
+    candidates = [plane_along([dim]) for dim in reversed(regular)] or [plane_along([])]
+    return min(candidates, key=accesses_per_element)
+
+
+def _reduce(
+    code: Code, reduction: Reduction, plane: Plane, row: Index, column: Index, lanes: int
+) -> SSAValue:
+    streams, extents = reduction.streams, plane.shape + reduction.nest.reduction
+
+    def step(offsets: Sequence[Index], totals: Sequence[SSAValue]) -> list[SSAValue]:
+        loaded = (
+            vectors.load(code, stream.buffer, offset, plane.column_stride(stream), lanes)
+            for stream, offset in zip(streams, offsets, strict=True)
+        )
+        arguments = [stream and next(loaded) for stream in reduction.inputs]
+        return [vectors.apply(code, reduction.body, [*arguments, *totals], lanes)]
+
+    runs = merge_loops(extents, range(len(plane.shape), len(extents)), streams)
+    offsets = [plane.offset(stream, row, column) for stream in streams]
+    initial = vectors.splat(code, reduction.nest.initial, lanes)
+    return fold_runs(code, runs, offsets, [initial], step)[0]

@@ -1,0 +1,84 @@
+"""From kernels of `linalg` ops to kernels of loops, and from calls to launches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.ir import Block, Region
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.codegen.targets import Target
+from qnnc.dialects import kernel
+from qnnc.dialects.program import Program, inherit_node
+from qnnc.lowering.linalg.implementations import DOT_PRODUCT, IMPLEMENTATION, LOOPS
+from qnnc.lowering.stages import commit_to_target, require_stage
+from qnnc.lowering.to_loops.code import INDEX, Code, Variable
+from qnnc.lowering.to_loops.dot_product import schedule_dot_product
+from qnnc.lowering.to_loops.layers import Layer, read_layers
+from qnnc.lowering.to_loops.plain_loops import schedule_plain_loops
+from qnnc.lowering.to_loops.plane import Schedule
+
+_SCHEDULERS: dict[StringAttr, Callable[[Layer, Target], Schedule]] = {
+    StringAttr(DOT_PRODUCT): schedule_dot_product,
+    StringAttr(LOOPS): schedule_plain_loops,
+}
+
+
+@dataclass(frozen=True)
+class TileToLoops(ModulePass):
+    """Tile and vectorize each kernel. It gains a task index, which says what block to compute."""
+
+    name = "tile-to-loops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_stage(program, "linalg", self)
+        if program.is_on_tensors:
+            raise PassFailedException(f"{self.name} needs buffers; run bufferize-to-arena first")
+        target = commit_to_target(program)
+        tasks = {each.sym_name.data: _tile(each, target) for each in program.kernels}
+        for call in list(program.main.body.ops):
+            if isinstance(call, func.CallOp):
+                name = call.callee.string_value()
+                count = arith.ConstantOp(IntegerAttr(tasks[name], INDEX))
+                launch = kernel.LaunchOp(name, count.result, call.arguments)
+                inherit_node(launch, call)
+                Rewriter.replace_op(call, [count, launch])
+        program.stage = "loops"
+
+
+def _schedule(layer: Layer, target: Target) -> Schedule:
+    attributes = layer.reduction.nest.attributes if layer.reduction else {}
+    name = attributes.get(IMPLEMENTATION, StringAttr(LOOPS))
+    if not isinstance(name, StringAttr) or name not in _SCHEDULERS:
+        raise PassFailedException(f"there is no implementation named {name}")
+    return _SCHEDULERS[name](layer, target)
+
+
+def _tile(function: func.FuncOp, target: Target) -> int:
+    """Rewrite a kernel, and return how many tasks it has."""
+    body = Block(arg_types=[*function.function_type.inputs, INDEX])
+    for old, new in zip(function.args, body.args, strict=False):
+        old.replace_all_uses_with(new)
+    body.args[-1].name_hint = "task"
+
+    code = Code(body)
+    task, total = Variable(code, body.args[-1]), 0
+    for layer in read_layers(function):
+        grid, emit_block = _schedule(layer, target)
+        # An earlier layer's task wraps around to a huge index here, and fails the comparison too.
+        own_task = task - total
+        with code.when_less(own_task, grid.tasks):
+            emit_block(code, *grid.block(code, own_task))
+        total += grid.tasks
+    code.emit(func.ReturnOp())
+
+    signature = (body.arg_types, ())
+    Rewriter.replace_op(
+        function, func.FuncOp(function.sym_name.data, signature, Region(body), "private")
+    )
+    return total

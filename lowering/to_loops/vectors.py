@@ -1,0 +1,80 @@
+"""Loads, stores and scalar bodies, widened to vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import arith, memref, vector
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects import kernel
+from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.lowering.nest import yielded
+from qnnc.lowering.to_loops.code import Code, Index
+
+_CASTS: dict[type[Operation], str] = {
+    arith.ExtSIOp: "sext",
+    arith.ExtUIOp: "zext",
+    arith.TruncIOp: "trunc",
+    arith.SIToFPOp: "sitofp",
+    arith.ExtFOp: "fpext",
+}
+_LANEWISE = (arith.SignlessIntegerBinaryOperation, arith.FloatingPointLikeBinaryOperation)
+
+
+def splat(code: Code, scalar: Any, lanes: int) -> SSAValue:
+    """A constant vector, from an integer or float attribute."""
+    type = VectorType(scalar.type, [lanes])
+    return code.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
+
+
+def load(code: Code, buffer: SSAValue, offset: Index, stride: int, lanes: int) -> SSAValue:
+    type = VectorType(element_type(dtype_of(buffer)), [lanes])
+    if stride == 1:
+        return code.emit(vector.LoadOp(buffer, [code.value(offset)], type))
+
+    def element(lane: int) -> SSAValue:
+        return code.emit(memref.LoadOp.get(buffer, [code.value(offset + lane * stride)]))
+
+    result = code.emit(vector.BroadcastOp(element(0), type))
+    for lane in range(1, lanes if stride else 1):
+        result = code.emit(vector.InsertOp(element(lane), result, [lane]))
+    return result
+
+
+def store(code: Code, value: SSAValue, buffer: SSAValue, offset: Index, stride: int) -> None:
+    (lanes,) = shape_of(value)
+    if stride == 1 or lanes == 1:
+        code.emit(vector.StoreOp(value, buffer, [code.value(offset)]))
+        return
+    for lane in range(lanes):
+        element = code.emit(vector.ExtractOp(value, [lane], element_type(dtype_of(value))))
+        code.emit(memref.StoreOp.get(element, buffer, [code.value(offset + lane * stride)]))
+
+
+def apply(code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: int) -> SSAValue:
+    """Inline a scalar body on vectors. An argument that it never reads may be None, or left off."""
+    values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
+    for op in body.ops:
+        if isinstance(op, arith.ConstantOp):
+            values[op.result] = splat(code, op.value, lanes)
+        elif op is not body.last_op:
+            operands = [values[operand] for operand in op.operands]
+            values[op.results[0]] = code.emit(_on_vectors(op, operands, lanes))
+    return values[yielded(body)]
+
+
+def _on_vectors(op: Operation, operands: Sequence[SSAValue], lanes: int) -> Operation:
+    if isinstance(op, _LANEWISE):
+        return type(op)(*operands)
+    if type(op) in _CASTS:
+        return kernel.CastOp(_CASTS[type(op)], operands[0], op.results[0].type)
+    if isinstance(op, arith.BitcastOp):
+        return vector.BitcastOp(operands[0], VectorType(op.result.type, [lanes]))
+    if isinstance(op, arith.CmpfOp):
+        predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
+        return kernel.CompareOp(predicate, *operands)
+    if isinstance(op, arith.SelectOp):
+        return kernel.SelectOp(*operands)
+    raise PassFailedException(f"{op.name} cannot be part of a kernel")

@@ -1,0 +1,41 @@
+"""Evaluating one op, or a function op by op."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import singledispatch
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+
+from qnnc.dialects.program import describe
+from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.errors import UnsupportedError
+
+
+@singledispatch
+def meaning(op: Operation, *operands: Array) -> Array:
+    """Each op registers its meaning here, as a function of its operands' values."""
+    if len(op.results) == 1 and (constant := constant_value(op.results[0])) is not None:
+        return constant
+    raise UnsupportedError(f"{describe(op)} has no reference meaning")
+
+
+def evaluate(op: Operation, operands: Sequence[Array]) -> Array:
+    # Overflow and NaN are part of the ops' definitions, and no cause for a warning.
+    with np.errstate(all="ignore"):
+        return np.asarray(meaning(op, *operands)).astype(dtype_of(op.results[0]), copy=False)
+
+
+def run(function: func.FuncOp, inputs: Sequence[Array]) -> list[Array]:
+    *ops, terminator = function.body.block.ops
+    values: dict[SSAValue, Array] = dict(zip(function.args, inputs, strict=True))
+    reads_left = Counter(operand for op in function.body.block.ops for operand in op.operands)
+    for op in ops:
+        result = evaluate(op, [values[operand] for operand in op.operands])
+        values[op.results[0]] = result
+        for operand in op.operands:
+            reads_left[operand] -= 1
+            if not reads_left[operand]:
+                del values[operand]
+    return [values[result].copy() for result in terminator.operands]

@@ -1,0 +1,1 @@
+"""Compiled models: running, saving, loading and caching them."""

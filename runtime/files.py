@@ -1,0 +1,49 @@
+"""Reading and writing the user's files, with errors that name them."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from qnnc.errors import QnncError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(path: StrPath) -> Iterator[BinaryIO]:
+    try:
+        with Path(path).open("rb") as file:
+            yield file
+    except OSError as error:
+        raise QnncError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read_bytes(path: StrPath) -> bytes:
+    with reading(path) as file:
+        return file.read()
+
+
+@contextmanager
+def writing(path: StrPath) -> Iterator[BinaryIO]:
+    """A file that appears at `path` whole or not at all. What was there survives a failure."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            # A device or a pipe must be written to, not replaced. A folder fails here.
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        destination = Path(os.path.realpath(path))
+        temporary = destination.with_name(f".qnnc-{secrets.token_hex(8)}.tmp")
+        try:
+            with temporary.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(destination)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise QnncError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,0 +1,50 @@
+"""Making a model from a module that has been through the pipeline."""
+
+import numpy as np
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Attribute
+
+from qnnc.codegen.llvm_ir import to_llvm_ir
+from qnnc.codegen.machine_code import to_object
+from qnnc.codegen.targets import Target
+from qnnc.dialects.program import WEIGHTS, Program
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.errors import ModelError
+from qnnc.runtime.artifact import Artifact, aligned_bytes
+from qnnc.runtime.model import TensorSpec
+
+
+def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    """The model's inputs and its outputs."""
+
+    def spec(name: str, type: Attribute) -> TensorSpec:
+        return TensorSpec(name, dtype_of(type), shape_of(type))
+
+    signature = program.signature
+    inputs = tuple(map(spec, program.input_names, signature.inputs))
+    return inputs, tuple(map(spec, program.output_names, signature.outputs))
+
+
+def assemble(program: Program, target: Target) -> Artifact:
+    contents = np.frombuffer(_weights(program), np.uint8)
+    weights = aligned_bytes(len(contents))
+    weights[:] = contents
+    return Artifact(
+        target.name,
+        target.triple,
+        target.features,
+        program.instruction,
+        *tensor_specs(program),
+        program.arena_bytes,
+        to_object(to_llvm_ir(program.module, target), target),
+        weights,
+    )
+
+
+def _weights(program: Program) -> bytes:
+    for op in program.module.ops:
+        is_weights = isinstance(op, llvm.GlobalOp) and op.sym_name.data == WEIGHTS
+        if is_weights and isinstance(value := op.properties.get("value"), DenseIntOrFPElementsAttr):
+            return value.data.data
+    raise ModelError(f"the module has no @{WEIGHTS} global; was it printed with constants elided?")

@@ -1,0 +1,1 @@
+"""The `qopt` and `qnnc` commands."""

@@ -1,0 +1,23 @@
+"""The entry point through which `xdsl-opt` finds qnnc's dialects and passes."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from xdsl.universe import Universe
+
+from qnnc.dialects.kernel import KERNEL
+from qnnc.dialects.nn import NN
+from qnnc.dialects.qnn import QNN
+from qnnc.lowering.pipeline import PASSES
+
+_T = TypeVar("_T")
+
+
+def _getter(value: _T) -> Callable[[], _T]:
+    return lambda: value
+
+
+UNIVERSE = Universe(
+    all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
+    all_passes={each.name: _getter(each) for stage in PASSES.values() for each in stage},
+)

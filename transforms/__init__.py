@@ -1,0 +1,1 @@
+"""Rewrites within the qnn stage, and the analyses that they rest on."""

@@ -1,0 +1,54 @@
+"""How large an integer can get, for any input. This decides where 32 bits are enough."""
+
+from math import prod
+
+import numpy as np
+from xdsl.ir import Attribute, SSAValue
+
+from qnnc.dialects import qnn
+from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+
+INT32_MAX = 2**31 - 1
+
+
+def largest_magnitude(value: SSAValue) -> int:
+    if (constant := constant_value(value)) is not None:
+        return max(-int(constant.min()), int(constant.max()))
+    limits = np.iinfo(dtype_of(value))
+    of_type = max(-limits.min, limits.max)
+    if isinstance(value.owner, qnn.QuantizedProduct):
+        return min(largest_sum(value.owner), of_type)
+    return of_type
+
+
+def largest_sum(op: qnn.QuantizedProduct) -> int:
+    """A bound on the magnitude of the true sum, whatever the op's result type."""
+    weights, zero_point = constant_value(op.weights), constant_value(op.weight_zero_point)
+    if weights is None or zero_point is None:
+        depth = prod(shape_of(op.weights)[axis] for axis in op.WEIGHT_REDUCED_AXES)
+        weight_sum = depth * _largest_step(op.weight_zero_point)
+    else:
+        zero_point = zero_point.reshape(-1, *[1] * (-1 - op.WEIGHT_CHANNEL_AXIS))
+        steps = abs(weights.astype(np.int32) - zero_point)
+        weight_sum = int(steps.sum(op.WEIGHT_REDUCED_AXES, np.int64).max())
+    return _largest_step(op.input_zero_point) * weight_sum
+
+
+def exact_product(
+    kind: type[qnn.QuantizedProduct], *operands: SSAValue, **properties: Attribute | None
+) -> qnn.QuantizedProduct:
+    """A product that cannot wrap: its result is i32 if that holds every sum, and i64 if not."""
+    input, input_zero_point, weights, weight_zero_point = operands
+    op = kind(input, input_zero_point, weights, weight_zero_point, "int32", **properties)
+    if largest_sum(op) <= INT32_MAX:
+        return op
+    op.erase()
+    return kind(input, input_zero_point, weights, weight_zero_point, "int64", **properties)
+
+
+def _largest_step(zero_point: SSAValue) -> int:
+    """A bound on `|q - zero_point|` over every `q` of the zero point's type."""
+    limits = np.iinfo(dtype_of(zero_point))
+    if (constant := constant_value(zero_point)) is None:
+        return limits.max - limits.min
+    return max(limits.max - int(constant.min()), int(constant.max()) - limits.min)
