@@ -54,7 +54,9 @@ def compile(
         if target == REFERENCE:
             return _reference_model(Program(to_module(source, origin, shapes, outputs)), rewrites)
 
-        options = (target and find_target(target), find_target(HOST), shapes, outputs, rewrites)
+        # Only text may name a target of its own, which makes None differ from the host.
+        is_default = target is None and isinstance(source, str)
+        options = (find_target(target or HOST), is_default, shapes, outputs, rewrites)
         key = _cache_key(source, repr(options))
         if key is None or (artifact := cache.fetch(key)) is None:
             program = Program(to_module(source, origin, shapes, outputs))

@@ -131,7 +131,8 @@ class _FunctionPrinter:
             for each in entry.args
         )
         linkage = "" if function.sym_name.data == abi.RUN else "internal "
-        lines = [f"define {linkage}{head}({parameters}) nounwind {{"]
+        tuning = f'"tune-cpu"="{self._target.tuned_for}"'
+        lines = [f"define {linkage}{head}({parameters}) nounwind {tuning} {{"]
         for block, label in self._labels.items():
             lines.append(f"{label}:")
             for each in block.args if block is not entry else ():

@@ -22,6 +22,8 @@ class Target:
     instruction: DotProduct
     vector_bytes: int
     vector_registers: int
+    tuned_for: str = "generic"
+    """The CPU whose pipeline LLVM schedules for. It never changes which instructions are used."""
 
     @property
     def architecture(self) -> str:
@@ -78,7 +80,7 @@ _X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 TARGETS = {
     target.name: target
     for target in (  # the fastest first
-        Target("x86-avx2", _triple("x86_64"), "x86-64-v3", _X86_64_V3, VPMADDWD, 32, 16),
+        Target("x86-avx2", _triple("x86_64"), "x86-64-v3", _X86_64_V3, VPMADDWD, 32, 16, "znver3"),
         _generic(),
     )
 }

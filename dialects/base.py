@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -69,6 +70,7 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
+@lru_cache(maxsize=1024)
 def check_tensor_type(type: Attribute) -> None:
     require(isinstance(type, TensorType), f"expected a tensor, not {type}")
     shape = shape_of(type)
@@ -80,9 +82,9 @@ def check_tensor_type(type: Attribute) -> None:
 
 
 def check_dtype(role: str, value: SSAValue, allowed: Sequence[DType]) -> None:
-    actual = dtype_of(value)
-    choice = "one of " if len(allowed) > 1 else ""
-    require(actual in allowed, f"{role} must hold {choice}{spell(allowed)}, not {spell([actual])}")
+    if (actual := dtype_of(value)) not in allowed:
+        choice = "one of " if len(allowed) > 1 else ""
+        raise VerifyException(f"{role} must hold {choice}{spell(allowed)}, not {spell([actual])}")
 
 
 def check_rank(role: str, value: SSAValue, rank: int, layout: str) -> Shape:

@@ -5,11 +5,18 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    ModuleOp,
+    StringAttr,
+)
 from xdsl.ir import Attribute
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
@@ -21,6 +28,19 @@ _LONGEST_LIST = 100
 
 
 class _Parser(Parser):
+    """Reads what xDSL prints one way and parses another, and text with only comments."""
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        if self._current_token.kind is MLIRTokenKind.EOF:
+            return ModuleOp([])
+        return super().parse_module(allow_implicit_module)
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        attribute = super().parse_optional_attribute()
+        if isinstance(attribute, BytesAttr):  # any string that is not plain ASCII
+            return StringAttr(attribute.data.decode(errors="replace"))
+        return attribute
+
     class _TensorLiteralElement(Parser._TensorLiteralElement):
         """xDSL prints some floats as their bits in hex, then reads those back as integers."""
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
@@ -38,9 +39,9 @@ class FuseEpilogues(ModulePass):
         block = program.main.body.block
         for generic in generics(block):
             nest = Nest.of(generic)
-            absorbed = [generic]
+            absorbed: list[Operation] = [generic]
             while not nest.is_reduction and (index := _fusable_input(nest)) is not None:
-                absorbed.append(nest.inputs[index].value.owner)
+                absorbed.append(cast(Operation, nest.inputs[index].value.owner))
                 nest = _fuse(nest, index)
             if len(absorbed) > 1:
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))

@@ -83,15 +83,10 @@ def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:
     nest = replace(nest, inputs=tuple(map(_absorb_transposition, nest.inputs)))
     if (order := _transposition(nest)) is not None:
         return _restore(builder, nest.inputs[0].value, order)
-    innermost = _innermost_loop(nest)
-    if innermost is None:
-        return nest.emit(builder)
-
+    order, rank = _loop_order(nest), len(nest.shape)
     inputs = nest.inputs
-    if Tile.of(nest) is None:  # a dot product's weights are packed later
-        inputs = tuple(_lay_out_constant(builder, access, innermost) for access in inputs)
-    rank = len(nest.shape)
-    order = [*(dim for dim in range(rank) if dim != innermost), innermost]
+    if order and Tile.of(nest) is None:  # a dot product's weights are packed later
+        inputs = tuple(_lay_out_constant(builder, access, order[-1]) for access in inputs)
     loops = dims(rank + len(nest.reduction))
     renumbered = (*(loops[dim] for dim in inverse(order)), *loops[rank:])
     nest = replace(
@@ -102,16 +97,19 @@ def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:
     return _restore(builder, nest.emit(builder), order)
 
 
-def _innermost_loop(nest: Nest) -> int | None:
-    """The loop that should run along the last axis of the result."""
-    if Tile.of(nest) and (contraction := Contraction.match(nest)):
-        return contraction.column
+def _loop_order(nest: Nest) -> list[int]:
+    """The parallel loops, in the order that the result's axes should have."""
+    order = list(range(len(nest.shape)))
     variables = [access for access in nest.inputs if constant_value(access.value) is None]
-    largest = max(variables, key=lambda access: prod(shape_of(access.value)), default=None)
-    if largest is None or not largest.indices:
-        return None
-    parallel = [dim for dim in largest.indices[-1].used_dims() if dim < len(nest.shape)]
-    return parallel[0] if len(parallel) == 1 else None
+    if variables:
+        largest = max(variables, key=lambda access: prod(shape_of(access.value)))
+        used = (dim for index in largest.indices for dim in sorted(index.used_dims()))
+        followed = [dim for dim in dict.fromkeys(used) if dim in order]
+        for slot, dim in zip(sorted(followed), followed, strict=True):
+            order[slot] = dim
+    if Tile.of(nest) and (contraction := Contraction.match(nest)):
+        order.sort(key=lambda dim: dim == contraction.column)
+    return order
 
 
 def _lay_out_constant(builder: Builder, access: Access, innermost: int) -> Access:

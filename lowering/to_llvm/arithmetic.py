@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from xdsl.dialects import arith, llvm
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -55,8 +55,8 @@ def binary(op: Operation, function: Function) -> SSAValue:
 
 @convert.register
 def compare(op: arith.CmpiOp, function: Function) -> SSAValue:
-    # The two dialects number their predicates alike.
-    return function.emit(llvm.ICmpOp(function[op.lhs], function[op.rhs], op.predicate))
+    predicate = IntegerAttr(op.predicate.value.data, i64)  # the two dialects number them alike
+    return function.emit(llvm.ICmpOp(function[op.lhs], function[op.rhs], predicate))
 
 
 @convert.register(kernel.CompareOp)
@@ -67,7 +67,7 @@ def keep(op: Operation, function: Function) -> SSAValue:
 
 
 @convert.register
-def cast(op: kernel.CastOp, function: Function) -> SSAValue:
+def cast(op: kernel.CastOp, function: Function) -> SSAValue | None:
     if op.kind.data not in _CASTS:
         return keep(op, function)
     return function.emit(_CASTS[op.kind.data](function[op.input], op.result.type))

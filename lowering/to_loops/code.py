@@ -90,7 +90,7 @@ class Code:
         with self._inside(body):
             yield Variable(self, body.args[0])
             self.emit(scf.YieldOp())
-        self.emit(scf.ForOp(*map(self.value, (start, stop, step)), (), body))
+        self.emit(scf.ForOp(self.value(start), self.value(stop), self.value(step), (), body))
 
     def fold(
         self,
@@ -102,7 +102,7 @@ class Code:
         body = Block(arg_types=[INDEX, *(value.type for value in initial)])
         with self._inside(body):
             self.emit(scf.YieldOp(*step(Variable(self, body.args[0]), body.args[1:])))
-        loop = scf.ForOp(*map(self.value, (0, count, 1)), initial, body)
+        loop = scf.ForOp(self.value(0), self.value(count), self.value(1), initial, body)
         self.emit(loop)
         return loop.results
 

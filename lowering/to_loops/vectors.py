@@ -67,7 +67,7 @@ def apply(code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: 
 
 def _on_vectors(op: Operation, operands: Sequence[SSAValue], lanes: int) -> Operation:
     if isinstance(op, _LANEWISE):
-        return type(op)(*operands)
+        return type(op)(operands[0], operands[1])
     if type(op) in _CASTS:
         return kernel.CastOp(_CASTS[type(op)], operands[0], op.results[0].type)
     if isinstance(op, arith.BitcastOp):

@@ -1,0 +1,28 @@
+"""What earlier releases stored still opens, with the same bits. Never regenerate the files."""
+
+import platform
+
+import numpy as np
+import pytest
+from support import DATA, assert_same_bits
+
+import qnnc
+
+
+def assert_gives_stored_results(model, path):
+    stored = np.load(path.with_suffix(".npz"))
+    outputs = model.run({spec.name: stored[spec.name] for spec in model.inputs})
+    assert_same_bits(outputs, [stored[spec.name] for spec in model.outputs])
+
+
+@pytest.mark.skipif(
+    (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="holds x86-64 Linux code"
+)
+@pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.qnnc")), ids=lambda path: path.name)
+def test_compiled_model(path):
+    assert_gives_stored_results(qnnc.load(path), path)
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.mlir")), ids=lambda path: path.name)
+def test_qnn_text(path):
+    assert_gives_stored_results(qnnc.compile(path), path)
