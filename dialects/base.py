@@ -39,7 +39,7 @@ class TensorOp(IRDLOperation, ABC):
 
     def __init__(
         self,
-        operands: Sequence[SSAValue | None],
+        operands: Sequence[SSAValue | Sequence[SSAValue] | None],
         dtype: DTypeLike,
         **properties: Attribute | None,
     ) -> None:
@@ -104,3 +104,14 @@ def broadcast_shapes(lhs: Shape, rhs: Shape) -> Shape:
         return np.broadcast_shapes(lhs, rhs)
     except ValueError:
         raise VerifyException(f"shapes {lhs} and {rhs} do not broadcast") from None
+
+
+def check_axes(axes: Sequence[int], shape: Shape) -> Shape:
+    """Return `axes` counted from the front, in ascending order."""
+    checked = sorted(check_axis(axis, shape) for axis in axes)
+    require(len(set(checked)) == len(checked), f"axes {list(axes)} repeat one")
+    return tuple(checked)
+
+
+def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

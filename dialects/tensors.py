@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     ShapedType,
     Signedness,
     TensorType,
+    f16,
     f32,
     f64,
     i1,
@@ -30,19 +31,23 @@ Shape = tuple[int, ...]
 NARROW_INTEGERS = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
 ACCUMULATORS = tuple(map(np.dtype, ("int32", "int64")))
 INTEGERS = NARROW_INTEGERS + ACCUMULATORS
-FLOAT32 = np.dtype("float32")
-TENSOR_DTYPES = (*INTEGERS, FLOAT32)
-"""What a tensor may hold in the `nn` and `qnn` dialects."""
+ALL_INTEGERS = (*INTEGERS, np.dtype("uint32"), np.dtype("uint64"))
+BOOL, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "float16", "float32", "float64"))
+NUMBERS = (*ALL_INTEGERS, FLOAT32, FLOAT64)
+"""What arithmetic works on."""
+TENSOR_DTYPES = (*NUMBERS, FLOAT16, BOOL)
+"""What a tensor may hold in the `nn` and `qnn` dialects. float16 is only moved and cast."""
 
 _ELEMENT_TYPES: dict[DType, Attribute] = {
-    np.dtype("bool"): i1,
+    BOOL: i1,
+    FLOAT16: f16,
     FLOAT32: f32,
-    np.dtype("float64"): f64,
+    FLOAT64: f64,
     **{
         dtype: IntegerType(
             8 * dtype.itemsize, Signedness.UNSIGNED if dtype.kind == "u" else Signedness.SIGNLESS
         )
-        for dtype in INTEGERS
+        for dtype in ALL_INTEGERS
     },
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
@@ -94,8 +99,10 @@ def dense_attribute(array: Array) -> DenseIntOrFPElementsAttr[Any]:
 
 
 def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
-    """A read-only view of the attribute's bytes."""
-    flat = np.frombuffer(attribute.data.data, dtype_of(attribute.type))
+    """The attribute's values, without a copy. They must not be changed."""
+    flat = np.frombuffer(attribute.data.data, dtype := dtype_of(attribute.type))
+    if dtype == BOOL:  # xDSL parses `true` as -1
+        flat = flat.view(np.uint8) != 0
     return flat.reshape(attribute.get_shape())
 
 

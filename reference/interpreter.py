@@ -14,17 +14,20 @@ from qnnc.errors import UnsupportedError
 
 
 @singledispatch
-def meaning(op: Operation, *operands: Array) -> Array:
+def meaning(op: Operation, *operands: Array) -> Array | tuple[Array, ...]:
     """Each op registers its meaning here, as a function of its operands' values."""
     if len(op.results) == 1 and (constant := constant_value(op.results[0])) is not None:
         return constant
     raise UnsupportedError(f"{describe(op)} has no reference meaning")
 
 
-def evaluate(op: Operation, operands: Sequence[Array]) -> Array:
+def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array]:
+    """The op's results."""
     # Overflow and NaN are part of the ops' definitions, and no cause for a warning.
     with np.errstate(all="ignore"):
-        return np.asarray(meaning(op, *operands)).astype(dtype_of(op.results[0]), copy=False)
+        values = meaning(op, *operands)
+        pairs = zip(values if isinstance(values, tuple) else [values], op.results, strict=True)
+        return [np.asarray(value).astype(dtype_of(result), copy=False) for value, result in pairs]
 
 
 def run(function: func.FuncOp, inputs: Sequence[Array]) -> list[Array]:
@@ -32,8 +35,8 @@ def run(function: func.FuncOp, inputs: Sequence[Array]) -> list[Array]:
     values: dict[SSAValue, Array] = dict(zip(function.args, inputs, strict=True))
     reads_left = Counter(operand for op in function.body.block.ops for operand in op.operands)
     for op in ops:
-        result = evaluate(op, [values[operand] for operand in op.operands])
-        values[op.results[0]] = result
+        results = evaluate(op, [values[operand] for operand in op.operands])
+        values.update(zip(op.results, results, strict=True))
         for operand in op.operands:
             reads_left[operand] -= 1
             if not reads_left[operand]:

@@ -1,13 +1,15 @@
 """The meaning of the `nn` ops. Float sums are taken in float64, and rounded once."""
 
+import math
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import Array, shape_of
+from qnnc.dialects.tensors import Array, dtype_of
 from qnnc.reference.interpreter import meaning
-from qnnc.reference.windows import convolve, taps, window_counts, window_sums
+from qnnc.reference.windows import convolve, scatter, taps, window_counts, window_sums
 
 _BINARY = {
     nn.AddOp: np.add,
@@ -15,7 +17,39 @@ _BINARY = {
     nn.MulOp: np.multiply,
     nn.MaximumOp: np.maximum,
     nn.MinimumOp: np.minimum,
+    nn.PowerOp: lambda lhs, rhs: lhs.astype(np.float64) ** rhs,
+    nn.EqualOp: np.equal,
+    nn.LessOp: np.less,
 }
+
+_erf = np.vectorize(math.erf, [np.float64])
+
+FUNCTIONS: dict[type[nn.UnaryOp], Callable[[Array], Array]] = {
+    nn.AbsOp: np.abs,
+    nn.ErfOp: _erf,
+    nn.ExpOp: np.exp,
+    nn.FloorOp: np.floor,
+    nn.GeluOp: lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
+    nn.HardSwishOp: lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    nn.LogOp: np.log,
+    nn.RoundOp: np.rint,
+    nn.RsqrtOp: lambda x: 1 / np.sqrt(x),
+    nn.SigmoidOp: lambda x: 1 / (1 + np.exp(-x)),
+    nn.SqrtOp: np.sqrt,
+    nn.TanhOp: np.tanh,
+}
+
+_REDUCTIONS = {
+    nn.ReduceMaxOp: np.max,
+    nn.ReduceMeanOp: np.mean,
+    nn.ReduceMinOp: np.min,
+    nn.ReduceProductOp: np.prod,
+    nn.ReduceSumOp: np.sum,
+}
+
+
+def precise(values: Array) -> Array:
+    return values.astype(np.float64) if values.dtype.kind == "f" else values
 
 
 def along(vector: Array, axis: int | None, rank: int) -> Array:
@@ -28,6 +62,8 @@ def along(vector: Array, axis: int | None, rank: int) -> Array:
 def multiply(op: nn.Product, input: Array, weights: Array) -> Array:
     if isinstance(op, nn.Convolution):
         return convolve(op, input, weights)
+    if isinstance(op, nn.TransposedConvolution):
+        return scatter(op, input, weights.reshape(op.groups.value.data, -1, *weights.shape[-3:]))
     return input @ (weights.T if isinstance(op, nn.Dense) else weights)
 
 
@@ -47,8 +83,55 @@ def bias_add(op: nn.BiasAddOp, input: Array, bias: Array) -> Array:
 
 
 @meaning.register
+def divide(op: nn.DivideOp, lhs: Array, rhs: Array) -> Array:
+    if lhs.dtype.kind == "f":
+        return lhs / rhs
+    return (lhs - np.fmod(lhs, rhs)) // rhs  # NumPy gives 0 for a division by 0
+
+
+@meaning.register
+def select(op: nn.SelectOp, condition: Array, chosen: Array, otherwise: Array) -> Array:
+    return np.where(condition, chosen, otherwise)
+
+
+@meaning.register
+def function(op: nn.UnaryOp, input: Array) -> Array:
+    return FUNCTIONS[type(op)](precise(input))
+
+
+@meaning.register
+def leaky_relu(op: nn.LeakyReluOp, input: Array) -> Array:
+    return np.where(input < 0, input * np.float32(op.alpha.value.data), input)
+
+
+@meaning.register
 def cast(op: nn.CastOp, input: Array) -> Array:
-    return input  # `evaluate` converts every result to its op's type
+    dtype = dtype_of(op.result)
+    if input.dtype.kind != "f" or dtype.kind not in "iu":
+        return input  # `evaluate` converts every result to its op's type
+    limits, values = np.iinfo(dtype), precise(input)
+    is_inside = (values > limits.min) & (values < float(limits.max + 1))
+    outside = np.where(values > 0, dtype.type(limits.max), dtype.type(limits.min))
+    return np.where(
+        is_inside | np.isnan(values), np.where(is_inside, values, 0).astype(dtype), outside
+    )
+
+
+@meaning.register
+def reduction(op: nn.ReduceOp, input: Array) -> Array:
+    return _REDUCTIONS[type(op)](precise(input), op.reduced_axes, keepdims=True)
+
+
+@meaning.register
+def arg_extreme(op: nn.ArgExtremeOp, input: Array) -> Array:
+    find = np.argmax if isinstance(op, nn.ArgMaxOp) else np.argmin
+    return find(input, op.reduced_axis, keepdims=True)
+
+
+@meaning.register
+def softmax(op: nn.SoftmaxOp, input: Array) -> Array:
+    powers = np.exp(precise(input) - input.max(op.reduced_axis, keepdims=True))
+    return powers / powers.sum(op.reduced_axis, keepdims=True)
 
 
 @meaning.register
@@ -60,13 +143,3 @@ def max_pool(op: nn.MaxPool2DOp, input: Array) -> Array:
 @meaning.register
 def average_pool(op: nn.AvgPool2DOp, input: Array) -> Array:
     return window_sums(op, input.astype(np.float64)) / window_counts(op)
-
-
-@meaning.register
-def reshape(op: nn.ReshapeOp, input: Array) -> Array:
-    return input.reshape(shape_of(op.result))
-
-
-@meaning.register
-def transpose(op: nn.TransposeOp, input: Array) -> Array:
-    return input.transpose(op.permutation.get_values())

@@ -46,3 +46,19 @@ def window_sums(op: nn.AveragePool, image: Array) -> Array:
 def window_counts(op: nn.AveragePool) -> Array:
     ones = np.ones((1, 1, *shape_of(op.input)[2:]), np.int64)
     return np.asarray(sum(taps(op, ones, op.count_padding is not None, 0)))
+
+
+def scatter(op: nn.TransposedConvolution, image: Array, weights: Array) -> Array:
+    """A transposed convolution, with weights of shape (groups, inputs, outputs, height, width)."""
+    window, groups = op.window, op.groups.value.data
+    batch, channels, height, width = shape_of(op.result)
+    rows, columns = image.shape[2:]
+    top, left, bottom, right = window.padding
+    canvas = np.zeros((batch, channels, top + height + bottom, left + width + right), image.dtype)
+    pixels = image.reshape(batch, groups, -1, rows * columns)
+    for row, column in np.ndindex(*window.kernel):
+        tap = np.ascontiguousarray(weights[..., row, column].swapaxes(1, 2))
+        start = canvas[:, :, row * window.dilations[0] :, column * window.dilations[1] :]
+        reached = start[:, :, :: window.strides[0], :: window.strides[1]][:, :, :rows, :columns]
+        reached += (tap @ pixels).reshape(reached.shape)
+    return canvas[:, :, top : top + height, left : left + width]

@@ -25,19 +25,28 @@ def evaluate_constant(op: Operation) -> Array | None:
     """The op's result, if all its operands are constants."""
     operands = [constant_value(operand) for operand in op.operands]
     known = [operand for operand in operands if operand is not None]
-    return reference.evaluate(op, known) if len(known) == len(operands) else None
+    return reference.evaluate(op, known)[0] if len(known) == len(operands) else None
 
 
 def fold(op: TensorOp) -> Array | SSAValue | None:
     """The constant, or the existing value, that `op` is equal to."""
-    if isinstance(op, nn.ReshapeOp | nn.CastOp) and op.input.type == op.result.type:
-        return op.input
-    if isinstance(op, nn.TransposeOp):
-        permutation = op.permutation.get_values()
-        if permutation == tuple(range(len(shape_of(op.input)))):
-            return op.input
+    if _is_identity(op):
+        return op.operands[0]
     # Dequantized weights stay as they are, for their product to take the integers.
-    return None if isinstance(op, qnn.DequantizeOp) else evaluate_constant(op)
+    if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
+        return None
+    return evaluate_constant(op)
+
+
+def _is_identity(op: TensorOp) -> bool:
+    if op.operands[0].type != op.result.type:
+        return False
+    if isinstance(op, nn.TransposeOp):
+        return op.permutation.get_values() == tuple(range(len(shape_of(op.input))))
+    if isinstance(op, nn.SliceOp):
+        return all(step > 0 for step in op.steps.get_values())
+    joins = nn.ConcatenateOp | nn.InterleaveOp
+    return isinstance(op, nn.ReshapeOp | nn.CastOp | nn.BroadcastOp | nn.PadOp | joins)
 
 
 def insert_folded(builder: Builder, op: TensorOp) -> SSAValue:

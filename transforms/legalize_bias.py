@@ -24,6 +24,8 @@ class AddBiasAsFloat(RewritePattern):
     def match_and_rewrite(self, op: qnn.RequantizeOp, rewriter: PatternRewriter) -> None:
         if op.bias is None or (bias := constant_value(op.bias)) is None or bias.dtype.kind == "f":
             return
+        if op.rounding.data != qnn.HALF_EVEN:
+            return
         if not isinstance(op.input.owner, qnn.QuantizedProduct) or dtype_of(op.input) != np.int32:
             return
         if largest_magnitude(op.input) + largest_magnitude(op.bias) > INT32_MAX:

@@ -24,7 +24,8 @@ def largest_magnitude(value: SSAValue) -> int:
 def largest_sum(op: qnn.QuantizedProduct) -> int:
     """A bound on the magnitude of the true sum, whatever the op's result type."""
     weights, zero_point = constant_value(op.weights), constant_value(op.weight_zero_point)
-    if weights is None or zero_point is None:
+    is_grouped = isinstance(op, qnn.Conv2DTransposeOp) and op.groups.value.data > 1
+    if weights is None or zero_point is None or is_grouped:
         depth = prod(shape_of(op.weights)[axis] for axis in op.WEIGHT_REDUCED_AXES)
         weight_sum = depth * _largest_step(op.weight_zero_point)
     else:

@@ -1,6 +1,8 @@
 """Arithmetic on floats or on stored integers, element by element. Integers wrap, as in ONNX."""
 
 from abc import ABC
+from functools import reduce
+from typing import ClassVar
 
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import I64, IntegerAttr, TensorType, i64
@@ -15,11 +17,14 @@ from qnnc.dialects.base import (
     check_dtype,
     require,
 )
-from qnnc.dialects.tensors import INTEGERS, Shape, dtype_of, shape_of
+from qnnc.dialects.tensors import BOOL, FLOAT32, NUMBERS, DType, Shape, dtype_of, shape_of
 
 
 class BinaryOp(TensorOp, ABC):
     """Broadcasts as NumPy does."""
+
+    DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
+    COMPARES: ClassVar[bool] = False
 
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
@@ -27,11 +32,12 @@ class BinaryOp(TensorOp, ABC):
     assembly_format = "$lhs `,` $rhs" + TYPES
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
-        super().__init__([lhs, rhs], dtype_of(lhs))
+        super().__init__([lhs, rhs], BOOL if self.COMPARES else dtype_of(lhs))
 
     def infer_shape(self) -> Shape:
+        check_dtype("lhs", self.lhs, self.DTYPES)
         check_dtype("rhs", self.rhs, [dtype_of(self.lhs)])
-        check_dtype("result", self.result, [dtype_of(self.lhs)])
+        check_dtype("result", self.result, [BOOL if self.COMPARES else dtype_of(self.lhs)])
         return broadcast_shapes(shape_of(self.lhs), shape_of(self.rhs))
 
 
@@ -61,6 +67,7 @@ class MaximumOp(BinaryOp):
     """The larger operand, or NaN if either is. ReLU and Clip are made of this and `minimum`."""
 
     name = "nn.maximum"
+    DTYPES: ClassVar = (*NUMBERS, BOOL)
 
 
 @irdl_op_definition
@@ -68,6 +75,61 @@ class MinimumOp(BinaryOp):
     """The smaller operand, or NaN if either is."""
 
     name = "nn.minimum"
+    DTYPES: ClassVar = (*NUMBERS, BOOL)
+
+
+@irdl_op_definition
+class DivideOp(BinaryOp):
+    """`lhs / rhs`. Integers round toward zero, and give 0 when divided by 0."""
+
+    name = "nn.divide"
+
+
+@irdl_op_definition
+class PowerOp(BinaryOp):
+    """`lhs` to the power of `rhs`."""
+
+    name = "nn.power"
+    DTYPES: ClassVar = (FLOAT32,)
+
+
+@irdl_op_definition
+class EqualOp(BinaryOp):
+    """`lhs == rhs`."""
+
+    name = "nn.equal"
+    DTYPES: ClassVar = (*NUMBERS, BOOL)
+    COMPARES: ClassVar = True
+
+
+@irdl_op_definition
+class LessOp(BinaryOp):
+    """`lhs < rhs`."""
+
+    name = "nn.less"
+    COMPARES: ClassVar = True
+
+
+@irdl_op_definition
+class SelectOp(TensorOp):
+    """`chosen` where the condition holds, and `otherwise` elsewhere. All three broadcast."""
+
+    name = "nn.select"
+
+    condition = operand_def(TensorType)
+    chosen = operand_def(TensorType)
+    otherwise = operand_def(TensorType)
+
+    assembly_format = "$condition `,` $chosen `,` $otherwise" + TYPES
+
+    def __init__(self, condition: SSAValue, chosen: SSAValue, otherwise: SSAValue) -> None:
+        super().__init__([condition, chosen, otherwise], dtype_of(chosen))
+
+    def infer_shape(self) -> Shape:
+        check_dtype("condition", self.condition, [BOOL])
+        check_dtype("otherwise", self.otherwise, [dtype_of(self.chosen)])
+        check_dtype("result", self.result, [dtype_of(self.chosen)])
+        return reduce(broadcast_shapes, map(shape_of, self.operands))
 
 
 @irdl_op_definition
@@ -86,6 +148,7 @@ class BiasAddOp(TensorOp):
         super().__init__([input, bias], dtype_of(input), axis=IntegerAttr(axis, i64))
 
     def infer_shape(self) -> Shape:
+        check_dtype("input", self.input, NUMBERS)
         check_dtype("bias", self.bias, [dtype_of(self.input)])
         check_dtype("result", self.result, [dtype_of(self.input)])
         shape, bias = shape_of(self.input), shape_of(self.bias)
@@ -99,7 +162,11 @@ class BiasAddOp(TensorOp):
 
 @irdl_op_definition
 class CastOp(TensorOp):
-    """Converts integers: to another integer type by wrapping, or to the nearest float."""
+    """Converts to any other type.
+
+    An integer wraps into another, and anything rounds to the nearest float. A float drops its
+    fraction to become an integer: it saturates, and NaN gives 0. Anything but 0 is true.
+    """
 
     name = "nn.cast"
 
@@ -111,5 +178,4 @@ class CastOp(TensorOp):
         super().__init__([input], dtype)
 
     def infer_shape(self) -> Shape:
-        check_dtype("input", self.input, INTEGERS)
         return shape_of(self.input)

@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, IntegerAttr, TensorType, i64
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
@@ -16,7 +16,7 @@ from qnnc.dialects.base import (
     require,
 )
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
-from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
+from qnnc.dialects.tensors import FLOAT32, Shape, integers, shape_of
 
 
 class Product(TensorOp, ABC):
@@ -79,6 +79,56 @@ def convolution_properties(window: Window, groups: int) -> dict[str, Attribute |
     return {**window_properties(window), "groups": IntegerAttr(groups, i64)}
 
 
+class TransposedConvolution(Product, WindowOp, ABC):
+    """Each input pixel adds the kernel to the result. `padding` is then cut off the result."""
+
+    ROW_AXIS: ClassVar = None
+    INPUT_REDUCED_AXIS: ClassVar = -3
+    WEIGHT_CHANNEL_AXIS: ClassVar = -3
+    WEIGHT_REDUCED_AXES: ClassVar = (-4, -2, -1)
+    RESULT_CHANNEL_AXIS: ClassVar = -3
+
+    groups = prop_def(IntegerAttr[I64], default_value=IntegerAttr(1, i64))
+    output_padding = prop_def(DenseArrayBase[I64], default_value=integers((0, 0)))
+
+    @property
+    def window(self) -> Window:
+        return self._window(shape_of(self.weights)[2:])
+
+    def infer_shape(self) -> Shape:
+        input = check_rank("input", self.input, 4, "NCHW")
+        weights = check_rank("weights", self.weights, 4, "IOHW")
+        self._check_depth()
+        groups, extra, window = (
+            self.groups.value.data,
+            self.output_padding.get_values(),
+            self.window,
+        )
+        require(
+            groups > 0 and input[1] % groups == 0,
+            f"groups must be a positive divisor of the {input[1]} input channels, not {groups}",
+        )
+        require(
+            len(extra) == 2 and min(extra) >= 0,
+            f"output_padding must be 2 non-negative integers, not {list(extra)}",
+        )
+        window.check()
+        image = (
+            (size - 1) * window.strides[axis] + window.span(axis) - sum(window.padding[axis::2])
+            for axis, size in enumerate(input[2:])
+        )
+        return (input[0], groups * weights[1], *map(sum, zip(image, extra, strict=True)))
+
+
+TRANSPOSED_CONVOLUTION = CONVOLUTION + " (`output_padding` $output_padding^)?"
+
+
+def transposed_convolution_properties(
+    window: Window, groups: int, output_padding: Shape
+) -> dict[str, Attribute | None]:
+    return {**convolution_properties(window, groups), "output_padding": integers(output_padding)}
+
+
 class Dense(Product, ABC):
     ROW_AXIS: ClassVar = -2
     INPUT_REDUCED_AXIS: ClassVar = -1
@@ -127,6 +177,14 @@ class Conv2DOp(FloatProduct, Convolution):
 
     name = "nn.conv2d"
     assembly_format = "$input `,` $weights" + CONVOLUTION + TYPES
+
+
+@irdl_op_definition
+class Conv2DTransposeOp(FloatProduct, TransposedConvolution):
+    """The transposed convolution of an NCHW input with IOHW weights."""
+
+    name = "nn.conv2d_transpose"
+    assembly_format = "$input `,` $weights" + TRANSPOSED_CONVOLUTION + TYPES
 
 
 @irdl_op_definition

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, TensorType
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from qnnc.dialects.base import TYPES, TensorOp, check_dtype, require
-from qnnc.dialects.tensors import Shape, dtype_of, integers, shape_of
+from qnnc.dialects.base import TYPES, TensorOp, broadcast_shapes, check_axis, check_dtype, require
+from qnnc.dialects.tensors import INTEGERS, Shape, constant_value, dtype_of, integers, shape_of
 
 
 @irdl_op_definition
@@ -61,3 +61,131 @@ class TransposeOp(TensorOp):
             f"{list(permutation)} is not a permutation of the axes of shape {shape}",
         )
         return tuple(shape[axis] for axis in permutation)
+
+
+@irdl_op_definition
+class BroadcastOp(TensorOp):
+    """Repeats the input to fill `shape`, as NumPy does."""
+
+    name = "nn.broadcast"
+
+    input = operand_def(TensorType)
+    shape = prop_def(DenseArrayBase[I64])
+
+    assembly_format = "$input `to` $shape" + TYPES
+
+    def __init__(self, input: SSAValue, shape: Sequence[int]) -> None:
+        super().__init__([input], dtype_of(input), shape=integers(shape))
+
+    def infer_shape(self) -> Shape:
+        check_dtype("result", self.result, [dtype_of(self.input)])
+        old, new = shape_of(self.input), self.shape.get_values()
+        require(broadcast_shapes(old, new) == new, f"shape {old} does not broadcast to {new}")
+        return new
+
+
+@irdl_op_definition
+class SliceOp(TensorOp):
+    """Along each axis, `size` elements from `start` on, `step` apart. A step may be negative."""
+
+    name = "nn.slice"
+
+    input = operand_def(TensorType)
+    starts = prop_def(DenseArrayBase[I64])
+    sizes = prop_def(DenseArrayBase[I64])
+    steps = prop_def(DenseArrayBase[I64])
+
+    assembly_format = "$input `starts` $starts `sizes` $sizes `steps` $steps" + TYPES
+
+    def __init__(self, input: SSAValue, ranges: Sequence[range]) -> None:
+        """`ranges` has the indices to take along each axis."""
+        super().__init__(
+            [input],
+            dtype_of(input),
+            starts=integers([each.start for each in ranges]),
+            sizes=integers([len(each) for each in ranges]),
+            steps=integers([each.step if len(each) > 1 else 1 for each in ranges]),
+        )
+
+    @property
+    def ranges(self) -> list[range]:
+        columns = self.starts.get_values(), self.sizes.get_values(), self.steps.get_values()
+        return [
+            range(start, start + size * step, step)
+            for start, size, step in zip(*columns, strict=True)
+        ]
+
+    def infer_shape(self) -> Shape:
+        check_dtype("result", self.result, [dtype_of(self.input)])
+        shape, sizes, steps = shape_of(self.input), self.sizes.get_values(), self.steps.get_values()
+        require(
+            len(self.starts) == len(sizes) == len(steps) == len(shape),
+            f"starts, sizes and steps must each have one entry for each axis of {shape}",
+        )
+        require(0 not in steps, f"steps must not be 0, but are {list(steps)}")
+        for axis, taken in enumerate(self.ranges):
+            require(
+                taken and 0 <= taken[0] < shape[axis] and 0 <= taken[-1] < shape[axis],
+                f"{taken} is empty, or leaves axis {axis} of {shape}",
+            )
+        return sizes
+
+
+@irdl_op_definition
+class PadOp(TensorOp):
+    """Adds `low` and `high` cells that hold the scalar `value` to the two ends of each axis."""
+
+    name = "nn.pad"
+
+    input = operand_def(TensorType)
+    value = operand_def(TensorType)
+    low = prop_def(DenseArrayBase[I64])
+    high = prop_def(DenseArrayBase[I64])
+
+    assembly_format = "$input `with` $value `low` $low `high` $high" + TYPES
+
+    def __init__(
+        self, input: SSAValue, value: SSAValue, low: Sequence[int], high: Sequence[int]
+    ) -> None:
+        super().__init__([input, value], dtype_of(input), low=integers(low), high=integers(high))
+
+    def infer_shape(self) -> Shape:
+        check_dtype("value", self.value, [dtype_of(self.input)])
+        check_dtype("result", self.result, [dtype_of(self.input)])
+        shape, low, high = shape_of(self.input), self.low.get_values(), self.high.get_values()
+        value = shape_of(self.value)
+        require(value in ((), (1,)), f"value must be a scalar, not of shape {value}")
+        require(
+            len(low) == len(high) == len(shape) and min(low + high, default=0) >= 0,
+            f"low {list(low)} and high {list(high)} must each have "
+            f"one non-negative entry for each axis of {shape}",
+        )
+        return tuple(map(sum, zip(low, shape, high, strict=True)))
+
+
+@irdl_op_definition
+class GatherOp(TensorOp):
+    """`numpy.take`. A negative index counts from the end; one out of range takes the nearest."""
+
+    name = "nn.gather"
+
+    input = operand_def(TensorType)
+    indices = operand_def(TensorType)
+    axis = prop_def(IntegerAttr[I64])
+
+    assembly_format = "$input `[` $indices `]` `axis` $axis" + TYPES
+
+    def __init__(self, input: SSAValue, indices: SSAValue, axis: int) -> None:
+        super().__init__([input, indices], dtype_of(input), axis=IntegerAttr(axis, i64))
+
+    def infer_shape(self) -> Shape:
+        check_dtype("indices", self.indices, INTEGERS)
+        check_dtype("result", self.result, [dtype_of(self.input)])
+        shape = shape_of(self.input)
+        axis = check_axis(self.axis.value.data, shape)
+        if (indices := constant_value(self.indices)) is not None:
+            require(
+                -shape[axis] <= int(indices.min()) and int(indices.max()) < shape[axis],
+                f"indices from {indices.min()} to {indices.max()} leave axis {axis} of {shape}",
+            )
+        return (*shape[:axis], *shape_of(self.indices), *shape[axis + 1 :])

@@ -28,8 +28,7 @@ class Window:
         """How many cells lie between the window's first tap and its last, inclusive."""
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1
 
-    def positions(self, image: Shape) -> Shape:
-        """How many times the window fits along the height and the width."""
+    def check(self) -> None:
         for role in ("kernel", "strides", "dilations"):
             values = getattr(self, role)
             require(
@@ -41,6 +40,10 @@ class Window:
             "padding must be 4 non-negative integers (top, left, bottom, right), "
             f"not {list(self.padding)}",
         )
+
+    def positions(self, image: Shape) -> Shape:
+        """How many times the window fits along the height and the width."""
+        self.check()
         return tuple(self._positions_along(axis, size) for axis, size in enumerate(image))
 
     def _positions_along(self, axis: int, size: int) -> int:

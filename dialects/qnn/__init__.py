@@ -2,13 +2,75 @@
 
 from xdsl.ir import Dialect
 
+from qnnc.dialects.qnn.blocks import BlockedOp, DequantizeBlocksOp, QuantizeBlocksOp
+from qnnc.dialects.qnn.concatenate import ConcatenateOp
 from qnnc.dialects.qnn.conversions import DequantizeOp, QuantizeOp, RequantizeOp
-from qnnc.dialects.qnn.elementwise import AddOp
-from qnnc.dialects.qnn.parameters import Forms, Quantization, ScaledOp, is_scalar
+from qnnc.dialects.qnn.dynamic import (
+    DynamicQuantizeOp,
+    SimulatedDequantizeOp,
+    SimulatedOp,
+    SimulatedQuantizeOp,
+)
+from qnnc.dialects.qnn.elementwise import AdditiveOp, AddOp, BinaryOp, MulOp, SubtractOp
+from qnnc.dialects.qnn.functions import (
+    TABLE_OPS,
+    AbsOp,
+    ErfOp,
+    ExpOp,
+    FunctionOp,
+    GeluOp,
+    HardSwishOp,
+    LeakyReluOp,
+    LogOp,
+    RsqrtOp,
+    SigmoidOp,
+    SoftmaxOp,
+    SqrtOp,
+    TableOp,
+    TanhOp,
+)
+from qnnc.dialects.qnn.parameters import Forms, Quantization, ScaledOp, are_known_equal, is_scalar
 from qnnc.dialects.qnn.pooling import AvgPool2DOp
-from qnnc.dialects.qnn.products import BatchMatmulOp, Conv2DOp, DenseOp, QuantizedProduct
+from qnnc.dialects.qnn.products import (
+    BatchMatmulOp,
+    Conv2DOp,
+    Conv2DTransposeOp,
+    DenseOp,
+    QuantizedProduct,
+)
+from qnnc.dialects.qnn.rounding import HALF_EVEN, TO_NEAREST, UPWARD
 
 QNN = Dialect(
     "qnn",
-    [AddOp, AvgPool2DOp, BatchMatmulOp, Conv2DOp, DenseOp, DequantizeOp, QuantizeOp, RequantizeOp],
+    [
+        AbsOp,
+        AddOp,
+        AvgPool2DOp,
+        BatchMatmulOp,
+        ConcatenateOp,
+        Conv2DOp,
+        Conv2DTransposeOp,
+        DenseOp,
+        DequantizeBlocksOp,
+        DequantizeOp,
+        DynamicQuantizeOp,
+        ErfOp,
+        ExpOp,
+        GeluOp,
+        HardSwishOp,
+        LeakyReluOp,
+        LogOp,
+        MulOp,
+        QuantizeBlocksOp,
+        QuantizeOp,
+        RequantizeOp,
+        RsqrtOp,
+        SigmoidOp,
+        SimulatedDequantizeOp,
+        SimulatedQuantizeOp,
+        SoftmaxOp,
+        SqrtOp,
+        SubtractOp,
+        TanhOp,
+    ],
 )

@@ -4,12 +4,13 @@
 rounding to float32. A NaN that is about to be rounded counts as 0.
 """
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
 
 from qnnc.dialects.base import TYPES, check_dtype
 from qnnc.dialects.qnn.parameters import AXIS, Quantization, ScaledOp, axis_property
+from qnnc.dialects.qnn.rounding import HALF_EVEN, ROUNDING, check_rounding
 from qnnc.dialects.tensors import (
     ACCUMULATORS,
     FLOAT32,
@@ -79,6 +80,8 @@ class RequantizeOp(ScaledOp):
     The bias is in steps of the input's scale, and its type says how it is added. With an integer
     bias, `v = f32(input - input_zero_point + bias)` and the sum is exact. With a float bias,
     `v = f32(f32(input - input_zero_point) + bias)`.
+
+    That is the rounding `half_even`. The others use integers only: see `rounding.py`.
     """
 
     name = "qnn.requantize"
@@ -89,10 +92,14 @@ class RequantizeOp(ScaledOp):
     output_scale = operand_def(TensorType)
     output_zero_point = operand_def(TensorType)
     bias = opt_operand_def(TensorType)
+    rounding = prop_def(StringAttr, default_value=StringAttr(HALF_EVEN))
 
     assembly_format = (
         "$input `from` `(` $input_scale `,` $input_zero_point `)` "
-        "`to` `(` $output_scale `,` $output_zero_point `)` (`bias` $bias^)?" + AXIS + TYPES
+        "`to` `(` $output_scale `,` $output_zero_point `)` (`bias` $bias^)?"
+        + AXIS
+        + ROUNDING
+        + TYPES
     )
 
     def __init__(
@@ -102,10 +109,14 @@ class RequantizeOp(ScaledOp):
         to: Quantization,
         axis: int | None = None,
         bias: SSAValue | None = None,
+        rounding: str = HALF_EVEN,
     ) -> None:
         parameters = (*source, *to, bias)
         super().__init__(
-            [input, *parameters], dtype_of(to.zero_point), axis=axis_property(axis, *parameters)
+            [input, *parameters],
+            dtype_of(to.zero_point),
+            axis=axis_property(axis, *parameters),
+            rounding=StringAttr(rounding),
         )
 
     def quantized_tensors(self) -> dict[str, SSAValue]:
@@ -118,6 +129,8 @@ class RequantizeOp(ScaledOp):
         check_dtype("input", self.input, INTEGERS)
         check_dtype("result", self.result, ROUNDED_DTYPES)
         forms = self.check_parameters(shape_of(self.input))
+        check_rounding(self.rounding, [self.input_scale], self.output_scale)
         if self.bias is not None:
-            forms.check("bias", self.bias, [*ACCUMULATORS, FLOAT32])
+            floats = [FLOAT32] if self.rounding.data == HALF_EVEN else []
+            forms.check("bias", self.bias, [*ACCUMULATORS, *floats])
         return forms.tensor

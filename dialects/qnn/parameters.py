@@ -15,8 +15,8 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.base import TensorOp, check_axis, check_dtype
-from qnnc.dialects.tensors import FLOAT32, DType, Shape, dtype_of, shape_of
+from qnnc.dialects.base import TensorOp, check_axis, check_dtype, with_extent
+from qnnc.dialects.tensors import FLOAT32, DType, Shape, constant_value, dtype_of, shape_of
 
 AXIS = " (`axis` $axis^)?"
 
@@ -24,6 +24,21 @@ AXIS = " (`axis` $axis^)?"
 class Quantization(NamedTuple):
     scale: SSAValue
     zero_point: SSAValue
+
+    def is_known_to_equal(self, other: "Quantization") -> bool:
+        """In type and in value, for vectors that lie along the same axis."""
+        return all(map(are_known_equal, self, other))
+
+
+def are_known_equal(first: SSAValue, second: SSAValue) -> bool:
+    if first is second:
+        return True
+    ours, theirs = constant_value(first), constant_value(second)
+    if ours is None or theirs is None or ours.dtype != theirs.dtype:
+        return False
+    return (ours.size == theirs.size or 1 in (ours.size, theirs.size)) and bool(
+        (ours.ravel() == theirs.ravel()).all()
+    )
 
 
 def is_scalar(parameter: SSAValue) -> bool:
@@ -39,13 +54,24 @@ class Forms:
     """The axis along which a vector may lie."""
     reduced: int | None = None
     """The axis that a product sums over. A parameter cannot be taken out of that sum."""
+    block_size: int | None = None
+    """If set, a parameter has the tensor's rank, and one entry for each block along the axis."""
 
     def check(self, role: str, parameter: SSAValue, dtypes: Sequence[DType]) -> None:
         check_dtype(role, parameter, dtypes)
         if is_scalar(parameter):
             return
         shape = shape_of(parameter)
-        if self.axis is not None:
+        if self.axis is not None and self.block_size is not None:
+            axis = check_axis(self.axis, self.tensor)
+            blocks = with_extent(self.tensor, axis, -(-self.tensor[axis] // self.block_size))
+            if shape == blocks:
+                return
+            rule = (
+                f"a scalar, or of shape {blocks} for blocks of {self.block_size} "
+                f"along axis {axis} of {self.tensor}"
+            )
+        elif self.axis is not None:
             axis = check_axis(self.axis, self.tensor)
             if shape == (self.tensor[axis],):
                 return

@@ -11,8 +11,16 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from qnnc.dialects.base import TYPES, check_dtype
-from qnnc.dialects.nn.products import CONVOLUTION, BatchMatmul, Convolution, Dense, Product
+from qnnc.dialects.base import TYPES, check_dtype, with_extent
+from qnnc.dialects.nn.products import (
+    CONVOLUTION,
+    TRANSPOSED_CONVOLUTION,
+    BatchMatmul,
+    Convolution,
+    Dense,
+    Product,
+    TransposedConvolution,
+)
 from qnnc.dialects.qnn.parameters import Forms
 from qnnc.dialects.tensors import ACCUMULATORS, NARROW_INTEGERS, Shape, dtype_of, shape_of
 
@@ -41,14 +49,17 @@ class QuantizedProduct(Product, ABC):
         check_dtype("weights", self.weights, NARROW_INTEGERS)
         check_dtype("result", self.result, ACCUMULATORS)
         shape = super().infer_shape()  # pyright: ignore[reportAbstractUsage]
-        input, weights = shape_of(self.input), shape_of(self.weights)
+        input = shape_of(self.input)
         Forms(input, self.ROW_AXIS if len(input) > 1 else None, self.INPUT_REDUCED_AXIS).check(
             "input_zero_point", self.input_zero_point, [dtype_of(self.input)]
         )
-        Forms(weights, self.WEIGHT_CHANNEL_AXIS, self.WEIGHT_REDUCED_AXES[0]).check(
+        self._weight_forms(shape).check(
             "weight_zero_point", self.weight_zero_point, [dtype_of(self.weights)]
         )
         return shape
+
+    def _weight_forms(self, result: Shape) -> Forms:
+        return Forms(shape_of(self.weights), self.WEIGHT_CHANNEL_AXIS, self.WEIGHT_REDUCED_AXES[0])
 
 
 @irdl_op_definition
@@ -57,6 +68,20 @@ class Conv2DOp(QuantizedProduct, Convolution):
 
     name = "qnn.conv2d"
     assembly_format = _OPERANDS + CONVOLUTION + TYPES
+
+
+@irdl_op_definition
+class Conv2DTransposeOp(QuantizedProduct, TransposedConvolution):
+    """The transposed convolution of an NCHW input with IOHW weights.
+
+    A vector of weight zero points has one for each output channel, in all the groups.
+    """
+
+    name = "qnn.conv2d_transpose"
+    assembly_format = _OPERANDS + TRANSPOSED_CONVOLUTION + TYPES
+
+    def _weight_forms(self, result: Shape) -> Forms:
+        return Forms(with_extent(shape_of(self.weights), 1, result[1]), axis=1, reduced=0)
 
 
 @irdl_op_definition

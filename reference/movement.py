@@ -1,0 +1,60 @@
+"""The meaning of the `nn` ops that only move elements."""
+
+import numpy as np
+
+from qnnc.dialects import nn
+from qnnc.dialects.tensors import Array, shape_of
+from qnnc.reference.interpreter import meaning
+
+
+@meaning.register
+def reshape(op: nn.ReshapeOp, input: Array) -> Array:
+    return input.reshape(shape_of(op.result))
+
+
+@meaning.register
+def transpose(op: nn.TransposeOp, input: Array) -> Array:
+    return input.transpose(op.permutation.get_values())
+
+
+@meaning.register
+def broadcast(op: nn.BroadcastOp, input: Array) -> Array:
+    return np.broadcast_to(input, shape_of(op.result))
+
+
+@meaning.register
+def slice_(op: nn.SliceOp, input: Array) -> Array:
+    # To Python, a negative stop counts from the end.
+    slices = (
+        slice(each.start, each.stop if each.stop >= 0 else None, each.step) for each in op.ranges
+    )
+    return input[tuple(slices)]
+
+
+@meaning.register
+def pad(op: nn.PadOp, input: Array, value: Array) -> Array:
+    padded = np.full(shape_of(op.result), value.reshape(()))
+    lows = zip(op.low.get_values(), input.shape, strict=True)
+    padded[tuple(slice(low, low + size) for low, size in lows)] = input
+    return padded
+
+
+@meaning.register
+def gather(op: nn.GatherOp, input: Array, indices: Array) -> Array:
+    axis = op.axis.value.data
+    size = input.shape[axis]
+    return input.take(indices.astype(np.int64).clip(-size, size - 1), axis)
+
+
+@meaning.register
+def concatenate(op: nn.ConcatenateOp, *inputs: Array) -> Array:
+    return np.concatenate(inputs, op.axis.value.data)
+
+
+@meaning.register
+def interleave(op: nn.InterleaveOp, *inputs: Array) -> Array:
+    rows, columns = op.period.get_values()
+    woven = np.empty(shape_of(op.result), inputs[0].dtype)
+    for (row, column), input in zip(np.ndindex(rows, columns), inputs, strict=True):
+        woven[:, :, row::rows, column::columns] = input
+    return woven
