@@ -1,13 +1,14 @@
 """Importing a graph: which nodes are needed, in what order, and its inputs and outputs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
@@ -17,18 +18,19 @@ from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import tensor_type
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.arguments import to_ints
-from qnnc.frontend.onnx import elementwise, pooling, products, quantization, shapes
-from qnnc.frontend.onnx.node import (
-    CONVERTERS,
-    Node,
-    Value,
+from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.node import Node, Result, node_name
+from qnnc.frontend.onnx.values import (
+    Tensor,
+    boundary_dtype,
+    convert,
+    dtype_of_value,
+    hold,
     materialize,
-    node_name,
     read_tensor,
     tensor_dtype,
 )
 
-_CONVERTER_MODULES = (elementwise, pooling, products, quantization, shapes)  # they fill the table
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 10
 _NODES_NAMED = 3
@@ -45,23 +47,60 @@ def import_model(
     nodes = _needed_nodes(graph, outputs)
     _refuse_unsupported(nodes)
 
-    values: dict[str, Value] = {each.name: read_tensor(each) for each in graph.initializer}
-    inputs = _input_types([each for each in graph.input if each.name not in values], shapes or {})
-    body = Block(arg_types=inputs.values())
-    values.update(zip(inputs, body.args, strict=True))
+    constants = {each.name: read_tensor(each) for each in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in constants]
+    types = _input_types(inputs, shapes or {})
+    body = Block(arg_types=types.values())
     builder = Builder(InsertPoint.at_end(body))
-    for proto in nodes:
-        node = Node(proto, [values[name] if name else None for name in proto.input], opset, builder)
-        try:
-            values[proto.output[0]] = CONVERTERS[_op_type(proto)](node)
-        except (ModelError, VerifyException) as error:
-            kind = type(error) if isinstance(error, ModelError) else ModelError
-            raise kind(f"{_describe(proto)}: {error}") from None
+    tensors = {name: hold(builder, array, array.dtype) for name, array in constants.items()}
+    for each, argument in zip(inputs, body.args, strict=True):
+        tensors[each.name] = hold(builder, argument, tensor_dtype(each.type.tensor_type.elem_type))
 
-    results = [materialize(builder, values[name]) for name in outputs]
-    module = Program.create(body, results, list(inputs), outputs).module
+    for proto in nodes:
+        operands = [_look_up(tensors, name, graph) if name else None for name in proto.input]
+        with _blaming(_describe(proto)):
+            results = _convert(Node(proto, op_type_of(proto), operands, opset, builder))
+        tensors.update(zip(proto.output, results, strict=False))
+
+    results = [_output(builder, name, _look_up(tensors, name, graph)) for name in outputs]
+    module = Program.create(body, results, list(types), outputs).module
     dce(module)
     return module
+
+
+@contextmanager
+def _blaming(culprit: str) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, VerifyException) as error:
+        kind = type(error) if isinstance(error, ModelError) else ModelError
+        raise kind(f"{culprit}: {error}") from None
+
+
+def _convert(node: Node) -> list[Tensor]:
+    def as_tensor(result: Result) -> Tensor:
+        if isinstance(result, Tensor):
+            return hold(node.builder, *result)
+        held = dtype_of_value(result)
+        alike = (each for each in node.tensors if each and dtype_of_value(each.value) == held)
+        return Tensor(result, next((each.stated for each in alike), held))
+
+    results = CONVERTERS[node.op_type](node)
+    return list(map(as_tensor, results if isinstance(results, list) else [results]))
+
+
+def _look_up(tensors: Mapping[str, Tensor], name: str, graph: onnx.GraphProto) -> Tensor:
+    if name not in tensors:
+        writer = next(node for node in graph.node if name in node.output)
+        index = list(writer.output).index(name)
+        count = "first output is" if index == 1 else f"first {index} outputs are"
+        raise UnsupportedError(f"{_describe(writer)}: only its {count} supported")
+    return tensors[name]
+
+
+def _output(builder: Builder, name: str, tensor: Tensor) -> SSAValue:
+    with _blaming(f"output {name!r}"):
+        return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -75,12 +114,12 @@ def _opset(model: onnx.ModelProto) -> int:
     return opset
 
 
-def _op_type(node: onnx.NodeProto) -> str:
+def op_type_of(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
 def _describe(node: onnx.NodeProto) -> str:
-    return f"{_op_type(node)} node {node_name(node)!r}"
+    return f"{op_type_of(node)} node {node_name(node)!r}"
 
 
 def _needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
@@ -99,9 +138,6 @@ def _needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.N
         for name in names:
             if name not in writers and name not in given:
                 raise ModelError(f"{reader} names {name!r}, but the graph has no such tensor")
-            writer = nodes[writers[name]] if name in writers else None
-            if writer and name != writer.output[0] and _op_type(writer) in CONVERTERS:
-                raise UnsupportedError(f"{_describe(writer)}: only its first output is supported")
         return [writers[name] for name in names if name in writers]
 
     reads: dict[int, list[int]] = {}
@@ -124,8 +160,8 @@ def _needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.N
 def _refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
     unsupported: defaultdict[str, list[str]] = defaultdict(list)
     for node in nodes:
-        if _op_type(node) not in CONVERTERS:
-            unsupported[_op_type(node)].append(repr(node_name(node)))
+        if op_type_of(node) not in CONVERTERS:
+            unsupported[op_type_of(node)].append(repr(node_name(node)))
     lines = [
         f"  {op_type}: {', '.join(names[:_NODES_NAMED])}"
         + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
@@ -143,15 +179,15 @@ def _input_types(
         raise ModelError(f"a shape is given for {unknown[0]!r}, but the inputs are {names}")
     types: dict[str, Attribute] = {}
     for each in inputs:
-        try:
+        with _blaming(f"input {each.name!r}"):
+            if each.name in types:
+                raise ModelError("it is listed twice")
             if not each.type.HasField("tensor_type"):
                 raise UnsupportedError("it is not a tensor")
             tensor = each.type.tensor_type
             shape = _input_shape(tensor, shapes.get(each.name))
-            types[each.name] = tensor_type(shape, tensor_dtype(tensor.elem_type))
+            types[each.name] = tensor_type(shape, boundary_dtype(tensor_dtype(tensor.elem_type)))
             check_tensor_type(types[each.name])
-        except (ModelError, VerifyException) as error:
-            raise ModelError(f"input {each.name!r}: {error}") from None
     return types
 
 

@@ -1,104 +1,130 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.base import TensorOp, check_tensor_type
+from qnnc.dialects.base import TensorOp
 from qnnc.dialects.program import NODE
-from qnnc.dialects.tensors import TENSOR_DTYPES, Array, DType, constant_op, constant_value
+from qnnc.dialects.tensors import FLOAT32, Array, DType, Shape, dtype_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.values import (
+    Tensor,
+    Value,
+    dtype_of_value,
+    known,
+    materialize,
+    shape_of_value,
+)
 from qnnc.transforms.folding import insert_folded
 
-Value = SSAValue | Array
-"""A constant stays an array until an op needs it: many only ever serve as shapes."""
+Result = Value | Tensor
+"""A bare value has the stated type of the first input that is held in the same dtype."""
 
-Converter = Callable[["Node"], Value]
+Converter = Callable[["Node"], Result | list[Result]]
 CONVERTERS: dict[str, Converter] = {}
+CONSTANT_INPUTS: dict[str, Sequence[int]] = {}
+"""For each op, the inputs that must be known at compile time."""
+
+Operand = Value | float
+"""A Python number takes the type of the operand beside it."""
 
 _REQUIRED: Any = object()
 
 
-def converts(*op_types: str) -> Callable[[Converter], Converter]:
+def converts(*op_types: str, constants: Sequence[int] = ()) -> Callable[[Converter], Converter]:
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
+        CONSTANT_INPUTS.update(dict.fromkeys(op_types, constants))
         return converter
 
     return register
 
 
-def tensor_dtype(code: int) -> DType:
-    """The dtype for one of ONNX's element types, if tensors of it can be compiled."""
-    if code not in helper.get_all_tensor_dtypes():
-        raise ModelError(f"{code} is not an ONNX element type")
-    return _supported(helper.tensor_dtype_to_np_dtype(code))
-
-
-def _supported(dtype: DType) -> DType:
-    if dtype not in TENSOR_DTYPES:
-        names = ", ".join(map(str, TENSOR_DTYPES))
-        raise UnsupportedError(f"{dtype} tensors are not supported, only {names}")
-    return dtype
-
-
-def read_tensor(tensor: onnx.TensorProto) -> Array:
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raise ModelError(
-            f"the data of {tensor.name!r} is in an external file; compile the model from its path"
-        )
-    try:
-        return numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError):
-        raise ModelError(
-            f"the data of {tensor.name!r} does not match its type and shape {tuple(tensor.dims)}"
-        ) from None
-
-
-def materialize(builder: Builder, value: Value) -> SSAValue:
-    if isinstance(value, SSAValue):
-        return value
-    _supported(value.dtype)
-    constant = constant_op(value)
-    check_tensor_type(constant.result.type)
-    return builder.insert(constant).result
-
-
 @dataclass(frozen=True)
 class Node:
     proto: onnx.NodeProto
-    values: Sequence[Value | None]
+    op_type: str
+    tensors: Sequence[Tensor | None]
     """The inputs; None stands for an optional one that was left out."""
     opset: int
     builder: Builder
 
+    def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
+        """What another op, with this node's attributes, gives for `inputs`."""
+        tensors = [Tensor(each, dtype_of_value(each)) for each in inputs]
+        result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors))
+        assert not isinstance(result, list | Tensor)
+        return self.materialize(result)
+
     def has_input(self, index: int) -> bool:
-        return index < len(self.values) and self.values[index] is not None
+        return index < len(self.tensors) and self.tensors[index] is not None
+
+    def has_output(self, index: int) -> bool:
+        return index < len(self.proto.output) and bool(self.proto.output[index])
+
+    def tensor(self, index: int) -> Tensor:
+        tensor = self.tensors[index] if index < len(self.tensors) else None
+        if tensor is None:
+            raise ModelError(f"input {index} is missing")
+        return tensor
 
     def value(self, index: int) -> Value:
-        value = self.values[index] if index < len(self.values) else None
-        if value is None:
-            raise ModelError(f"input {index} is missing")
-        return value
+        return self.tensor(index).value
+
+    def values(self) -> list[Value]:
+        """All the inputs of an op that takes one or more."""
+        return [self.value(index) for index in range(max(len(self.tensors), 1))]
+
+    def shape(self, index: int) -> Shape:
+        return shape_of_value(self.value(index))
+
+    def dtype(self, index: int) -> DType:
+        return dtype_of_value(self.value(index))
 
     def input(self, index: int) -> SSAValue:
-        return materialize(self.builder, self.value(index))
+        return self.materialize(self.value(index))
 
-    def constant_ints(self, index: int, role: str) -> list[int]:
-        value = self.value(index)
-        array = constant_value(value) if isinstance(value, SSAValue) else value
+    def floats(self, index: int) -> SSAValue:
+        """An input of an op that qnnc computes in float32 alone."""
+        input = self.input(index)
+        if dtype_of(input) != FLOAT32:
+            raise UnsupportedError(
+                f"only float32 and float16 are supported, but input {index} is {dtype_of(input)}"
+            )
+        return input
+
+    def constant(self, index: int, role: str) -> Array:
+        array = known(self.value(index))
         if array is None:
             raise UnsupportedError(f"its {role} must be a constant")
+        return array
+
+    def constant_ints(self, index: int, role: str) -> list[int]:
+        array = self.constant(index, role)
         if array.dtype.kind not in "iu":
             raise ModelError(f"its {role} must hold integers, not {array.dtype}")
         return array.ravel().tolist()
+
+    def constant_int(self, index: int, role: str) -> int:
+        values = self.constant_ints(index, role)
+        if len(values) != 1:
+            raise ModelError(f"its {role} must be one integer, not {values}")
+        return values[0]
+
+    def listed(self, index: int, name: str, default: Sequence[int] = _REQUIRED) -> list[int]:
+        """Integers that are an input in later opsets, and an attribute in earlier ones."""
+        if self.has_input(index):
+            return self.constant_ints(index, name)
+        return list(self.integers(name, default))
 
     def attribute(self, name: str, kind: int, default: Any = _REQUIRED) -> Any:
         for attribute in self.proto.attribute:
@@ -124,15 +150,70 @@ class Node:
         text = self.attribute(name, onnx.AttributeProto.STRING, default.encode())
         return text.decode(errors="replace")
 
-    def emit(self, op: TensorOp) -> SSAValue:
+    def choice(self, name: str, *choices: str) -> str:
+        """A string attribute, whose default is the first choice."""
+        if (chosen := self.string(name, choices[0])) not in choices:
+            raise ModelError(f"{name} must be one of {', '.join(choices)}, not {chosen!r}")
+        return chosen
+
+    def label(self, op: Operation) -> None:
         op.attributes[NODE] = StringAttr(node_name(self.proto))
+
+    def emit(self, op: TensorOp) -> SSAValue:
+        self.label(op)
         return insert_folded(self.builder, op)
 
+    def materialize(self, value: Value) -> SSAValue:
+        return materialize(self.builder, value)
+
     def scalar(self, value: float, dtype: DType) -> SSAValue:
-        return materialize(self.builder, np.array(value).astype(dtype))
+        return self.materialize(np.array(value).astype(dtype))
 
     def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
         return self.emit(nn.ReshapeOp(value, shape))
+
+    def transpose(self, value: SSAValue, permutation: Sequence[int]) -> SSAValue:
+        return self.emit(nn.TransposeOp(value, permutation))
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        return self.emit(nn.CastOp(value, dtype))
+
+    def gather(self, value: SSAValue, indices: Value, axis: int) -> SSAValue:
+        return self.emit(nn.GatherOp(value, self.materialize(indices), axis))
+
+    def binary(self, kind: type[nn.BinaryOp], lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.emit(kind(*self._alike(lhs, rhs)))
+
+    def add(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.AddOp, lhs, rhs)
+
+    def subtract(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.SubtractOp, lhs, rhs)
+
+    def mul(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.MulOp, lhs, rhs)
+
+    def divide(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.DivideOp, lhs, rhs)
+
+    def less(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.LessOp, lhs, rhs)
+
+    def equal(self, lhs: Operand, rhs: Operand) -> SSAValue:
+        return self.binary(nn.EqualOp, lhs, rhs)
+
+    def clamp(self, value: SSAValue, low: Operand, high: Operand) -> SSAValue:
+        return self.binary(nn.MinimumOp, self.binary(nn.MaximumOp, value, low), high)
+
+    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> SSAValue:
+        return self.emit(nn.SelectOp(self.materialize(condition), *self._alike(chosen, otherwise)))
+
+    def _alike(self, *operands: Operand) -> list[SSAValue]:
+        dtype = next(dtype_of_value(each) for each in operands if not isinstance(each, int | float))
+        return [
+            self.scalar(each, dtype) if isinstance(each, int | float) else self.materialize(each)
+            for each in operands
+        ]
 
 
 def node_name(node: onnx.NodeProto) -> str:

@@ -9,7 +9,7 @@ from qnnc.frontend.onnx.windows import as_image, from_image, read_window
 
 
 def _window(node: Node, input: SSAValue) -> nn.Window:
-    is_global = node.proto.op_type.startswith("Global")
+    is_global = node.op_type.startswith("Global")
     kernel = shape_of(input)[2:] if is_global else node.integers("kernel_shape")
     return read_window(node, input, kernel)
 

@@ -7,26 +7,36 @@ import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
+from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.quantization import zero_point
-from qnnc.frontend.onnx.windows import as_image, from_image, read_window
+from qnnc.frontend.onnx.windows import as_image, from_image, read_transposed_window, read_window
 from qnnc.transforms.ranges import exact_product
 
 
-def _geometry(node: Node, input: SSAValue, weights: SSAValue) -> dict[str, Attribute | None]:
+def _kernel(node: Node, weights: SSAValue) -> Shape:
     kernel = shape_of(weights)[2:]
     if (stated := node.integers("kernel_shape", kernel)) != kernel:
         raise ModelError(f"kernel_shape {stated} does not match weights {shape_of(weights)}")
-    return nn.convolution_properties(read_window(node, input, kernel), node.integer("group", 1))
+    return kernel
 
 
-@converts("Conv")
+def _geometry(node: Node, input: SSAValue, weights: SSAValue) -> dict[str, Attribute | None]:
+    window = read_window(node, input, _kernel(node, weights))
+    return nn.convolution_properties(window, node.integer("group", 1))
+
+
+@converts("Conv", "ConvTranspose")
 def conv(node: Node) -> SSAValue:
-    input, weights = node.input(0), node.input(1)
-    geometry = _geometry(node, input, weights)
-    result = node.emit(nn.Conv2DOp(as_image(node, input), as_image(node, weights), **geometry))
+    input, weights = node.floats(0), node.floats(1)
+    if node.op_type == "Conv":
+        kind, geometry = nn.Conv2DOp, _geometry(node, input, weights)
+    else:
+        window, extra = read_transposed_window(node, input, _kernel(node, weights))
+        kind = nn.Conv2DTransposeOp
+        geometry = nn.transposed_convolution_properties(window, node.integer("group", 1), extra)
+    result = node.emit(kind(as_image(node, input), as_image(node, weights), **geometry))
     if node.has_input(2):
         result = node.emit(nn.BiasAddOp(result, node.input(2), axis=1))
     return from_image(node, result, input)

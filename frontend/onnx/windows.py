@@ -1,5 +1,7 @@
 """The attributes of convolutions and pools. A 1-D signal is treated as an image one row high."""
 
+from collections.abc import Iterable
+
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
@@ -28,7 +30,8 @@ def from_image(node: Node, image: SSAValue, input: SSAValue) -> SSAValue:
     return node.reshape(image, (batch, channels, width)) if spatial_rank(input) == 1 else image
 
 
-def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
+def _stated_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[Shape, Shape, Shape]:
+    """The strides, dilations and pads, before `auto_pad` has its say."""
     rank = spatial_rank(input)
     strides = node.integers("strides", (1,) * rank)
     dilations = node.integers("dilations", (1,) * rank)
@@ -40,19 +43,55 @@ def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
         )
     if min(strides) < 1:
         raise ModelError(f"strides must be positive, not {strides}")
+    return strides, dilations, (0,) * 2 * rank if _auto_pad(node) == "VALID" else pads
 
+
+def _auto_pad(node: Node) -> str:
     mode = node.string("auto_pad", "NOTSET")
-    if mode in ("SAME_UPPER", "SAME_LOWER"):
-        totals = map(_same_padding, shape_of(input)[2:], kernel, strides, dilations)
-        smaller, larger = zip(*[(total // 2, total - total // 2) for total in totals], strict=True)
-        pads = smaller + larger if mode == "SAME_UPPER" else larger + smaller
-    elif mode == "VALID":
-        pads = (0,) * 2 * rank
-    elif mode not in ("NOTSET", ""):
+    if mode not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ModelError(f"auto_pad must be NOTSET, VALID, SAME_UPPER or SAME_LOWER, not {mode!r}")
+    return mode
 
-    ceil_mode = bool(node.integer("ceil_mode", 0))
-    if rank == 1:
+
+def _halves(node: Node, totals: Iterable[int]) -> Shape:
+    smaller, larger = zip(*[(total // 2, total - total // 2) for total in totals], strict=True)
+    return smaller + larger if _auto_pad(node) == "SAME_UPPER" else larger + smaller
+
+
+def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
+    strides, dilations, pads = _stated_window(node, input, kernel)
+    if _auto_pad(node).startswith("SAME"):
+        pads = _halves(node, map(_same_padding, shape_of(input)[2:], kernel, strides, dilations))
+    return _over_image(kernel, strides, dilations, pads, bool(node.integer("ceil_mode", 0)))
+
+
+def read_transposed_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[nn.Window, Shape]:
+    """The window and the output padding of a transposed convolution."""
+    strides, dilations, pads = _stated_window(node, input, kernel)
+    sizes, rank = shape_of(input)[2:], len(kernel)
+    extra = node.integers("output_padding", (0,) * rank)
+    wanted = node.integers("output_shape", ())[-rank:]
+    if len(extra) != rank or len(wanted) not in (0, rank):
+        raise ModelError(f"output_padding and output_shape must describe {rank} spatial axes")
+    if not wanted and _auto_pad(node).startswith("SAME"):
+        wanted = tuple(size * stride for size, stride in zip(sizes, strides, strict=True))
+    if wanted:
+        surplus = [
+            (sizes[axis] - 1) * strides[axis]
+            + ((kernel[axis] - 1) * dilations[axis] + 1)
+            + (extra[axis] - wanted[axis])
+            for axis in range(rank)
+        ]
+        # An output beyond the kernel's reach grows at its end.
+        pads = _halves(node, [max(total, 0) for total in surplus])
+        extra = tuple(each - min(total, 0) for each, total in zip(extra, surplus, strict=True))
+    return _over_image(kernel, strides, dilations, pads), (0, *extra)[-2:]
+
+
+def _over_image(
+    kernel: Shape, strides: Shape, dilations: Shape, pads: Shape, ceil_mode: bool = False
+) -> nn.Window:
+    if len(kernel) == 1:
         padding = (0, pads[0], 0, pads[1])
         return nn.Window((1, *kernel), (1, *strides), (1, *dilations), padding, ceil_mode)
     return nn.Window(kernel, strides, dilations, pads, ceil_mode)

@@ -1,0 +1,142 @@
+"""Functions of one tensor, activations among them."""
+
+from math import pi, sqrt
+
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.frontend.onnx.node import Node, converts
+
+_FUNCTIONS = {
+    "Erf": nn.ErfOp,
+    "Exp": nn.ExpOp,
+    "Floor": nn.FloorOp,
+    "HardSwish": nn.HardSwishOp,
+    "Log": nn.LogOp,
+    "Round": nn.RoundOp,
+    "Sigmoid": nn.SigmoidOp,
+    "Sqrt": nn.SqrtOp,
+    "Tanh": nn.TanhOp,
+}
+
+
+@converts(*_FUNCTIONS)
+def function(node: Node) -> SSAValue:
+    return node.emit(_FUNCTIONS[node.op_type](node.floats(0)))
+
+
+@converts("Abs")
+def absolute(node: Node) -> SSAValue:
+    return node.emit(nn.AbsOp(node.input(0)))
+
+
+@converts("Neg")
+def negate(node: Node) -> SSAValue:
+    return node.mul(node.input(0), -1)
+
+
+@converts("Reciprocal")
+def reciprocal(node: Node) -> SSAValue:
+    return node.divide(1, node.input(0))
+
+
+@converts("Ceil")
+def ceil(node: Node) -> SSAValue:
+    return node.mul(node.emit(nn.FloorOp(node.mul(node.floats(0), -1))), -1)
+
+
+@converts("Sign")
+def sign(node: Node) -> SSAValue:
+    input = node.input(0)
+    return node.select(node.less(0, input), 1, node.select(node.less(input, 0), -1, input))
+
+
+@converts("LeakyRelu")
+def leaky_relu(node: Node) -> SSAValue:
+    return node.emit(nn.LeakyReluOp(node.floats(0), node.real("alpha", 0.01)))
+
+
+@converts("PRelu")
+def prelu(node: Node) -> SSAValue:
+    input = node.input(0)
+    return node.select(node.less(input, 0), node.mul(input, node.input(1)), input)
+
+
+@converts("ThresholdedRelu")
+def thresholded_relu(node: Node) -> SSAValue:
+    input = node.input(0)
+    return node.select(node.less(node.real("alpha", 1.0), input), input, 0)
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(node: Node) -> SSAValue:
+    line = node.add(node.mul(node.input(0), node.real("alpha", 0.2)), node.real("beta", 0.5))
+    return node.clamp(line, 0, 1)
+
+
+def _elu(node: Node, input: SSAValue, exponent: SSAValue, alpha: float) -> SSAValue:
+    below = node.mul(node.subtract(node.emit(nn.ExpOp(exponent)), 1), alpha)
+    return node.select(node.less(input, 0), below, input)
+
+
+@converts("Elu")
+def elu(node: Node) -> SSAValue:
+    input = node.floats(0)
+    return _elu(node, input, input, node.real("alpha", 1.0))
+
+
+@converts("Celu")
+def celu(node: Node) -> SSAValue:
+    input, alpha = node.floats(0), node.real("alpha", 1.0)
+    return _elu(node, input, node.divide(input, alpha), alpha)
+
+
+@converts("Selu")
+def selu(node: Node) -> SSAValue:
+    input = node.floats(0)
+    unscaled = _elu(node, input, input, node.real("alpha", 1.6732631921768188))
+    return node.mul(unscaled, node.real("gamma", 1.0507010221481323))
+
+
+@converts("Softplus")
+def softplus(node: Node) -> SSAValue:
+    input = node.floats(0)
+    # In this form the exponential cannot overflow.
+    small = node.emit(nn.ExpOp(node.mul(node.emit(nn.AbsOp(input)), -1)))
+    return node.add(node.binary(nn.MaximumOp, input, 0), _log_of_one_plus(node, small))
+
+
+def _log_of_one_plus(node: Node, small: SSAValue) -> SSAValue:
+    """Adding 1 loses digits of `small`. The ratio of what was meant to what was kept mends that."""
+    total = node.add(small, 1)
+    kept = node.subtract(total, 1)
+    mended = node.mul(node.emit(nn.LogOp(total)), node.divide(small, kept))
+    return node.select(node.equal(kept, 0), small, mended)
+
+
+@converts("Softsign")
+def softsign(node: Node) -> SSAValue:
+    input = node.input(0)
+    return node.divide(input, node.add(node.emit(nn.AbsOp(input)), 1))
+
+
+@converts("Mish")
+def mish(node: Node) -> SSAValue:
+    input = node.floats(0)
+    return node.mul(input, node.emit(nn.TanhOp(node.as_op("Softplus", input))))
+
+
+@converts("Swish")
+def swish(node: Node) -> SSAValue:
+    input, alpha = node.floats(0), node.real("alpha", 1.0)
+    return node.mul(input, node.emit(nn.SigmoidOp(input if alpha == 1 else node.mul(input, alpha))))
+
+
+@converts("Gelu", "com.microsoft.Gelu")
+def gelu(node: Node) -> SSAValue:
+    input = node.floats(0)
+    if node.choice("approximate", "none", "tanh") == "none":
+        return node.emit(nn.GeluOp(input))
+    cubic = node.add(input, node.mul(node.mul(node.mul(input, input), input), 0.044715))
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative u.
+    return node.mul(input, node.emit(nn.SigmoidOp(node.mul(cubic, 2 * sqrt(2 / pi)))))

@@ -1,0 +1,99 @@
+"""Normalizations, as reductions and arithmetic."""
+
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import check_axis
+from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.reductions import length, sum_of_magnitudes
+from qnnc.frontend.onnx.values import Tensor
+
+
+class Standardized(NamedTuple):
+    values: SSAValue
+    mean: SSAValue
+    inverse_deviation: SSAValue
+
+
+def _inverse_rms(node: Node, input: SSAValue, axes: Shape, epsilon: float) -> SSAValue:
+    mean_square = node.emit(nn.ReduceMeanOp(node.mul(input, input), axes))
+    return node.emit(nn.RsqrtOp(node.add(mean_square, node.real("epsilon", epsilon))))
+
+
+def standardize(node: Node, input: SSAValue, axes: Shape, epsilon: float = 1e-5) -> Standardized:
+    """`epsilon` is the default for the attribute of that name."""
+    mean = node.emit(nn.ReduceMeanOp(input, axes))
+    centred = node.subtract(input, mean)
+    inverse_deviation = _inverse_rms(node, centred, axes, epsilon)
+    return Standardized(node.mul(centred, inverse_deviation), mean, inverse_deviation)
+
+
+def _trailing_axes(node: Node) -> Shape:
+    shape = node.shape(0)
+    return tuple(range(check_axis(node.integer("axis", -1), shape), len(shape)))
+
+
+@converts("LayerNormalization")
+def layer_normalization(node: Node) -> list[Result]:
+    values, *statistics = standardize(node, node.floats(0), _trailing_axes(node))
+    result = node.mul(values, node.input(1))
+    if node.has_input(2):
+        result = node.add(result, node.input(2))
+    return [result, *(Tensor(each, FLOAT32) for each in statistics)]
+
+
+@converts("RMSNormalization")
+def rms_normalization(node: Node) -> Tensor:
+    input = node.floats(0)
+    values = node.mul(input, _inverse_rms(node, input, _trailing_axes(node), 1e-5))
+    return Tensor(node.mul(values, node.input(1)), node.tensor(1).stated)
+
+
+def _by_channel(node: Node, vector: SSAValue, like: SSAValue) -> SSAValue:
+    shape = shape_of(like)
+    channels = shape[1] if len(shape) > 1 else 1
+    if shape_of(vector) != (channels,):
+        raise ModelError(f"expected a vector of {channels}, not shape {shape_of(vector)}")
+    return node.reshape(vector, (channels, *[1] * (len(shape) - 2)))
+
+
+def _scale_and_shift(node: Node, values: SSAValue, scale: SSAValue, shift: SSAValue) -> SSAValue:
+    scaled = node.mul(values, _by_channel(node, scale, values))
+    return node.add(scaled, _by_channel(node, shift, values))
+
+
+@converts("BatchNormalization")
+def batch_normalization(node: Node) -> SSAValue:
+    if node.integer("training_mode", 0) or node.has_output(1):
+        raise UnsupportedError("training is not supported")
+    input, scale, shift, mean, variance = map(node.floats, range(5))
+    deviation = node.emit(nn.SqrtOp(node.add(variance, node.real("epsilon", 1e-5))))
+    factor = node.divide(scale, deviation)
+    return _scale_and_shift(node, input, factor, node.subtract(shift, node.mul(mean, factor)))
+
+
+@converts("InstanceNormalization", "GroupNormalization")
+def group_normalization(node: Node) -> SSAValue:
+    input, shape = node.floats(0), node.shape(0)
+    channels = shape[check_axis(1, shape)]
+    is_grouped = node.op_type == "GroupNormalization"
+    groups = node.integer("num_groups") if is_grouped else channels
+    if groups < 1 or channels % groups:
+        raise ModelError(f"num_groups must divide the {channels} channels, but is {groups}")
+    values = standardize(node, node.reshape(input, (shape[0], groups, -1)), (2,)).values
+    if node.opset >= 21 or not is_grouped:  # earlier, a whole group shared its scale and shift
+        values = node.reshape(values, shape)
+    return node.reshape(_scale_and_shift(node, values, node.input(1), node.input(2)), shape)
+
+
+@converts("LpNormalization")
+def lp_normalization(node: Node) -> SSAValue:
+    input, order = node.floats(0), node.integer("p", 2)
+    if order not in (1, 2):
+        raise ModelError(f"p must be 1 or 2, not {order}")
+    norm = (sum_of_magnitudes if order == 1 else length)(node, input, (node.integer("axis", -1),))
+    return node.select(node.equal(norm, 0), 0, node.divide(input, norm))

@@ -1,0 +1,159 @@
+"""Ops that look along whole axes."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import check_axes, check_axis, with_extent
+from qnnc.dialects.tensors import BOOL, FLOAT32, DType, Shape, dtype_of, shape_of
+from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.indexing import take_range
+from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.values import Value, is_empty
+
+Reduction = Callable[[Node, SSAValue, Shape], SSAValue]
+
+
+def _plain(kind: type[nn.ReduceOp]) -> Reduction:
+    return lambda node, input, axes: node.emit(kind(input, axes)) if axes else input
+
+
+_sum, _largest = _plain(nn.ReduceSumOp), _plain(nn.ReduceMaxOp)
+
+
+def _mean(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    if dtype_of(input) == FLOAT32:
+        return _plain(nn.ReduceMeanOp)(node, input, axes)
+    return node.divide(_sum(node, input, axes), prod(shape_of(input)[axis] for axis in axes))
+
+
+def sum_of_magnitudes(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    return _sum(node, node.emit(nn.AbsOp(input)), axes)
+
+
+def _sum_of_squares(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    return _sum(node, node.mul(input, input), axes)
+
+
+def length(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    return node.emit(nn.SqrtOp(_sum_of_squares(node, input, axes)))
+
+
+def _log_sum(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    return node.emit(nn.LogOp(_sum(node, input, axes)))
+
+
+def _log_sum_exp(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+    # The shift stays finite, because an infinity less itself is NaN.
+    limit = float(np.finfo(FLOAT32).max)
+    shift = node.clamp(_largest(node, input, axes), -limit, limit)
+    return node.add(_log_sum(node, node.emit(nn.ExpOp(node.subtract(input, shift))), axes), shift)
+
+
+_REDUCTIONS: dict[str, tuple[Reduction, float]] = {
+    "ReduceL1": (sum_of_magnitudes, 0),
+    "ReduceL2": (length, 0),
+    "ReduceLogSum": (_log_sum, -np.inf),
+    "ReduceLogSumExp": (_log_sum_exp, -np.inf),
+    "ReduceMax": (_largest, -np.inf),
+    "ReduceMean": (_mean, np.nan),
+    "ReduceMin": (_plain(nn.ReduceMinOp), np.inf),
+    "ReduceProd": (_plain(nn.ReduceProductOp), 1),
+    "ReduceSum": (_sum, 0),
+    "ReduceSumSquare": (_sum_of_squares, 0),
+}
+"""Each with its result for no elements."""
+_FLOAT32_ONLY = (length, _log_sum, _log_sum_exp)
+
+
+def _reduced_shape(node: Node, axes: Shape) -> Shape:
+    sizes = enumerate(node.shape(0))
+    if node.integer("keepdims", 1):
+        return tuple(1 if axis in axes else size for axis, size in sizes)
+    return tuple(size for axis, size in sizes if axis not in axes)
+
+
+def _nearest(value: float, dtype: DType) -> float:
+    if dtype.kind == "f":
+        return value
+    if np.isnan(value):
+        raise UnsupportedError("the mean of no integers is not defined")
+    if dtype == BOOL:
+        return value > 0
+    return max(np.iinfo(dtype).min, min(value, np.iinfo(dtype).max))
+
+
+@converts(*_REDUCTIONS, constants=[1])
+def reduce(node: Node) -> Value:
+    reduction, of_nothing = _REDUCTIONS[node.op_type]
+    axes = check_axes(node.listed(1, "axes", ()), node.shape(0))
+    if not axes and not node.integer("noop_with_empty_axes", 0):
+        axes = tuple(range(len(node.shape(0))))
+    shape = _reduced_shape(node, axes)
+    if is_empty(node.value(0)):
+        return np.full(shape, _nearest(of_nothing, node.dtype(0)), node.dtype(0))
+    input = node.floats(0) if reduction in _FLOAT32_ONLY else node.input(0)
+    return node.reshape(reduction(node, input, axes), shape)
+
+
+@converts("ArgMax", "ArgMin")
+def arg_extreme(node: Node) -> SSAValue:
+    kind = nn.ArgMaxOp if node.op_type == "ArgMax" else nn.ArgMinOp
+    input, axis = node.input(0), check_axis(node.integer("axis", 0), node.shape(0))
+    if node.integer("select_last_index", 0):
+        size = node.shape(0)[axis]
+        backward = take_range(node, input, axis, range(size)[::-1])
+        index = node.subtract(size - 1, node.emit(kind(backward, axis)))
+    else:
+        index = node.emit(kind(input, axis))
+    return node.reshape(index, _reduced_shape(node, (axis,)))
+
+
+def _rows(node: Node, input: SSAValue, axis: int, opset: int) -> tuple[SSAValue, int]:
+    """Before opset 13, a softmax takes all the axes from `axis` on as one."""
+    shape = shape_of(input)
+    axis = check_axis(axis, shape)
+    return node.reshape(input, (*shape[:axis], -1)) if opset < 13 else input, axis
+
+
+def _softmax_axis(node: Node) -> int:
+    return node.integer("axis", 1 if node.opset < 13 else -1)
+
+
+def softmax_along(node: Node, input: SSAValue, axis: int, opset: int) -> SSAValue:
+    return node.reshape(node.emit(nn.SoftmaxOp(*_rows(node, input, axis, opset))), shape_of(input))
+
+
+@converts("Softmax")
+def softmax(node: Node) -> SSAValue:
+    return softmax_along(node, node.floats(0), _softmax_axis(node), node.opset)
+
+
+@converts("LogSoftmax")
+def log_softmax(node: Node) -> SSAValue:
+    rows, axis = _rows(node, node.floats(0), _softmax_axis(node), node.opset)
+    shifted = node.subtract(rows, _largest(node, rows, (axis,)))
+    total = _log_sum(node, node.emit(nn.ExpOp(shifted)), (axis,))
+    return node.reshape(node.subtract(shifted, total), node.shape(0))
+
+
+@converts("CumSum", constants=[1])
+def cumulative_sum(node: Node) -> SSAValue:
+    sums, shape = node.input(0), node.shape(0)
+    axis = check_axis(node.constant_int(1, "axis"), shape)
+    size, nothing = shape[axis], (0,) * len(shape)
+
+    def shifted(value: SSAValue, distance: int) -> SSAValue:
+        zero, gap = node.scalar(0, dtype_of(value)), with_extent(nothing, axis, distance)
+        if node.integer("reverse", 0):
+            padded = node.emit(nn.PadOp(value, zero, nothing, gap))
+            return take_range(node, padded, axis, range(distance, distance + size))
+        return take_range(node, node.emit(nn.PadOp(value, zero, gap, nothing)), axis, range(size))
+
+    # Each step doubles the number of elements that a sum covers.
+    for step in range((size - 1).bit_length()):
+        sums = node.add(sums, shifted(sums, 2**step))
+    return shifted(sums, 1) if node.integer("exclusive", 0) else sums
