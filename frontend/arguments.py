@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32, TENSOR_DTYPES, Array, DType, Shape
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.tensors import BOOL, FLOAT32, TENSOR_DTYPES, Array, DType, Shape
 from qnnc.errors import ModelError
 
 Ints = int | Sequence[int]
@@ -28,11 +28,13 @@ def to_array(role: str, values: ArrayLike, dtype: DTypeLike | None) -> Array:
         array = np.asarray(values)
     except ValueError:
         raise ModelError(f"{role} must be a rectangular array") from None
-    if array.dtype.kind not in "iuf":
+    if array.dtype.kind not in "biuf":
         raise ModelError(f"{role} must hold numbers, not {array.dtype}")
     if dtype is None:
         dtype = FLOAT32 if array.dtype.kind == "f" else array.dtype
     dtype = to_dtype(dtype)
+    if array.dtype == BOOL != dtype:
+        raise ModelError(f"{role} must hold numbers, not {array.dtype}")
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
     if dtype.kind != "f" and (converted != array).any():
@@ -46,6 +48,33 @@ def to_ints(role: str, values: Ints, repeat: int = 1) -> Shape:
     if array.ndim > 1:
         raise ModelError(f"{role} must be a flat sequence of integers, not of shape {array.shape}")
     return tuple(array.tolist()) if array.ndim else (int(array),) * repeat
+
+
+def to_int(role: str, value: Ints) -> int:
+    array = to_array(role, value, np.int64)
+    if array.size != 1:
+        raise ModelError(f"{role} must be one integer, not {value}")
+    return array.item()
+
+
+def to_float(role: str, value: float) -> float:
+    array = to_array(role, value, FLOAT32)
+    if array.size != 1 or not np.isfinite(array).all():
+        raise ModelError(f"{role} must be one finite number, not {value}")
+    return array.item()
+
+
+def to_rounding(role: str, rounding: str) -> str:
+    if rounding not in qnn.ROUNDINGS:
+        raise ModelError(f"{role} must be one of {', '.join(qnn.ROUNDINGS)}, not {rounding!r}")
+    return rounding
+
+
+def to_layout(role: str, layout: str, axes: str) -> str:
+    """A layout names each of the `axes` by its letter, outermost first."""
+    if not isinstance(layout, str) or sorted(layout) != sorted(axes):
+        raise ModelError(f"the layout of {role} must be a permutation of {axes}, not {layout!r}")
+    return layout
 
 
 def to_window(

@@ -55,7 +55,8 @@ class ConcatenateOp(TensorOp):
 class InterleaveOp(TensorOp):
     """Weaves NCHW images into one, as the phases of a transposed convolution must be.
 
-    With a `period` of R by C, pixel `(y, x)` is pixel `(y / R, x / C)` of input `y % R * C + x % C`.
+    With a `period` of R by C, pixel `(y, x)` is pixel `(y / R, x / C)` of the input numbered
+    `y % R * C + x % C`.
     """
 
     name = "nn.interleave"

@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from qnnc.dialects.base import TYPES, check_dtype, check_rank, require
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
-from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of, integers
+from qnnc.dialects.tensors import FLOAT32, NUMBERS, Shape, dtype_of, integers
 
 POOL = " `kernel` $kernel" + WINDOW + " (`ceil_mode` $ceil_mode^)?"
 AVERAGE_POOL = POOL + " (`count_padding` $count_padding^)?"
@@ -59,6 +59,7 @@ class MaxPool2DOp(Pool):
         super().__init__([input], dtype_of(input), **pool_properties(window))
 
     def infer_shape(self) -> Shape:
+        check_dtype("input", self.input, NUMBERS)
         check_dtype("result", self.result, [dtype_of(self.input)])
         return super().infer_shape()
 

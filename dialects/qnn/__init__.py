@@ -38,7 +38,7 @@ from qnnc.dialects.qnn.products import (
     DenseOp,
     QuantizedProduct,
 )
-from qnnc.dialects.qnn.rounding import HALF_EVEN, TO_NEAREST, UPWARD
+from qnnc.dialects.qnn.rounding import HALF_EVEN, ROUNDINGS, TO_NEAREST, UPWARD
 
 QNN = Dialect(
     "qnn",

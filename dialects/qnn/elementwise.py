@@ -3,15 +3,16 @@
 from abc import ABC
 from typing import ClassVar
 
+import numpy as np
 from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from qnnc.dialects.base import TYPES, broadcast_shapes, check_dtype
+from qnnc.dialects.base import TYPES, broadcast_shapes, check_dtype, require
 from qnnc.dialects.qnn.conversions import ROUNDED_DTYPES
 from qnnc.dialects.qnn.parameters import AXIS, Quantization, ScaledOp, axis_property
 from qnnc.dialects.qnn.rounding import HALF_EVEN, ROUNDING, check_rounding
-from qnnc.dialects.tensors import NARROW_INTEGERS, DType, Shape, dtype_of, shape_of
+from qnnc.dialects.tensors import NARROW_INTEGERS, DType, Shape, constant_value, dtype_of, shape_of
 
 _OPERANDS = (
     "$lhs `from` `(` $lhs_scale `,` $lhs_zero_point `)` `,` "
@@ -96,3 +97,12 @@ class MulOp(BinaryOp):
     rounding = prop_def(StringAttr, default_value=StringAttr(HALF_EVEN))
 
     assembly_format = _OPERANDS + ROUNDING + TYPES
+
+    def infer_shape(self) -> Shape:
+        shape = super().infer_shape()
+        lhs, rhs = constant_value(self.lhs_scale), constant_value(self.rhs_scale)
+        if self.rounding.data != HALF_EVEN and lhs is not None and rhs is not None:
+            with np.errstate(over="ignore"):
+                is_finite = np.isfinite(lhs * rhs).all()
+            require(is_finite, f"rounding {self.rounding} needs lhs_scale * rhs_scale to fit f32")
+        return shape
