@@ -9,20 +9,27 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class DotProduct:
-    """Each of `lanes` i32 sums gains `depth` products, and wraps. None of these saturates."""
+    """Each of `lanes` sums gains `depth` products. Integer sums wrap: none of these saturates."""
 
     name: str
     lanes: int
     depth: int
-    lhs: type[np.integer[Any]]
-    rhs: type[np.integer[Any]]
+    lhs: type[np.number[Any]]
+    rhs: type[np.number[Any]]
     intrinsic: str | None
     """Takes the lhs, repeated for every lane, and the rhs. With None, plain IR says the same."""
+    accumulates: bool = False
+    """Whether the intrinsic takes the sums too, as its last operand."""
+
+    @property
+    def is_float(self) -> bool:
+        return np.dtype(self.lhs).kind == "f"
 
     def evaluate(self, sums: NDArray[Any], lhs: NDArray[Any], rhs: NDArray[Any]) -> NDArray[Any]:
         """The instruction's meaning, for `lanes` sums, `depth` lhs and `lanes * depth` rhs."""
-        products = rhs.astype(np.int64).reshape(self.lanes, self.depth) * lhs.astype(np.int64)
-        return (sums + products.sum(axis=1)).astype(np.int32)
+        exact = np.float64 if self.is_float else np.int64
+        products = rhs.astype(exact).reshape(self.lanes, self.depth) * lhs.astype(exact)
+        return (sums + products.sum(axis=1)).astype(sums.dtype)
 
 
 # Its sibling vpmaddubsw multiplies twice as many bytes, but saturates each pair at 16 bits.
@@ -34,3 +41,7 @@ VPMADDWD = DotProduct(
 MULTIPLY_ADD = DotProduct(
     "multiply-add", lanes=4, depth=2, lhs=np.int16, rhs=np.int16, intrinsic=None
 )
+
+
+def fused_multiply_add(lanes: int) -> DotProduct:
+    return DotProduct("fma", lanes, 1, np.float32, np.float32, "llvm.fma", accumulates=True)

@@ -30,11 +30,12 @@ _BINARY = (
     llvm.ArithmeticBinOperation,
     llvm.ArithmeticBinOpOverflow,
     llvm.ArithmeticBinOpExact,
+    llvm.ArithmeticBinOpDisjoint,
     llvm.AbstractFloatArithOp,
 )
 _CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
 _PORTABLE_INTRINSICS = {
-    f"llvm.{name}" for name in ("smax", "smin", "umax", "umin", "maximum", "minimum")
+    f"llvm.{name}" for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt")
 }
 
 
@@ -162,7 +163,8 @@ class _FunctionPrinter:
             case kernel.CastOp():
                 return f"{op.kind.data} {operands} to {result}"
             case kernel.CompareOp():
-                return f"fcmp {op.predicate.data} {self._pair(op)}"
+                kind = "fcmp" if op.predicate.data.startswith("o") else "icmp"
+                return f"{kind} {op.predicate.data} {self._pair(op)}"
             case llvm.ICmpOp():
                 predicate = llvm.ICmpPredicateFlag.from_int(op.predicate.value.data)
                 return f"icmp {predicate.value} {self._pair(op)}"
@@ -202,7 +204,8 @@ class _FunctionPrinter:
 
     def _intrinsic(self, name: str) -> str:
         # LLVM aborts the process on an intrinsic that the CPU lacks, so only known ones get there.
-        if name not in _PORTABLE_INTRINSICS and name != self._target.instruction.intrinsic:
+        own = {instruction.intrinsic for instruction in self._target.instructions}
+        if name not in _PORTABLE_INTRINSICS | own:
             raise ModelError(f"target {self._target.name} has no intrinsic {name}")
         return _symbol(name)
 

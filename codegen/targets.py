@@ -5,7 +5,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from qnnc.codegen.instructions import MULTIPLY_ADD, VPMADDWD, DotProduct
+from qnnc.codegen.instructions import MULTIPLY_ADD, VPMADDWD, DotProduct, fused_multiply_add
 from qnnc.errors import TargetError
 
 HOST = "host"
@@ -19,11 +19,27 @@ class Target:
     cpu: str
     features: tuple[str, ...]
     """What the code may use, and so what a CPU must have, by LLVM's names."""
-    instruction: DotProduct
+    instructions: tuple[DotProduct, ...]
+    """The preferred first."""
     vector_bytes: int
     vector_registers: int
     tuned_for: str = "generic"
     """The CPU whose pipeline LLVM schedules for. It never changes which instructions are used."""
+
+    @property
+    def instruction(self) -> DotProduct:
+        """The one that multiplies integers."""
+        return self.instructions[0]
+
+    @property
+    def has_fma(self) -> bool:
+        return any(instruction.is_float for instruction in self.instructions)
+
+    def find_instruction(self, name: str) -> DotProduct:
+        for instruction in self.instructions:
+            if instruction.name == name:
+                return instruction
+        raise TargetError(f"target {self.name} has no instruction {name}")
 
     @property
     def architecture(self) -> str:
@@ -69,9 +85,16 @@ def _generic() -> Target:
     triple = llvm.get_process_triple()
     # Other architectures have no baseline with floats and atomics, so the host's features serve.
     cpu = {"x86_64": "x86-64", "aarch64": "generic"}.get(architecture_of(triple))
+    floats = [] if cpu == "x86-64" else [fused_multiply_add(4)]
     features = () if cpu else tuple(sorted(host_features()))
     return Target(
-        "generic", triple, cpu or llvm.get_host_cpu_name(), features, MULTIPLY_ADD, 16, 16
+        "generic",
+        triple,
+        cpu or llvm.get_host_cpu_name(),
+        features,
+        (MULTIPLY_ADD, *floats),
+        16,
+        16,
     )
 
 
@@ -80,7 +103,16 @@ _X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 TARGETS = {
     target.name: target
     for target in (  # the fastest first
-        Target("x86-avx2", _triple("x86_64"), "x86-64-v3", _X86_64_V3, VPMADDWD, 32, 16, "znver3"),
+        Target(
+            "x86-avx2",
+            _triple("x86_64"),
+            "x86-64-v3",
+            _X86_64_V3,
+            (VPMADDWD, fused_multiply_add(8)),
+            32,
+            16,
+            "znver3",
+        ),
         _generic(),
     )
 }

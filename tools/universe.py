@@ -1,6 +1,7 @@
 """The entry point through which `xdsl-opt` finds qnnc's dialects and passes."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import TypeVar
 
 from xdsl.universe import Universe
@@ -9,6 +10,7 @@ from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.lowering.pipeline import PASSES
+from qnnc.transforms.expansion import ExpandCompositeOps
 
 _T = TypeVar("_T")
 
@@ -19,5 +21,5 @@ def _getter(value: _T) -> Callable[[], _T]:
 
 UNIVERSE = Universe(
     all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
-    all_passes={each.name: _getter(each) for stage in PASSES.values() for each in stage},
+    all_passes={each.name: _getter(each) for each in chain([ExpandCompositeOps], *PASSES.values())},
 )

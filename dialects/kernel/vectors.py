@@ -19,8 +19,8 @@ from xdsl.traits import Pure
 from qnnc.dialects.base import TYPES, require
 from qnnc.dialects.tensors import shape_of
 
-CASTS = ("sext", "zext", "trunc", "sitofp", "fpext")
-PREDICATES = ("oeq", "ogt", "olt")
+CASTS = ("sext", "zext", "trunc", "sitofp", "uitofp", "fptosi", "fptoui", "fpext", "fptrunc")
+PREDICATES = ("oeq", "ogt", "olt", "eq", "sgt", "slt", "ugt", "ult")
 
 
 class LanewiseOp(IRDLOperation):
@@ -57,7 +57,7 @@ class CastOp(LanewiseOp):
 
 @irdl_op_definition
 class CompareOp(LanewiseOp):
-    """Compares floats lane by lane, by one of LLVM's `fcmp` predicates."""
+    """Compares lane by lane, by one of LLVM's `fcmp` or `icmp` predicates."""
 
     name = "kernel.compare"
     T: ClassVar = VarConstraint("T", base(VectorType))

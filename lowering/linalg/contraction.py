@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import gcd, prod
 
 import numpy as np
-from xdsl.dialects import arith
+from xdsl.dialects import arith, math
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 
@@ -30,7 +30,7 @@ class Contraction:
 
     @staticmethod
     def match(nest: Nest) -> "Contraction | None":
-        dtypes = _factor_dtypes(nest)
+        dtypes = factor_dtypes(nest)
         if dtypes is None:
             return None
         lhs, rhs = nest.inputs
@@ -77,12 +77,14 @@ class Contraction:
         return None
 
 
-def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
+def factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
     """The types of `a` and `b`, if the body is `sum + widen(a) * widen(b)`."""
     if len(nest.inputs) != 2 or not nest.reduction:
         return None
     *arguments, total = nest.body.args
     add = yielded(nest.body).owner
+    if isinstance(add, math.FmaOp) and tuple(add.operands) == nest.body.args:
+        return dtype_of(total), dtype_of(total)
     if not isinstance(add, arith.AddiOp) or add.lhs is not total:
         return None
     if not isinstance(multiply := add.rhs.owner, arith.MuliOp):

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.nest import (
     Access,
     Nest,
@@ -40,38 +41,44 @@ class FuseEpilogues(ModulePass):
         for generic in generics(block):
             nest = Nest.of(generic)
             absorbed: list[Operation] = [generic]
-            while not nest.is_reduction and (index := _fusable_input(nest)) is not None:
+            while not nest.is_reduction and (index := _fusable_input(nest, absorbed)) is not None:
                 absorbed.append(cast(Operation, nest.inputs[index].value.owner))
                 nest = _fuse(nest, index)
             if len(absorbed) > 1:
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))
-                for each in absorbed:
+                for each in absorbed:  # each is read only by those before it
                     block.erase_op(each)
         erase_unused(block)
 
 
-def _private_producer(nest: Nest, access: Access) -> Nest | None:
-    """The nest that makes an input, if its elements are read here, once each, and only here."""
-    if access.value.has_one_use() and access.visits_each_once(nest.shape):
-        return producer(access.value)
+def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) -> Nest | None:
+    """The nest that makes an input, if its elements are read here, once each, and only here.
+
+    `parts` are the ops that have been merged into `nest`, if they are still in the block.
+    """
+    value = access.value
+    is_private = value.has_one_use() or all(use.operation in parts for use in value.uses)
+    is_read_one_way = sum(each.value is value for each in nest.inputs) == 1
+    if is_private and is_read_one_way and access.visits_each_once(nest.shape):
+        return producer(value)
     return None
 
 
-def anchor(epilogue: Nest) -> Access | None:
+def anchor(epilogue: Nest, parts: Sequence[Operation] = ()) -> Access | None:
     """The input that comes from a reduction, whose kernel can then run the epilogue itself."""
     for access in epilogue.inputs:
-        if (source := _private_producer(epilogue, access)) and source.is_reduction:
+        if (source := _private_producer(epilogue, access, parts)) and source.is_reduction:
             return access
     return None
 
 
-def _fusable_input(nest: Nest) -> int | None:
+def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
     for index, access in enumerate(nest.inputs):
-        source = _private_producer(nest, access)
+        source = _private_producer(nest, access, parts)
         if source is None or source.is_reduction:
             continue
         # A kernel has one reduction. The other's result is better stored after its own epilogue.
-        if anchor(source) and anchor(nest):
+        if anchor(source) and anchor(nest, parts):
             continue
         if len(source.body.ops) + len(nest.body.ops) <= _MAX_BODY_OPS:
             return index
@@ -79,20 +86,18 @@ def _fusable_input(nest: Nest) -> int | None:
 
 
 def _fuse(nest: Nest, index: int) -> Nest:
+    """Inline the producer of one input. What both nests read is then read once."""
     access = nest.inputs[index]
     source = producer(access.value)
     assert source is not None
     inherited = [each.substituted(access.indices) for each in source.inputs]
-    end = index + len(inherited)
+    inputs = tuple(dict.fromkeys([*nest.inputs[:index], *inherited, *nest.inputs[index + 1 :]]))
 
     def body(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
-        element = inline(builder, source.body, arguments[index:end])
-        return inline(builder, nest.body, [*arguments[:index], element, *arguments[end:]])
+        elements = dict(zip(inputs, arguments, strict=False))
+        elements[access] = inline(builder, source.body, [elements[each] for each in inherited])
+        return inline(builder, nest.body, [elements[each] for each in nest.inputs])
 
-    types = nest.body.arg_types
-    return Nest(
-        nest.shape,
-        (*nest.inputs[:index], *inherited, *nest.inputs[index + 1 :]),
-        build_body([*types[:index], *source.body.arg_types[:-1], *types[index + 1 :]], body),
-        attributes={**nest.attributes, **source.attributes},
-    )
+    types = [*(element_type(dtype_of(each.value)) for each in inputs), nest.element_type]
+    attributes = {**nest.attributes, **source.attributes}
+    return Nest(nest.shape, inputs, build_body(types, body), attributes=attributes)

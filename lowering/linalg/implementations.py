@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import DType, dtype_of, integers
@@ -21,6 +22,7 @@ from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.transforms.ranges import INT32_MAX
 
 IMPLEMENTATION = "implementation"
+INSTRUCTION = "instruction"
 TILE = "tile"
 DOT_PRODUCT = "dot-product"
 LOOPS = "loops"
@@ -53,24 +55,30 @@ def _largest(dtype: DType) -> int:
     return max(-np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
+def instruction_of(nest: Nest, target: Target) -> DotProduct:
+    name = nest.attributes.get(INSTRUCTION)
+    return target.find_instruction(name.data if isinstance(name, StringAttr) else str(name))
+
+
 def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] | None:
-    contraction, instruction = Contraction.match(nest), target.instruction
+    contraction = Contraction.match(nest)
     if contraction is None or contraction.depth is None:
         return None
     lhs, rhs = contraction.lhs_dtype, contraction.rhs_dtype
-    if not (np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)):
-        return None
     # 64-bit sums gather one run along the depth at a time, and each run must fit 32 bits.
     run = (nest.shape + nest.reduction)[contraction.depth[0]]
     if dtype_of(nest.element_type) == np.int64 and run * _largest(lhs) * _largest(rhs) > INT32_MAX:
         return None
-    tile = _choose_tile(contraction, target)
-    return tile and {TILE: integers(tile)}
+    for instruction in target.instructions:
+        holds_operands = np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)
+        if holds_operands and instruction.is_float == (lhs.kind == "f"):
+            tile = _choose_tile(contraction, instruction.lanes, target)
+            return tile and {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+    return None
 
 
-def _choose_tile(contraction: Contraction, target: Target) -> Tile | None:
+def _choose_tile(contraction: Contraction, lanes: int, target: Target) -> Tile | None:
     """The tile that fits the registers, and covers the result in the fewest cycles."""
-    lanes = target.instruction.lanes
     # Beside the sums: a vector of weights for each column, one broadcast, and one product.
     tiles = [
         Tile(rows, vectors * lanes)

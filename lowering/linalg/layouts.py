@@ -19,8 +19,9 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import constant_op, constant_value, shape_of
+from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
 from qnnc.lowering.affine import dims, inverse, position
+from qnnc.lowering.assembly import Assembly, Piece, ends_chain
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import Tile
 from qnnc.lowering.linalg.packing import PACKED
@@ -44,6 +45,8 @@ class AssignLayouts(ModulePass):
                 each.results[0].replace_all_uses_with(_lay_out_nest(Nest.of(each), before(each)))
             elif isinstance(each, tensor.PadOp):
                 _lay_out_padding(each)
+            elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
+                _lay_out_assembly(each)
         erase_unused(block)
 
 
@@ -79,6 +82,29 @@ def _lay_out_padding(pad: tensor.PadOp) -> None:
         pad.result.replace_all_uses_with(_restore(builder, padded, order))
 
 
+def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
+    assembly, builder = Assembly.of(last), before(last)
+    largest = producer(max((piece.value for piece in assembly.pieces), key=_size))
+    if largest is None or (order := _transposition(largest)) is None:
+        return
+
+    def permuted(values: Shape) -> Shape:
+        return tuple(values[axis] for axis in order)
+
+    def moved(value: SSAValue) -> SSAValue:
+        loops = dims(len(order))
+        source = Access(value, tuple(loops[axis] for axis in inverse(order)))
+        return _lay_out_nest(Nest.copy(source, permuted(shape_of(value))), builder)
+
+    pieces = [Piece(moved(value), *map(permuted, place)) for value, *place in assembly.pieces]
+    whole = Assembly(permuted(assembly.shape), tuple(pieces)).emit(builder)
+    last.result.replace_all_uses_with(_restore(builder, whole, order))
+
+
+def _size(value: SSAValue) -> int:
+    return prod(shape_of(value))
+
+
 def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:
     nest = replace(nest, inputs=tuple(map(_absorb_transposition, nest.inputs)))
     if (order := _transposition(nest)) is not None:
@@ -102,7 +128,7 @@ def _loop_order(nest: Nest) -> list[int]:
     order = list(range(len(nest.shape)))
     variables = [access for access in nest.inputs if constant_value(access.value) is None]
     if variables:
-        largest = max(variables, key=lambda access: prod(shape_of(access.value)))
+        largest = max(variables, key=lambda access: _size(access.value))
         used = (dim for index in largest.indices for dim in sorted(index.used_dims()))
         followed = [dim for dim in dict.fromkeys(used) if dim in order]
         for slot, dim in zip(sorted(followed), followed, strict=True):

@@ -2,6 +2,7 @@
 
 A kernel is an elementwise nest. A reduction may come before it, and its results then never reach
 memory. A `tensor.pad` may follow it, and the nest then writes straight into the padded tensor.
+The other kind of kernel joins tensors.
 """
 
 from dataclasses import dataclass, field
@@ -17,10 +18,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from qnnc.dialects.program import NODE, Program, inherit_node
 from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.affine import dims
+from qnnc.lowering.assembly import chain, ends_chain
 from qnnc.lowering.linalg.fusion import anchor
 from qnnc.lowering.linalg.implementations import Tile
-from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics, producer
+from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.stages import require_stage
+
+_COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,11 @@ class OutlineKernels(ModulePass):
         block = program.main.body.block
         _insert_copies(block)
         outliner = _Outliner(program.main, len(op.body.block.ops) - 1)
-        for generic in generics(block):
-            if not Nest.of(generic).is_reduction:
-                outliner.outline(generic)
+        for each in list(block.ops):
+            if isinstance(each, GenericOp) and not Nest.of(each).is_reduction:
+                outliner.outline(*_layer(each))
+            elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
+                outliner.outline("join", [*chain(each)])
         erase_unused(block)
 
 
@@ -65,9 +71,7 @@ def _insert_copies(block: Block) -> None:
                 op.operands[0] = _copy(op.source, InsertPoint.before(op))
         elif isinstance(op, func.ReturnOp):
             for index, result in enumerate(op.operands):
-                is_computed = isinstance(
-                    storage(result).owner, GenericOp | tensor.PadOp | func.CallOp
-                )
+                is_computed = isinstance(storage(result).owner, _COMPUTED)
                 if not is_computed or storage(result) in map(storage, op.operands[:index]):
                     op.operands[index] = _copy(result, InsertPoint.before(op))
 
@@ -78,6 +82,20 @@ def _has_epilogue(reduction: GenericOp) -> bool:
         return False
     access = anchor(nest)
     return access is not None and access.value is reduction.results[0]
+
+
+def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:
+    """What kind of kernel an elementwise nest belongs to, and the kernel's ops."""
+    ops: list[Operation] = [epilogue]
+    kind = "map"
+    if (access := anchor(Nest.of(epilogue))) is not None:
+        reduction = access.value.owner
+        assert isinstance(reduction, GenericOp)
+        ops.insert(0, reduction)
+        kind = "dot" if Tile.of(Nest.of(reduction)) else "reduce"
+    if isinstance(pad := epilogue.results[0].get_user_of_unique_use(), tensor.PadOp):
+        ops.append(pad)
+    return kind, ops
 
 
 def _is_local(op: Operation | Block) -> bool:
@@ -94,17 +112,7 @@ class _Outliner:
     names: dict[str, str] = field(default_factory=dict)
     """The name of each kernel so far, by its text."""
 
-    def outline(self, epilogue: GenericOp) -> None:
-        ops: list[Operation] = [epilogue]
-        kind = "map"
-        if (access := anchor(Nest.of(epilogue))) is not None:
-            reduction = access.value.owner
-            assert isinstance(reduction, GenericOp)
-            ops.insert(0, reduction)
-            kind = "dot" if Tile.of(Nest.of(reduction)) else "reduce"
-        if isinstance(pad := epilogue.results[0].get_user_of_unique_use(), tensor.PadOp):
-            ops.append(pad)
-
+    def outline(self, kind: str, ops: list[Operation]) -> None:
         body, arguments = _extract(ops)
         result = ops[-1].results[0]
         kernel = func.FuncOp("", (body.arg_types, [result.type]), Region(body), "private")

@@ -9,32 +9,31 @@ tile, each of which the inner loop reads from end to end:
 Zeros fill the last panel and the last step. Constant weights are packed here, once.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from qnnc.codegen.instructions import DotProduct
+from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import (
     DType,
     constant_op,
     constant_value,
     dtype_of,
-    element_type,
     shape_of,
     signless,
 )
 from qnnc.lowering.affine import dims, inverse, position, substitute
+from qnnc.lowering.expressions import Expr, multiply_add, to_body
 from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import Tile
-from qnnc.lowering.nest import Access, Nest, before, build_body, erase_unused, generics
+from qnnc.lowering.linalg.implementations import Tile, instruction_of
+from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import commit_to_target, require_stage
 
@@ -50,7 +49,7 @@ class PackOperands(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_stage(program, "linalg", self)
-        packer = _Packer(commit_to_target(program).instruction)
+        packer = _Packer(commit_to_target(program))
         block = program.main.body.block
         for generic in generics(block):
             nest = Nest.of(generic)
@@ -63,12 +62,16 @@ class PackOperands(ModulePass):
 
 @dataclass
 class _Packer:
-    instruction: DotProduct
-    packed_lhs: dict[tuple[SSAValue, DType, int, int], SSAValue] = field(default_factory=dict)
+    target: Target
+    packed_lhs: dict[tuple[SSAValue, DType, DType, int, int], SSAValue] = field(
+        default_factory=dict
+    )
     """Products that read the same tensor share its packed form."""
 
     def pack(self, contraction: Contraction, tile: Tile, builder: Builder) -> SSAValue:
-        nest, step = contraction.nest, self.instruction.depth
+        nest = contraction.nest
+        instruction = instruction_of(nest, self.target)
+        step, lhs_dtype = instruction.depth, np.dtype(instruction.lhs)
         lhs, rhs = nest.inputs
         assert contraction.depth is not None
         depth, depth_axis = contraction.depth
@@ -79,7 +82,7 @@ class _Packer:
         *others, outer, inner = dims(len(extents) + 2)
         loops = (*others[:depth], outer * step + inner, *others[depth:])
 
-        key = (lhs.value, contraction.lhs_dtype, depth_axis, -depth_extent % step)
+        key = (lhs.value, contraction.lhs_dtype, lhs_dtype, depth_axis, -depth_extent % step)
         if key not in self.packed_lhs:
             self.packed_lhs[key] = self._pack_lhs(builder, *key)
         lhs_indices = list(substitute(lhs.indices, loops))
@@ -94,20 +97,26 @@ class _Packer:
             (*(quotients[axis] for axis in panels.order), column % panels.width, inner),
         )
 
-        lhs_dtype = np.dtype(self.instruction.lhs)
+        dtypes = lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
         return replace(
             nest,
             inputs=(Access(self.packed_lhs[key], tuple(lhs_indices)), packed_rhs),
             reduction=(*extents[len(nest.shape) :], -(-depth_extent // step), step),
-            body=_multiply_add(lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)),
+            body=_product_body(*dtypes),
             attributes={**nest.attributes, PACKED: UnitAttr()},
         ).emit(builder)
 
     def _pack_lhs(
-        self, builder: Builder, value: SSAValue, dtype: DType, depth_axis: int, extra_depth: int
+        self,
+        builder: Builder,
+        value: SSAValue,
+        dtype: DType,
+        wide: DType,
+        depth_axis: int,
+        extra_depth: int,
     ) -> SSAValue:
         """Convert first and pad after, so that the conversion can fuse with the producer."""
-        rank, wide = len(shape_of(value)), np.dtype(self.instruction.lhs)
+        rank = len(shape_of(value))
         padding = Padding((0,) * rank, (0,) * rank, _zero(builder, dtype))
         if isinstance(value.owner, tensor.PadOp):
             value, padding = value.owner.source, Padding.of(value.owner)
@@ -172,13 +181,6 @@ def _zero(builder: Builder, dtype: DType) -> SSAValue:
     return builder.insert(constant_op(np.zeros((), signless(dtype)))).result
 
 
-def _widen(builder: Builder, scalar: SSAValue, source: DType, to: DType) -> SSAValue:
-    if source.itemsize == to.itemsize:
-        return scalar
-    extend = arith.ExtUIOp if source.kind == "u" else arith.ExtSIOp
-    return builder.insert(extend(scalar, element_type(signless(to)))).result
-
-
 def _convert(
     builder: Builder, value: SSAValue, order: list[int], source: DType, to: DType
 ) -> SSAValue:
@@ -186,23 +188,16 @@ def _convert(
     if (array := constant_value(value)) is not None:
         converted = array.view(source).astype(to).view(signless(to))
         return builder.insert(constant_op(converted.transpose(order))).result
-    loops = dims(len(order))
-    types = [element_type(signless(dtype)) for dtype in (source, to)]
+    if source == to and order == sorted(order):
+        return value
+    loops, element = dims(len(order)), Expr((), source)
     return Nest(
         tuple(shape_of(value)[axis] for axis in order),
         (Access(value, tuple(loops[axis] for axis in inverse(order))),),
-        build_body(types, lambda builder, args: _widen(builder, args[0], source, to)),
+        to_body([element, Expr((), to)], element.astype(to)),
     ).emit(builder)
 
 
-def _multiply_add(lhs: DType, rhs: DType, total: DType) -> Block:
-    def body(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
-        factors = (
-            _widen(builder, arguments[0], lhs, total),
-            _widen(builder, arguments[1], rhs, total),
-        )
-        return builder.insert(
-            arith.AddiOp(arguments[2], builder.insert(arith.MuliOp(*factors)))
-        ).result
-
-    return build_body([element_type(signless(dtype)) for dtype in (lhs, rhs, total)], body)
+def _product_body(*dtypes: DType) -> Block:
+    lhs, rhs, total = (Expr((), dtype) for dtype in dtypes)
+    return to_body([lhs, rhs, total], multiply_add(total, lhs, rhs))

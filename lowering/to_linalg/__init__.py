@@ -12,12 +12,15 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
+from qnnc.lowering.expressions import Read
 from qnnc.lowering.nest import erase_unused
-from qnnc.lowering.to_linalg import plain, pooling, products, quantized
+from qnnc.lowering.to_linalg import movement, plain, pooling, products, quantized, reductions
+from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.expressions import Read
+from qnnc.transforms.expansion import ExpandCompositeOps
 
-_LOWERINGS = (plain, pooling, products, quantized)  # they register themselves with `lower`
+# They register themselves with `lower`.
+_LOWERINGS = (movement, plain, pooling, products, quantized, reductions)
 
 
 @dataclass(frozen=True)
@@ -30,23 +33,30 @@ class ConvertQnnToLinalg(ModulePass):
         program = Program(op)
         if program.stage != "qnn":
             return
+        ExpandCompositeOps().apply(ctx, op)
         main = program.main
         program.leave_qnn_stage()
 
-        types = [tensor_type(shape_of(each), signless(dtype_of(each))) for each in main.args]
+        carriers = [carrier(dtype_of(each)) for each in main.args]
+        types = [
+            tensor_type(shape_of(each), signless(dtype))
+            for each, dtype in zip(main.args, carriers, strict=True)
+        ]
         body = Block(arg_types=types)
         emitter = Emitter(Builder(InsertPoint.at_end(body)))
-        for old, new in zip(main.args, body.args, strict=True):
+        for old, new, dtype in zip(main.args, body.args, carriers, strict=True):
             new.name_hint = old.name_hint
-            emitter.values[old] = Read(shape_of(old), dtype_of(old), new)
+            emitter.values[old] = Read(shape_of(old), dtype, new)
 
         *ops, terminator = main.body.block.ops
         for each in ops:
             emitter.attributes = {
                 key: each.attributes[key] for key in {NODE} & each.attributes.keys()
             }
-            expr = lower(each, emitter)
-            emitter.values[each.results[0]] = emitter.store(expr, shape_of(each.results[0]))
+            lowered = lower(each, emitter)
+            exprs = lowered if isinstance(lowered, tuple) else (lowered,)
+            for result, expr in zip(each.results, exprs, strict=True):
+                emitter.values[result] = emitter.store(expr, shape_of(result))
 
         results = [emitter.tensor(emitter[result]) for result in terminator.operands]
         body.add_op(func.ReturnOp(*results))

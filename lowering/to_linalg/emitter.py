@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
-from typing import Any
+from math import prod
 
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.builder import Builder
-from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects import tensor
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
@@ -18,19 +17,29 @@ from qnnc.dialects.tensors import (
     Array,
     Shape,
     constant_op,
-    element_type,
     shape_of,
     signless,
     tensor_type,
 )
 from qnnc.lowering.affine import ZERO, Indices, dims
-from qnnc.lowering.nest import Access, Nest, build_body
+from qnnc.lowering.assembly import Assembly, Piece
+from qnnc.lowering.expressions import (
+    Apply,
+    Expr,
+    Known,
+    Literal,
+    Read,
+    element_of,
+    known,
+    scalar_attribute,
+    to_body,
+)
+from qnnc.lowering.nest import Access, Nest
 from qnnc.lowering.padding import Padding
-from qnnc.lowering.to_linalg.expressions import Apply, Expr, Known, Literal, Read, known
 
 
 @singledispatch
-def lower(op: Operation, emitter: "Emitter") -> Expr:
+def lower(op: Operation, emitter: "Emitter") -> Expr | tuple[Expr, ...]:
     """Each op registers its lowering here."""
     raise PassFailedException(f"{describe(op)} is not an op of the qnn stage")
 
@@ -55,7 +64,7 @@ class Emitter:
             return expr
         leaves = list(_leaves(expr))
         inputs = tuple(self._broadcast(leaf, shape) for leaf in leaves)
-        body = _body([*leaves, Expr((), expr.dtype)], expr)
+        body = to_body([*leaves, Expr((), expr.dtype)], expr)
         nest = Nest(shape, inputs, body, attributes=self.attributes)
         return Read(shape, expr.dtype, nest.emit(self.builder))
 
@@ -66,10 +75,48 @@ class Emitter:
         assert isinstance(stored, Known)
         return self.builder.insert(constant_op(stored.array.view(signless(expr.dtype)))).result
 
-    def gather(self, source: Expr, indices: Indices, shape: Shape) -> Expr:
+    def rearrange(self, source: Expr, indices: Indices, shape: Shape) -> Expr:
         """A tensor of that shape, whose element at each position is `source[indices]`."""
         nest = Nest.copy(Access(self.tensor(source), indices), shape)
         return Read(shape, source.dtype, nest.emit(self.builder))
+
+    def take(self, source: Expr, position: Expr) -> Expr:
+        """The elements of the flattened `source` at positions that must be within it."""
+        if isinstance(source, Known) and isinstance(position, Known):
+            return known(source.array.take(position.array))
+        table = self.tensor(self.reshape(source, (prod(source.shape),)))
+        return element_of(table, source.dtype, position)
+
+    def assemble(
+        self, shape: Shape, parts: Sequence[Expr], corners: Sequence[Shape], steps: Shape
+    ) -> Expr:
+        """A tensor that the parts fill between them, each from its corner on."""
+        pieces = (
+            Piece(self.tensor(part), corner, steps)
+            for part, corner in zip(parts, corners, strict=True)
+        )
+        return Read(shape, parts[0].dtype, Assembly(shape, tuple(pieces)).emit(self.builder))
+
+    def fold(
+        self,
+        shape: Shape,
+        reduction: Shape,
+        initial: Array,
+        combine: Callable[[Expr, Expr], Expr],
+        expr: Expr,
+        indices: Indices,
+    ) -> Expr:
+        """Like `reduce` over `expr[indices]`, but computes each element as it is needed."""
+        leaves = list(_leaves(expr))
+        inputs = [self._broadcast(leaf, expr.shape).substituted(indices) for leaf in leaves]
+        extents = self.shape_only(reduction, np.int8)
+        inputs.append(Access(self.tensor(extents), dims(len(reduction), len(shape))))
+        so_far = Expr((), initial.dtype)
+        body = to_body([*leaves, extents, so_far], combine(so_far, expr))
+        nest = Nest(
+            shape, tuple(inputs), body, reduction, scalar_attribute(initial), self.attributes
+        )
+        return Read(shape, initial.dtype, nest.emit(self.builder))
 
     def reduce(
         self,
@@ -82,8 +129,8 @@ class Emitter:
         """Fold `combine(so_far, *elements)` over the loops of `reduction`, which come last."""
         inputs = tuple(Access(self.tensor(expr), indices) for expr, indices in operands)
         so_far, elements = Expr((), initial.dtype), [Expr((), expr.dtype) for expr, _ in operands]
-        body = _body([*elements, so_far], combine(so_far, *elements))
-        nest = Nest(shape, inputs, body, reduction, _scalar(initial), self.attributes)
+        body = to_body([*elements, so_far], combine(so_far, *elements))
+        nest = Nest(shape, inputs, body, reduction, scalar_attribute(initial), self.attributes)
         return Read(shape, initial.dtype, nest.emit(self.builder))
 
     def sum(self, expr: Expr, axes: Sequence[int], dtype: DTypeLike) -> Expr:
@@ -148,36 +195,3 @@ def _leaves(expr: Expr) -> Iterator[Expr]:
             pending += reversed(current.arguments)
         elif not isinstance(current, Literal):
             yield current
-
-
-def _scalar(array: Array) -> Any:
-    element = element_type(signless(array.dtype))
-    if array.dtype.kind == "f":
-        return FloatAttr(float(array), element)
-    return IntegerAttr(int(array.view(signless(array.dtype))), element)
-
-
-def _body(parameters: Sequence[Expr], result: Expr) -> Block:
-    """The block that computes one element of `result` from one of each of `parameters`."""
-
-    def emit_all(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
-        scalars = dict(zip(parameters, arguments, strict=True))
-
-        def emit(expr: Expr) -> SSAValue:
-            if expr in scalars:
-                return scalars[expr]
-            if isinstance(expr, Apply):
-                operands = [emit(argument) for argument in expr.arguments]
-                if expr.emit is None:
-                    return operands[0]
-                op = expr.emit(*operands)
-            else:
-                assert isinstance(expr, Literal)
-                op = arith.ConstantOp(_scalar(expr.array))
-            scalars[expr] = builder.insert(op).results[0]
-            return scalars[expr]
-
-        return emit(result)
-
-    types = [element_type(signless(expr.dtype)) for expr in parameters]
-    return build_body(types, emit_all)

@@ -1,22 +1,39 @@
-"""Constants, and the `nn` ops that work element by element or only move elements."""
+"""Constants, and the `nn` arithmetic that works element by element."""
 
 from collections.abc import Callable
 
+import numpy as np
 from xdsl.dialects import arith
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
-from qnnc.lowering.affine import dims, inverse
+from qnnc.dialects.tensors import constant_value
+from qnnc.lowering.expressions import Expr, known, maximum, minimum, where
+from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.expressions import Expr, Known, known, maximum, minimum
+from qnnc.lowering.to_linalg.functions import power
+
+
+def _divide(lhs: Expr, rhs: Expr) -> Expr:
+    if lhs.dtype.kind == "f":
+        return lhs / rhs
+    # A CPU traps on a division by 0, and on one of the most negative integer by -1.
+    if lhs.dtype.kind == "u":
+        return where(rhs.equals(0), 0, lhs / maximum(rhs, 1))
+    would_trap = rhs.equals(0) | rhs.equals(-1)
+    return where(would_trap, lhs * rhs, lhs / where(would_trap, 1, rhs))
+
 
 _BINARY: dict[type[nn.BinaryOp], Callable[[Expr, Expr], Expr]] = {
     nn.AddOp: Expr.__add__,
     nn.SubtractOp: Expr.__sub__,
     nn.MulOp: Expr.__mul__,
+    nn.DivideOp: _divide,
+    nn.PowerOp: power,
     nn.MaximumOp: maximum,
     nn.MinimumOp: minimum,
+    nn.EqualOp: lambda lhs, rhs: lhs.equals(rhs).astype(np.uint8),
+    nn.LessOp: lambda lhs, rhs: (lhs < rhs).astype(np.uint8),
 }
 
 
@@ -24,7 +41,7 @@ _BINARY: dict[type[nn.BinaryOp], Callable[[Expr, Expr], Expr]] = {
 def constant(op: arith.ConstantOp, emitter: Emitter) -> Expr:
     if (array := constant_value(op.result)) is None:
         raise PassFailedException(f"a constant must be a dense tensor, not a {op.result.type}")
-    return known(array)
+    return known(array.view(carrier(array.dtype)))
 
 
 @lower.register
@@ -33,26 +50,11 @@ def binary(op: nn.BinaryOp, emitter: Emitter) -> Expr:
 
 
 @lower.register
+def select(op: nn.SelectOp, emitter: Emitter) -> Expr:
+    return where(emitter[op.condition] > 0, emitter[op.chosen], emitter[op.otherwise])
+
+
+@lower.register
 def bias_add(op: nn.BiasAddOp, emitter: Emitter) -> Expr:
     input = emitter[op.input]
     return input + emitter[op.bias].along(op.axis.value.data, len(input.shape))
-
-
-@lower.register
-def cast(op: nn.CastOp, emitter: Emitter) -> Expr:
-    return emitter[op.input].astype(dtype_of(op.result))
-
-
-@lower.register
-def reshape(op: nn.ReshapeOp, emitter: Emitter) -> Expr:
-    return emitter.reshape(emitter[op.input], shape_of(op.result))
-
-
-@lower.register
-def transpose(op: nn.TransposeOp, emitter: Emitter) -> Expr:
-    input, permutation = emitter[op.input], op.permutation.get_values()
-    if isinstance(input, Known):
-        return known(input.array.transpose(permutation))
-    loops = dims(len(permutation))
-    indices = tuple(loops[axis] for axis in inverse(permutation))
-    return emitter.gather(input, indices, shape_of(op.result))

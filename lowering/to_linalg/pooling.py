@@ -8,8 +8,8 @@ import numpy as np
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.affine import dims
+from qnnc.lowering.expressions import Expr, known, maximum
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.expressions import Expr, known, maximum
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
 from qnnc.lowering.to_linalg.windows import cell, pad_image

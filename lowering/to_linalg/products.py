@@ -1,6 +1,7 @@
 """Convolutions and matrix products, as one contraction with different indexing maps."""
 
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 from xdsl.ir.affine import AffineExpr
@@ -8,9 +9,11 @@ from xdsl.ir.affine import AffineExpr
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import DType, Shape, dtype_of, shape_of
 from qnnc.lowering.affine import ZERO, Indices, dims, times
+from qnnc.lowering.expressions import Expr, Known, known, multiply_add
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.expressions import Expr, Known, known
 from qnnc.lowering.to_linalg.windows import cell, pad_image
+
+_VECTOR_OF_CHANNELS = 8
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,16 @@ class _Loops:
     weights: Indices
 
 
-def _convolution_loops(op: nn.Convolution, weights: Shape) -> _Loops:
-    batch, channel, row, column, depth, *taps = dims(7)
-    groups = op.groups.value.data
+def _convolution_loops(op: nn.Convolution, input: Shape, weights: Shape) -> _Loops:
+    # The depth is innermost, as packing would make it, so a float sum has one order everywhere.
+    batch, channel, row, column, *taps, depth = dims(7)
+    groups = input[1] // weights[1]
     source: AffineExpr = depth
     if groups > 1:
         width = weights[0] // groups
         source = times(channel // width if width > 1 else channel, weights[1]) + depth
     image = (batch, source, *cell(op.window, (row, column), tuple(taps)))
-    return _Loops(weights[1:], image, (channel, depth, *taps))
+    return _Loops((*weights[2:], weights[1]), image, (channel, depth, *taps))
 
 
 def _matrix_loops(op: nn.Product, input: Shape, weights: Shape) -> _Loops:
@@ -50,7 +54,7 @@ def _matrix_loops(op: nn.Product, input: Shape, weights: Shape) -> _Loops:
 def _contract(op: nn.Product, emitter: Emitter, input: Expr, weights: Expr, dtype: DType) -> Expr:
     """The bare sums of products, for as many channels as `weights` has. `input` is padded."""
     if isinstance(op, nn.Convolution):
-        loops = _convolution_loops(op, weights.shape)
+        loops = _convolution_loops(op, input.shape, weights.shape)
     else:
         loops = _matrix_loops(op, input.shape, weights.shape)
     shape = list(shape_of(op.result))
@@ -59,7 +63,7 @@ def _contract(op: nn.Product, emitter: Emitter, input: Expr, weights: Expr, dtyp
         tuple(shape),
         loops.reduction,
         np.zeros((), dtype),
-        lambda total, lhs, rhs: total + lhs.astype(dtype) * rhs.astype(dtype),
+        multiply_add,
         (input, loops.input),
         (weights, loops.weights),
     )
@@ -87,7 +91,7 @@ def quantized_product(op: qnn.QuantizedProduct, emitter: Emitter) -> Expr:
     input_zero_point = emitter[op.input_zero_point]
     input = _padded_input(op, emitter, input_zero_point)
     weights, weight_zero_point = _weights(op, emitter)
-    total = _contract(op, emitter, input, weights, dtype)
+    total = _contract(op, emitter, input, _merge_groups(op, weights), dtype)
 
     if not weight_zero_point.is_zero():
         one_channel = list(weights.shape)
@@ -125,3 +129,23 @@ def _weights(op: qnn.QuantizedProduct, emitter: Emitter) -> tuple[Expr, Expr]:
     if isinstance(op, nn.Convolution) and op.groups.value.data > 1:
         return emitter.store(steps), known(0)  # each group would need row sums of its own
     return weights, zero_point
+
+
+def _merge_groups(op: qnn.QuantizedProduct, weights: Expr) -> Expr:
+    """Join narrow groups until each fills a vector, with zeros between the unrelated channels.
+
+    The dot-product kernel then wastes some lanes, and is still far ahead of plain loops.
+    """
+    if not isinstance(op, nn.Convolution) or not isinstance(weights, Known):
+        return weights
+    groups, (channels, depth, *kernel) = op.groups.value.data, weights.shape
+    width = channels // groups
+    if width == depth == 1:
+        return weights  # depthwise, which has a kernel of its own
+    count = _VECTOR_OF_CHANNELS // gcd(width, _VECTOR_OF_CHANNELS)
+    if groups % count and groups > _VECTOR_OF_CHANNELS:
+        return weights
+    count = groups if groups % count else count
+    blocks = weights.array.reshape(-1, count, width, 1, depth, *kernel)
+    diagonal = np.eye(count, dtype=weights.dtype).reshape(count, 1, count, 1, 1, 1)
+    return known((blocks * diagonal).reshape(channels, count * depth, *kernel))

@@ -5,9 +5,9 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.lowering.expressions import Expr, Known, known, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.expressions import Expr
-from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_steps, to_stored
+from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored, to_stored_by_integers
 from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
 
 
@@ -19,13 +19,13 @@ def parameters(op: qnn.ScaledOp, emitter: Emitter, *values: SSAValue) -> list[Ex
 def _exact_steps(
     op: qnn.ScaledOp, emitter: Emitter, stored: SSAValue, zero_point: SSAValue, *bias: SSAValue
 ) -> Expr:
-    """`f32(stored - zero_point + bias)`, summed in 32 bits where that is proven to be enough."""
+    """`stored - zero_point + bias`, summed in 32 bits where that is proven to be enough."""
     bound = sum(map(largest_magnitude, (stored, zero_point, *bias)))
     offset, *addends = parameters(op, emitter, zero_point, *bias)
     is_unchanged = offset.is_zero() and not bias and dtype_of(stored) == np.int32
     wide = np.int32 if bound <= INT32_MAX or is_unchanged else np.int64
     steps = emitter[stored].astype(wide) - offset.astype(wide)
-    return sum((addend.astype(wide) for addend in addends), steps).astype(np.float32)
+    return sum((addend.astype(wide) for addend in addends), steps)
 
 
 @lower.register
@@ -37,7 +37,7 @@ def quantize(op: qnn.QuantizeOp, emitter: Emitter) -> Expr:
 @lower.register
 def dequantize(op: qnn.DequantizeOp, emitter: Emitter) -> Expr:
     (scale,) = parameters(op, emitter, op.scale)
-    return _exact_steps(op, emitter, op.input, op.zero_point) * scale
+    return _exact_steps(op, emitter, op.input, op.zero_point).astype(np.float32) * scale
 
 
 @lower.register
@@ -45,27 +45,47 @@ def requantize(op: qnn.RequantizeOp, emitter: Emitter) -> Expr:
     scale, output_scale, output_zero_point = parameters(
         op, emitter, op.input_scale, *op.quantization("output_")
     )
-    multiplier = scale / output_scale
+    has_float_bias = op.bias is not None and dtype_of(op.bias) == np.float32
+    addends = [] if op.bias is None or has_float_bias else [op.bias]
+    steps = _exact_steps(op, emitter, op.input, op.input_zero_point, *addends)
+    if op.rounding.data != qnn.HALF_EVEN:
+        ratio = scale.astype(np.float64) / output_scale.astype(np.float64)
+        assert isinstance(ratio, Known)
+        steps = steps.astype(np.int64)
+        return to_stored_by_integers(steps, ratio.array, output_zero_point, op.rounding.data)
+
+    steps, multiplier = steps.astype(np.float32), scale / output_scale
     is_safe = multiplier.is_within(SAFE_FACTOR)
-    if op.bias is None:
-        steps = _exact_steps(op, emitter, op.input, op.input_zero_point)
-    elif dtype_of(op.bias) != np.float32:
-        steps = _exact_steps(op, emitter, op.input, op.input_zero_point, op.bias)
-    else:
+    if op.bias is not None and has_float_bias:
         (bias,) = parameters(op, emitter, op.bias)
-        steps = _exact_steps(op, emitter, op.input, op.input_zero_point) + bias
+        steps += bias
         is_safe &= bias.is_within(SAFE_FACTOR)
     return to_stored(steps * multiplier, output_zero_point, may_be_nan=not is_safe)
 
 
 @lower.register
-def add(op: qnn.AddOp, emitter: Emitter) -> Expr:
+def add_or_subtract(op: qnn.AdditiveOp, emitter: Emitter) -> Expr:
     output_scale, output_zero_point = parameters(op, emitter, *op.quantization("output_"))
     terms: list[Expr] = []
     is_safe = True
-    for stored, prefix in ((op.lhs, "lhs_"), (op.rhs, "rhs_")):
-        scale, zero_point = parameters(op, emitter, *op.quantization(prefix))
-        multiplier = scale / output_scale
+    for stored, (scale, zero_point) in (
+        (op.lhs, op.quantization("lhs_")),
+        (op.rhs, op.quantization("rhs_")),
+    ):
+        multiplier = parameters(op, emitter, scale)[0] / output_scale
         is_safe &= multiplier.is_within(SAFE_FACTOR)
-        terms.append(to_steps(emitter[stored], zero_point).astype(np.float32) * multiplier)
-    return to_stored(terms[0] + terms[1], output_zero_point, may_be_nan=not is_safe)
+        terms.append(_exact_steps(op, emitter, stored, zero_point).astype(np.float32) * multiplier)
+    total = terms[0] + terms[1] if isinstance(op, qnn.AddOp) else terms[0] - terms[1]
+    return to_stored(total, output_zero_point, may_be_nan=not is_safe)
+
+
+@lower.register
+def leaky_relu(op: qnn.LeakyReluOp, emitter: Emitter) -> Expr:
+    scale, _, output_scale, output_zero_point = parameters(op, emitter, *op.parameters())
+    steps = _exact_steps(op, emitter, op.input, op.input_zero_point).astype(np.float32)
+    above = scale / output_scale
+    below = above * known(np.float32(op.alpha.value.data))
+    is_safe = above.is_within(SAFE_FACTOR) and below.is_within(SAFE_FACTOR)
+    return to_stored(
+        steps * where(steps < 0, below, above), output_zero_point, may_be_nan=not is_safe
+    )

@@ -2,11 +2,23 @@
 
 import numpy as np
 
-from qnnc.dialects.tensors import NARROW_INTEGERS
-from qnnc.lowering.to_linalg.expressions import Expr, known, where
+from qnnc.dialects import qnn
+from qnnc.dialects.tensors import NARROW_INTEGERS, Array
+from qnnc.lowering.expressions import (
+    Expr,
+    at_least,
+    at_most,
+    known,
+    literal,
+    maximum,
+    minimum,
+    where,
+)
 
 SAFE_FACTOR = 2.0**60
 """Sums and products of a 64-bit integer and floats up to this size are never NaN."""
+
+_SATURATED_BITS = 36  # a magnitude of this many bits is past any 32-bit output
 
 
 def to_stored(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
@@ -28,12 +40,33 @@ def to_stored(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
     steps = steps.astype(real)
     if may_be_nan:
         steps = where(steps.equals(steps), steps, 0)
-    steps = where(steps > low, steps, low)
-    steps = where(steps < high, steps, high)
+    steps = at_most(at_least(steps, low), high)
     rounded = (steps + 1.5 * 2 ** np.finfo(real).nmant).bits_as(integer)
     return (rounded + zero_point).astype(dtype)
 
 
-def to_steps(stored: Expr, zero_point: Expr) -> Expr:
-    """`stored - zero_point` in 32 bits, which is exact for 8-bit and 16-bit operands."""
-    return stored.astype(np.int32) - zero_point.astype(np.int32)
+def to_stored_by_integers(steps: Expr, ratio: Array, zero_point: Expr, rounding: str) -> Expr:
+    """`sat(round(steps * m * 2^(e - 31)) + zero_point)` for 64-bit `steps`, exactly.
+
+    It finds `floor(2 * |result|)`, adds 1 and halves. The product may have 94 bits, so the
+    magnitude is multiplied in two halves.
+    """
+    fraction, exponent = np.frexp(abs(ratio))
+    multiplier = known(np.floor(fraction * 2**31 + 0.5).astype(np.uint64))
+    left = np.clip(exponent + 1, 0, _SATURATED_BITS).astype(np.uint64)
+    right = np.clip(-exponent - 1, 0, 63).astype(np.uint64)
+    cap = np.where(left > 0, np.uint64(1) << _SATURATED_BITS - left, np.uint64(2**63))
+
+    size = where(steps < 0, 0 - steps, steps).astype(np.uint64)
+    size = minimum(size, known(cap)) << known(left)
+    sign = where(steps < 0, literal(-1, np.int64), 1) * known(np.sign(ratio).astype(np.int64))
+    # Upward, a negative tie goes toward zero: the least bit less makes its magnitude round down.
+    nudge = (sign < 0).astype(np.int64) if rounding == qnn.UPWARD else known(np.int64(0))
+    low = (((size & 2**31 - 1) * multiplier).astype(np.int64) - nudge) >> 31
+    doubled = ((size >> 31) * multiplier + low.astype(np.uint64)) >> known(right)
+    doubled = where(size.equals(0), 0, doubled)
+    magnitude = ((minimum(doubled, 2**_SATURATED_BITS) + 1) >> 1).astype(np.int64)
+
+    limits = np.iinfo(zero_point.dtype)
+    total = magnitude * sign + zero_point.astype(np.int64)
+    return minimum(maximum(total, limits.min), limits.max).astype(zero_point.dtype)

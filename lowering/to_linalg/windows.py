@@ -5,8 +5,8 @@ from xdsl.ir.affine import AffineExpr
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.affine import Indices, times
+from qnnc.lowering.expressions import Expr
 from qnnc.lowering.to_linalg.emitter import Emitter
-from qnnc.lowering.to_linalg.expressions import Expr
 
 
 def pad_image(op: nn.Convolution | nn.Pool, emitter: Emitter, image: Expr, value: Expr) -> Expr:

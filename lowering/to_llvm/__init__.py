@@ -29,8 +29,9 @@ class ConvertLoopsToLlvm(ModulePass):
         program = Program(op)
         require_stage(program, "loops", self)
         target = commit_to_target(program)
-        if any(isinstance(each, DotOp) for each in op.walk()):
-            program.instruction = target.instruction.name
+        used = {each.instruction.data for each in op.walk() if isinstance(each, DotOp)}
+        if names := [each.name for each in target.instructions if each.name in used]:
+            program.instruction = names[0]
         ConvertScfToCf().apply(ctx, op)
 
         converted: list[Operation] = [*runtime_declarations()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from xdsl.dialects import arith, llvm
+from xdsl.dialects import arith, llvm, math, vector
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
@@ -17,6 +17,12 @@ _INSTRUCTIONS: dict[type[Operation], Callable[[SSAValue, SSAValue], Operation]] 
     arith.AddiOp: llvm.AddOp,
     arith.SubiOp: llvm.SubOp,
     arith.MuliOp: llvm.MulOp,
+    arith.AndIOp: llvm.AndOp,
+    arith.OrIOp: llvm.OrOp,
+    arith.ShLIOp: llvm.ShlOp,
+    arith.ShRSIOp: llvm.AShrOp,
+    arith.ShRUIOp: llvm.LShrOp,
+    arith.DivSIOp: llvm.SDivOp,
     arith.DivUIOp: llvm.UDivOp,
     arith.RemUIOp: llvm.URemOp,
     arith.AddfOp: llvm.FAddOp,
@@ -31,6 +37,8 @@ _INTRINSICS: dict[type[Operation], str] = {
     arith.MinUIOp: "llvm.umin",
     arith.MaximumfOp: "llvm.maximum",
     arith.MinimumfOp: "llvm.minimum",
+    math.SqrtOp: "llvm.sqrt",
+    vector.FMAOp: "llvm.fma",
 }
 _CASTS = {"sext": llvm.SExtOp, "zext": llvm.ZExtOp, "trunc": llvm.TruncOp, "sitofp": llvm.SIToFPOp}
 
@@ -44,12 +52,14 @@ def constant(op: arith.ConstantOp, function: Function) -> SSAValue:
 
 @convert.register(arith.SignlessIntegerBinaryOperation)
 @convert.register(arith.FloatingPointLikeBinaryOperation)
-def binary(op: Operation, function: Function) -> SSAValue:
-    lhs, rhs = function.each(op.operands)
+@convert.register(math.SqrtOp)
+@convert.register(vector.FMAOp)
+def lanewise(op: Operation, function: Function) -> SSAValue:
+    operands = function.each(op.operands)
     if type(op) in _INSTRUCTIONS:
-        return function.emit(_INSTRUCTIONS[type(op)](lhs, rhs))
+        return function.emit(_INSTRUCTIONS[type(op)](*operands))
     if type(op) in _INTRINSICS:
-        return function.intrinsic(_INTRINSICS[type(op)], [lhs, rhs], lhs.type)
+        return function.intrinsic(_INTRINSICS[type(op)], operands, operands[0].type)
     raise PassFailedException(f"{op.name} is not an op of the loops stage")
 
 
@@ -57,6 +67,12 @@ def binary(op: Operation, function: Function) -> SSAValue:
 def compare(op: arith.CmpiOp, function: Function) -> SSAValue:
     predicate = IntegerAttr(op.predicate.value.data, i64)  # the two dialects number them alike
     return function.emit(llvm.ICmpOp(function[op.lhs], function[op.rhs], predicate))
+
+
+@convert.register
+def index_cast(op: arith.IndexCastOp, function: Function) -> SSAValue:
+    value = function[op.input]
+    return value if value.type == i64 else function.emit(llvm.SExtOp(value, i64))
 
 
 @convert.register(kernel.CompareOp)
@@ -75,11 +91,7 @@ def cast(op: kernel.CastOp, function: Function) -> SSAValue | None:
 
 @convert.register
 def dot(op: kernel.DotOp, function: Function) -> SSAValue:
-    instruction = function.target.instruction
-    if op.instruction.data != instruction.name:
-        raise PassFailedException(
-            f"target {function.target.name} has {instruction.name}, not {op.instruction.data}"
-        )
+    instruction = function.target.find_instruction(op.instruction.data)
     sums, lhs, rhs = function.each(op.operands)
 
     # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
@@ -91,6 +103,8 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
 
     if instruction.intrinsic is None:
         products = _multiply_add(instruction, function, lhs, rhs)
+    elif instruction.accumulates:
+        return function.intrinsic(instruction.intrinsic, [lhs, rhs, sums], sums.type)
     else:
         products = function.intrinsic(instruction.intrinsic, [lhs, rhs], sums.type)
     return function.emit(llvm.AddOp(sums, products))

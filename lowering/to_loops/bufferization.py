@@ -41,6 +41,8 @@ from qnnc.dialects.tensors import (
     element_type,
     shape_of,
 )
+from qnnc.lowering.affine import dims
+from qnnc.lowering.assembly import Assembly
 from qnnc.lowering.linalg.outlining import storage
 from qnnc.lowering.nest import Access, Nest
 from qnnc.lowering.padding import Padding
@@ -165,6 +167,15 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
             ).memref
         return buffers[value]
 
+    for op in list(old.walk()):
+        if isinstance(op, tensor.ExtractOp) and op.indices:  # a lookup in a vector
+            table = inputs[old.args.index(op.tensor)]
+            Rewriter.replace_op(op, memref.LoadOp.get(table, op.indices))
+    if isinstance(result.owner, tensor.InsertSliceOp):
+        for piece, start, steps in Assembly.of(result.owner).pieces:
+            shape = shape_of(piece)
+            place = _window(builder, destination, shape_of(result), start, shape, steps)
+            Nest.copy(Access(buffers[piece], dims(len(shape))), shape).emit(builder, place)
     for op in old.ops:
         if isinstance(op, GenericOp):
             nest = Nest.of(op)
@@ -184,11 +195,14 @@ def _window(
     whole: Shape,
     start: Sequence[int] | None = None,
     shape: Shape | None = None,
+    steps: Shape | None = None,
 ) -> SSAValue:
     """A box within the row-major tensor of shape `whole` that `flat` holds; by default, all."""
     shape = whole if shape is None else shape
     strides = [prod(whole[axis + 1 :]) for axis in range(len(whole))]
     offset = sum(index * stride for index, stride in zip(start or (), strides, strict=False))
+    if steps is not None:
+        strides = [stride * step for stride, step in zip(strides, steps, strict=True)]
     type = MemRefType(element_type(dtype_of(flat)), shape)
     if shape != whole:
         type = MemRefType(type.element_type, shape, StridedLayoutAttr(strides, offset))

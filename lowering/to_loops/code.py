@@ -10,6 +10,8 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from qnnc.codegen.targets import Target
+
 INDEX = IndexType()
 
 
@@ -50,7 +52,8 @@ Index = Variable | int
 class Code:
     """The body of one kernel, as it is being written."""
 
-    def __init__(self, entry: Block) -> None:
+    def __init__(self, entry: Block, target: Target) -> None:
+        self.target = target
         self._entry = self._block = entry
         self._constants: dict[Attribute, SSAValue] = {}
 

@@ -27,7 +27,7 @@ from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import dtype_of, element_type, signless
 from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.linalg.implementations import Tile, instruction_of
 from qnnc.lowering.linalg.packing import PACKED
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
@@ -51,7 +51,9 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     plane = Plane(layer.shape, contraction.batch + contraction.rows, (contraction.column,))
     grid = _choose_grid(contraction, tile, plane)
     lhs, rhs = layer.reduction.streams
-    emitter = _DotProduct(layer, contraction, target.instruction, tile, plane, grid, lhs, rhs)
+    emitter = _DotProduct(
+        layer, contraction, instruction_of(nest, target), tile, plane, grid, lhs, rhs
+    )
     return Schedule(grid, emitter.emit_block)
 
 
@@ -120,7 +122,7 @@ class _DotProduct:
         *outer, depth, _ = range(len(nest.shape), len(extents))
         initial = [vectors.splat(code, nest.initial, lanes)] * count
         multiply = partial(self._multiply, code)
-        if dtype_of(nest.element_type) == np.int32:
+        if dtype_of(nest.element_type) != np.int64:
             runs = merge_loops(extents, [*outer, depth], streams)
             return fold_runs(code, runs, offsets, initial, multiply)
 

@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.to_loops import vectors
-from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.code import INDEX, Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
@@ -48,7 +48,9 @@ def _streams(layer: Layer) -> list[Stream]:
 def _widest_lanes(layer: Layer, target: Target) -> int:
     """Two registers of the widest type, which gives the CPU independent work."""
     bodies = [formula.body for formula in (layer.reduction, layer.epilogue) if formula]
-    values = [value for body in bodies for op in body.ops for value in op.operands]
+    values = [
+        value for body in bodies for op in body.ops for value in op.operands if value.type != INDEX
+    ]
     return 2 * target.vector_bytes // max(dtype_of(value).itemsize for value in values)
 
 

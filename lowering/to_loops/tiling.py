@@ -66,7 +66,7 @@ def _tile(function: func.FuncOp, target: Target) -> int:
         old.replace_all_uses_with(new)
     body.args[-1].name_hint = "task"
 
-    code = Code(body)
+    code = Code(body, target)
     task, total = Variable(code, body.args[-1]), 0
     for layer in read_layers(function):
         grid, emit_block = _schedule(layer, target)

@@ -1,9 +1,9 @@
 """Loads, stores and scalar bodies, widened to vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects import arith, memref, vector
+from xdsl.dialects import arith, math, memref, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
@@ -11,14 +11,19 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import dtype_of, element_type, shape_of
 from qnnc.lowering.nest import yielded
-from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.code import INDEX, Code, Index
+from qnnc.lowering.to_loops.software_fma import software_fma
 
 _CASTS: dict[type[Operation], str] = {
     arith.ExtSIOp: "sext",
     arith.ExtUIOp: "zext",
     arith.TruncIOp: "trunc",
     arith.SIToFPOp: "sitofp",
+    arith.UIToFPOp: "uitofp",
+    arith.FPToSIOp: "fptosi",
+    arith.FPToUIOp: "fptoui",
     arith.ExtFOp: "fpext",
+    arith.TruncFOp: "fptrunc",
 }
 _LANEWISE = (arith.SignlessIntegerBinaryOperation, arith.FloatingPointLikeBinaryOperation)
 
@@ -34,13 +39,30 @@ def load(code: Code, buffer: SSAValue, offset: Index, stride: int, lanes: int) -
     if stride == 1:
         return code.emit(vector.LoadOp(buffer, [code.value(offset)], type))
 
-    def element(lane: int) -> SSAValue:
-        return code.emit(memref.LoadOp.get(buffer, [code.value(offset + lane * stride)]))
+    return _gather(
+        code, buffer, lambda lane: code.value(offset + lane * stride), lanes, stride == 0
+    )
 
-    result = code.emit(vector.BroadcastOp(element(0), type))
-    for lane in range(1, lanes if stride else 1):
+
+def _gather(
+    code: Code, buffer: SSAValue, index: Callable[[int], SSAValue], lanes: int, is_uniform: bool
+) -> SSAValue:
+    def element(lane: int) -> SSAValue:
+        return code.emit(memref.LoadOp.get(buffer, [index(lane)]))
+
+    first = element(0)
+    result = code.emit(vector.BroadcastOp(first, VectorType(first.type, [lanes])))
+    for lane in range(1, 1 if is_uniform else lanes):
         result = code.emit(vector.InsertOp(element(lane), result, [lane]))
     return result
+
+
+def _look_up(code: Code, table: SSAValue, positions: SSAValue) -> SSAValue:
+    def index(lane: int) -> SSAValue:
+        position = code.emit(vector.ExtractOp(positions, [lane], element_type(dtype_of(positions))))
+        return code.emit(arith.IndexCastOp(position, INDEX))
+
+    return _gather(code, table, index, shape_of(positions)[0], is_uniform=False)
 
 
 def store(code: Code, value: SSAValue, buffer: SSAValue, offset: Index, stride: int) -> None:
@@ -59,6 +81,13 @@ def apply(code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: 
     for op in body.ops:
         if isinstance(op, arith.ConstantOp):
             values[op.result] = splat(code, op.value, lanes)
+        elif isinstance(op, arith.IndexCastOp):
+            values[op.result] = values[op.input]  # each lane is cast when it is looked up
+        elif isinstance(op, memref.LoadOp):
+            values[op.res] = _look_up(code, op.memref, values[op.indices[0]])
+        elif isinstance(op, math.FmaOp) and not code.target.has_fma:
+            operands = [values[operand] for operand in op.operands]
+            values[op.result] = apply(code, software_fma(), operands, lanes)
         elif op is not body.last_op:
             operands = [values[operand] for operand in op.operands]
             values[op.results[0]] = code.emit(_on_vectors(op, operands, lanes))
@@ -75,6 +104,13 @@ def _on_vectors(op: Operation, operands: Sequence[SSAValue], lanes: int) -> Oper
     if isinstance(op, arith.CmpfOp):
         predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
         return kernel.CompareOp(predicate, *operands)
+    if isinstance(op, arith.CmpiOp):
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        return kernel.CompareOp(predicate, *operands)
+    if isinstance(op, math.FmaOp):
+        return vector.FMAOp(*operands)
+    if isinstance(op, math.SqrtOp):
+        return math.SqrtOp(operands[0])
     if isinstance(op, arith.SelectOp):
         return kernel.SelectOp(*operands)
     raise PassFailedException(f"{op.name} cannot be part of a kernel")

@@ -1,0 +1,87 @@
+"""The `nn` ops that only move elements."""
+
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import with_extent
+from qnnc.dialects.tensors import shape_of
+from qnnc.lowering.affine import dims, inverse, times
+from qnnc.lowering.expressions import Expr, Known, known, maximum, minimum, where
+from qnnc.lowering.to_linalg.emitter import Emitter, lower
+
+
+@lower.register
+def reshape(op: nn.ReshapeOp, emitter: Emitter) -> Expr:
+    return emitter.reshape(emitter[op.input], shape_of(op.result))
+
+
+@lower.register
+def broadcast(op: nn.BroadcastOp, emitter: Emitter) -> Expr:
+    return emitter[op.input]  # every result is broadcast to its op's shape
+
+
+@lower.register
+def transpose(op: nn.TransposeOp, emitter: Emitter) -> Expr:
+    input, permutation = emitter[op.input], op.permutation.get_values()
+    if isinstance(input, Known):
+        return known(input.array.transpose(permutation))
+    loops = dims(len(permutation))
+    indices = tuple(loops[axis] for axis in inverse(permutation))
+    return emitter.rearrange(input, indices, shape_of(op.result))
+
+
+@lower.register
+def slice_(op: nn.SliceOp, emitter: Emitter) -> Expr:
+    input, ranges = emitter[op.input], op.ranges
+    if isinstance(input, Known):
+        return known(input.array[np.ix_(*ranges)])
+    loops = zip(dims(len(ranges)), ranges, strict=True)
+    indices = tuple(times(loop, taken.step) + taken.start for loop, taken in loops)
+    return emitter.rearrange(input, indices, shape_of(op.result))
+
+
+@lower.register
+def pad(op: nn.PadOp, emitter: Emitter) -> Expr:
+    low, high = op.low.get_values(), op.high.get_values()
+    return emitter.pad(emitter[op.input], low, high, emitter[op.value])
+
+
+@lower.register
+def gather(op: nn.GatherOp, emitter: Emitter) -> Expr:
+    input, indices, shape = emitter[op.input], emitter[op.indices], shape_of(op.result)
+    axis = op.axis.value.data % len(input.shape)
+    outer, size, inner = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
+    indices = indices.view(indices.shape + (1,) * len(inner))
+
+    if size == 256**indices.dtype.itemsize:  # a table with an entry for each bit pattern
+        position = indices.astype(f"u{indices.dtype.itemsize}").astype(np.int32)
+    else:
+        wide = indices.astype(np.promote_types(indices.dtype, np.int32))
+        inside = minimum(maximum(wide, -size), size - 1).astype(np.int32)
+        position = where(inside < 0, inside + size, inside)
+    if prod(inner) > 1:
+        position = position * prod(inner) + known(
+            np.arange(prod(inner), dtype=np.int32).reshape(inner)
+        )
+    starts = np.arange(prod(outer), dtype=np.int32) * (size * prod(inner))
+    return emitter.take(input, position + known(starts.reshape(outer + (1,) * (len(shape) - axis))))
+
+
+@lower.register
+def concatenate(op: nn.ConcatenateOp, emitter: Emitter) -> Expr:
+    shape, inputs = shape_of(op.result), [emitter[input] for input in op.inputs]
+    axis = op.axis.value.data % len(shape)
+    starts = accumulate((input.shape[axis] for input in inputs), initial=0)
+    corners = [with_extent((0,) * len(shape), axis, start) for start in starts]
+    return emitter.assemble(shape, inputs, corners[:-1], (1,) * len(shape))
+
+
+@lower.register
+def interleave(op: nn.InterleaveOp, emitter: Emitter) -> Expr:
+    period = op.period.get_values()
+    corners = [(0, 0, *phase) for phase in np.ndindex(*period)]
+    inputs = [emitter[input] for input in op.inputs]
+    return emitter.assemble(shape_of(op.result), inputs, corners, (1, 1, *period))

@@ -1,0 +1,105 @@
+"""A transposed convolution as ordinary ones, so that nothing multiplies an inserted zero.
+
+With stride `s`, the outputs `r, r + s, r + 2s, ...` are a phase. They all see the same few taps of
+the kernel, so a phase is a convolution with stride 1. The phases are then interleaved.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.transforms.expansion.expander import Expander, Expansion
+
+
+@dataclass(frozen=True)
+class _Phase:
+    """One phase along one axis."""
+
+    outputs: int
+    taps: range
+    """Descending, because a later tap sees an earlier input."""
+    dilation: int = 1
+    inputs: range = range(0)
+    before: int = 0
+    after: int = 0
+
+
+def _phases(op: nn.TransposedConvolution, axis: int) -> list[_Phase]:
+    window = op.window
+    stride, dilation, padding = window.strides[axis], window.dilations[axis], window.padding[axis]
+    size, total = shape_of(op.input)[2 + axis], shape_of(op.result)[2 + axis]
+    phases: list[_Phase] = []
+    for first in range(min(stride, total)):
+        outputs = len(range(first, total, stride))
+        # Output `j` of the phase takes tap `k` from input `j + shifts[k]`.
+        shifts = {
+            tap: (first + padding - tap * dilation) // stride
+            for tap in reversed(range(window.kernel[axis]))
+            if (first + padding - tap * dilation) % stride == 0
+        }
+        if not shifts:
+            phases.append(_Phase(outputs, range(0)))
+            continue
+        taps, start, stop = list(shifts), min(shifts.values()), max(shifts.values()) + outputs
+        step = taps[1] - taps[0] if len(taps) > 1 else -1
+        inputs = range(max(start, 0), min(stop, size))
+        spacing = max(1, -step * dilation // stride)
+        taken = range(taps[0], taps[-1] - 1, step)
+        phases.append(
+            _Phase(outputs, taken, spacing, inputs, inputs.start - start, stop - inputs.stop)
+        )
+    return phases
+
+
+class ExpandTransposedConvolution(Expansion):
+    ROOT = nn.TransposedConvolution
+
+    def expand(self, op: nn.TransposedConvolution, emit: Expander) -> SSAValue:
+        groups, dtype = op.groups.value.data, dtype_of(op.result)
+        batch, inputs = shape_of(op.input)[:2]
+        _, width, *kernel = shape_of(op.weights)
+        by_group = emit(nn.ReshapeOp(op.weights, (groups, inputs // groups, width, *kernel)))
+        filters = emit(nn.TransposeOp(by_group, (0, 2, 1, 3, 4)))
+        filters = emit(nn.ReshapeOp(filters, (groups * width, inputs // groups, *kernel)))
+
+        def convolve(row: _Phase, column: _Phase) -> SSAValue:
+            if not (row.inputs and column.inputs):
+                shape = (batch, groups * width, row.outputs, column.outputs)
+                return emit.constant(np.zeros(shape), dtype)
+            image = nn.SliceOp(op.input, [range(batch), range(inputs), row.inputs, column.inputs])
+            taps = nn.SliceOp(filters, [*map(range, shape_of(filters)[:2]), row.taps, column.taps])
+            padding = (row.before, column.before, row.after, column.after)
+            window = nn.Window((1, 1), (1, 1), (row.dilation, column.dilation), padding)
+            geometry = nn.convolution_properties(window, groups)
+            if not isinstance(op, qnn.QuantizedProduct):
+                return emit(nn.Conv2DOp(emit(image), emit(taps), **geometry))
+            operands = emit(image), op.input_zero_point, emit(taps), op.weight_zero_point
+            return emit(qnn.Conv2DOp(*operands, dtype, **geometry))
+
+        rows, columns = _phases(op, 0), _phases(op, 1)
+        phases = [convolve(*pair) for pair in product(rows, columns)]
+        return emit(nn.InterleaveOp(phases, (len(rows), len(columns))))
+
+
+class RequantizeEachPhase(Expansion):
+    """Requantizing first lets it fuse with each phase, and leaves only bytes to interleave."""
+
+    ROOT = qnn.RequantizeOp
+
+    def expand(self, op: qnn.RequantizeOp, emit: Expander) -> SSAValue | None:
+        woven, axis = op.input.owner, op.channel_axis
+        if not isinstance(woven, nn.InterleaveOp) or not op.input.has_one_use() or (axis or 0) > 1:
+            return None
+        parameters = op.quantization("input_"), op.quantization("output_")
+        phases = [
+            emit(qnn.RequantizeOp(phase, *parameters, axis, op.bias, op.rounding.data))
+            for phase in woven.inputs
+        ]
+        return emit(nn.InterleaveOp(phases, woven.period.get_values()))
+
+
+PATTERNS = [ExpandTransposedConvolution(), RequantizeEachPhase()]
