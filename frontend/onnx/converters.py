@@ -4,13 +4,16 @@ from qnnc.frontend.onnx import (
     constants,
     elementwise,
     functions,
+    fused,
     indexing,
     normalization,
+    packed,
     pooling,
     products,
     qlinear,
     quantization,
     reductions,
+    resize,
     shapes,
 )
 from qnnc.frontend.onnx.node import CONSTANT_INPUTS, CONVERTERS
@@ -21,6 +24,8 @@ FAMILIES = {
     "Quantization": quantization,
     "Products": products,
     "QOperator form": qlinear,
+    "Packed weights": packed,
+    "Fused transformer layers": fused,
     "Pools": pooling,
     "Arithmetic, logic and casts": elementwise,
     "Functions": functions,
@@ -28,6 +33,7 @@ FAMILIES = {
     "Normalization": normalization,
     "Shapes": shapes,
     "Indexing": indexing,
+    "Resizing": resize,
     "Constants": constants,
 }
 """Importing each module registers its converters."""

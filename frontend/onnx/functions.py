@@ -137,6 +137,10 @@ def gelu(node: Node) -> SSAValue:
     input = node.floats(0)
     if node.choice("approximate", "none", "tanh") == "none":
         return node.emit(nn.GeluOp(input))
+    return tanh_gelu(node, input)
+
+
+def tanh_gelu(node: Node, input: SSAValue) -> SSAValue:
     cubic = node.add(input, node.mul(node.mul(node.mul(input, input), input), 0.044715))
     # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative u.
     return node.mul(input, node.emit(nn.SigmoidOp(node.mul(cubic, 2 * sqrt(2 / pi)))))

@@ -1,9 +1,7 @@
-"""Importing a graph: which nodes are needed, in what order, and its inputs and outputs."""
+"""Importing a graph: its inputs, each node in turn, and its outputs."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from xdsl.builder import Builder
@@ -15,11 +13,19 @@ from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects.base import check_tensor_type
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import tensor_type
+from qnnc.dialects.tensors import DType, tensor_type
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.arguments import to_ints
+from qnnc.frontend.onnx.analysis import (
+    DEFAULT_DOMAINS,
+    describe,
+    needed_nodes,
+    op_type_of,
+    refuse_unsupported,
+    without_functions,
+)
 from qnnc.frontend.onnx.converters import CONVERTERS
-from qnnc.frontend.onnx.node import Node, Result, node_name
+from qnnc.frontend.onnx.node import Node, Result
 from qnnc.frontend.onnx.values import (
     Tensor,
     boundary_dtype,
@@ -31,9 +37,7 @@ from qnnc.frontend.onnx.values import (
     tensor_dtype,
 )
 
-_DEFAULT_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 10
-_NODES_NAMED = 3
 
 
 def import_model(
@@ -42,10 +46,10 @@ def import_model(
     outputs: Sequence[str] | None = None,
 ) -> ModuleOp:
     """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given."""
-    graph, opset = model.graph, _opset(model)
+    graph, opset = without_functions(model).graph, _opset(model)
     outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
-    nodes = _needed_nodes(graph, outputs)
-    _refuse_unsupported(nodes)
+    nodes = needed_nodes(graph, outputs)
+    refuse_unsupported(nodes)
 
     constants = {each.name: read_tensor(each) for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in constants]
@@ -54,11 +58,11 @@ def import_model(
     builder = Builder(InsertPoint.at_end(body))
     tensors = {name: hold(builder, array, array.dtype) for name, array in constants.items()}
     for each, argument in zip(inputs, body.args, strict=True):
-        tensors[each.name] = hold(builder, argument, tensor_dtype(each.type.tensor_type.elem_type))
+        tensors[each.name] = hold(builder, argument, input_dtype(each))
 
     for proto in nodes:
         operands = [_look_up(tensors, name, graph) if name else None for name in proto.input]
-        with _blaming(_describe(proto)):
+        with _blaming(describe(proto)):
             results = _convert(Node(proto, op_type_of(proto), operands, opset, builder))
         tensors.update(zip(proto.output, results, strict=False))
 
@@ -94,7 +98,7 @@ def _look_up(tensors: Mapping[str, Tensor], name: str, graph: onnx.GraphProto) -
         writer = next(node for node in graph.node if name in node.output)
         index = list(writer.output).index(name)
         count = "first output is" if index == 1 else f"first {index} outputs are"
-        raise UnsupportedError(f"{_describe(writer)}: only its {count} supported")
+        raise UnsupportedError(f"{describe(writer)}: only its {count} supported")
     return tensors[name]
 
 
@@ -104,7 +108,7 @@ def _output(builder: Builder, name: str, tensor: Tensor) -> SSAValue:
 
 
 def _opset(model: onnx.ModelProto) -> int:
-    versions = [each.version for each in model.opset_import if each.domain in _DEFAULT_DOMAINS]
+    versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
     opset = max(versions, default=onnx.defs.onnx_opset_version())
     if opset < _OLDEST_OPSET:
         raise UnsupportedError(
@@ -114,61 +118,11 @@ def _opset(model: onnx.ModelProto) -> int:
     return opset
 
 
-def op_type_of(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
-
-
-def _describe(node: onnx.NodeProto) -> str:
-    return f"{op_type_of(node)} node {node_name(node)!r}"
-
-
-def _needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
-    """The nodes that `outputs` depend on, each after those that it reads."""
-    if not outputs:
-        raise ModelError("the graph has no outputs")
-    nodes = list(graph.node)
-    given = {each.name for each in (*graph.initializer, *graph.input)}
-    writers: dict[str, int] = {}
-    for index, node in enumerate(nodes):
-        for name in filter(None, node.output):
-            if name in given or writers.setdefault(name, index) != index:
-                raise ModelError(f"{_describe(node)} defines {name!r} a second time")
-
-    def writers_of(names: Sequence[str], reader: str) -> list[int]:
-        for name in names:
-            if name not in writers and name not in given:
-                raise ModelError(f"{reader} names {name!r}, but the graph has no such tensor")
-        return [writers[name] for name in names if name in writers]
-
-    reads: dict[int, list[int]] = {}
-    pending = writers_of(outputs, "the list of outputs")
-    while pending:
-        if (index := pending.pop()) not in reads:
-            node = nodes[index]
-            reads[index] = writers_of([name for name in node.input if name], _describe(node))
-            pending += reads[index]
-
-    # The file's own order is kept where it is valid, because it decides the arena's size.
-    if all(read < index for index in reads for read in reads[index]):
-        return [nodes[index] for index in sorted(reads)]
-    try:
-        return [nodes[index] for index in TopologicalSorter(reads).static_order()]
-    except CycleError as error:
-        raise ModelError(f"the graph has a cycle at {_describe(nodes[error.args[1][0]])}") from None
-
-
-def _refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
-    unsupported: defaultdict[str, list[str]] = defaultdict(list)
-    for node in nodes:
-        if op_type_of(node) not in CONVERTERS:
-            unsupported[op_type_of(node)].append(repr(node_name(node)))
-    lines = [
-        f"  {op_type}: {', '.join(names[:_NODES_NAMED])}"
-        + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
-        for op_type, names in sorted(unsupported.items())
-    ]
-    if lines:
-        raise UnsupportedError("\n".join(["unsupported ONNX ops, with their nodes:", *lines]))
+def input_dtype(input: onnx.ValueInfoProto) -> DType:
+    with _blaming(f"input {input.name!r}"):
+        if not input.type.HasField("tensor_type"):
+            raise UnsupportedError("sequences, maps and optional values are not supported")
+        return tensor_dtype(input.type.tensor_type.elem_type)
 
 
 def _input_types(
@@ -179,14 +133,16 @@ def _input_types(
         raise ModelError(f"a shape is given for {unknown[0]!r}, but the inputs are {names}")
     types: dict[str, Attribute] = {}
     for each in inputs:
+        dtype = boundary_dtype(input_dtype(each))
         with _blaming(f"input {each.name!r}"):
             if each.name in types:
                 raise ModelError("it is listed twice")
-            if not each.type.HasField("tensor_type"):
-                raise UnsupportedError("it is not a tensor")
-            tensor = each.type.tensor_type
-            shape = _input_shape(tensor, shapes.get(each.name))
-            types[each.name] = tensor_type(shape, boundary_dtype(tensor_dtype(tensor.elem_type)))
+            shape = _input_shape(each.type.tensor_type, shapes.get(each.name))
+            if 0 in shape:
+                raise UnsupportedError(
+                    f"an empty tensor, of shape {tuple(shape)}, is not supported"
+                )
+            types[each.name] = tensor_type(shape, dtype)
             check_tensor_type(types[each.name])
     return types
 

@@ -1,13 +1,14 @@
-"""Ops that pick elements, or join tensors."""
+"""Ops that pick elements, or join or pad tensors."""
 
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.base import check_axes, check_axis, with_extent
-from qnnc.dialects.tensors import shape_of
+from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
+from qnnc.dialects.tensors import FLOAT32, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.values import Value, empty, is_empty, shape_of_value
@@ -95,3 +96,43 @@ def trilu(node: Node) -> Value:
     is_upper = node.integer("upper", 1)
     dropped = node.less(diagonals, limit) if is_upper else node.less(limit, diagonals)
     return node.select(dropped, 0, node.input(0))
+
+
+@converts("Pad", constants=[1, 3])
+def pad(node: Node) -> Value:
+    shape, pads = node.shape(0), node.listed(1, "pads")
+    axes = node.listed(3, "axes", range(len(shape)))
+    if len(pads) != 2 * len(check_axes(axes, shape)):
+        raise ModelError(f"pads {pads} must have two entries for each of the axes {axes}")
+    low, high = [0] * len(shape), [0] * len(shape)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        low[axis], high[axis] = before, after
+    padded = list(map(sum, zip(low, shape, high, strict=True)))
+    if min(padded, default=1) <= 0:
+        return empty(padded, node.dtype(0))
+    check_tensor_type(tensor_type(padded, FLOAT32))
+
+    # A negative pad cuts cells off.
+    ends = zip(low, shape, high, strict=True)
+    kept = _take(node, [range(max(-lo, 0), size + min(hi, 0)) for lo, size, hi in ends])
+    low, high = [max(each, 0) for each in low], [max(each, 0) for each in high]
+    mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
+    if mode != "constant":
+        return _pad_with_own_cells(node, node.materialize(kept), low, high, mode)
+    if node.has_input(2) and not is_empty(node.value(2)):
+        filler = node.reshape(node.input(2), ())
+    else:
+        filler = node.scalar(node.real("value", 0), node.dtype(0))
+    if is_empty(kept):
+        return node.emit(nn.BroadcastOp(filler, padded))
+    return node.emit(nn.PadOp(node.materialize(kept), filler, low, high))
+
+
+def _pad_with_own_cells(
+    node: Node, input: SSAValue, low: list[int], high: list[int], mode: Any
+) -> SSAValue:
+    for axis, widths in enumerate(zip(low, high, strict=True)):
+        if any(widths):
+            cells = np.arange(shape_of(input)[axis], dtype=np.int32)
+            input = node.gather(input, np.pad(cells, widths, mode), axis)
+    return input

@@ -23,7 +23,7 @@ def max_pool(node: Node) -> SSAValue:
 
 @converts("AveragePool", "GlobalAveragePool")
 def average_pool(node: Node) -> SSAValue:
-    input = node.input(0)
+    input = node.floats(0)
     window = _window(node, input)
     count_padding = bool(node.integer("count_include_pad", 0))
     pooled = node.emit(nn.AvgPool2DOp(as_image(node, input), window, count_padding))

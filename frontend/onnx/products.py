@@ -1,16 +1,16 @@
 """Convolutions and matrix products: float, integer and QLinear."""
 
 from collections.abc import Callable
-from math import prod
 
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of, shape_of
-from qnnc.errors import ModelError
+from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.quantization import zero_point
+from qnnc.frontend.onnx.quantization import read_quantization, zero_point
 from qnnc.frontend.onnx.windows import as_image, from_image, read_transposed_window, read_window
 from qnnc.transforms.ranges import exact_product
 
@@ -66,15 +66,10 @@ def qlinear_conv(node: Node) -> SSAValue:
     operands = as_image(node, input), node.input(2), as_image(node, weights), node.input(5)
     sums = node.emit(exact_product(qnn.Conv2DOp, *operands, **geometry))
     bias = node.input(8) if node.has_input(8) else None
-    return from_image(node, _requantize(node, sums, 1, bias), input)
-
-
-def _requantize(node: Node, sums: SSAValue, axis: int, bias: SSAValue | None = None) -> SSAValue:
-    """The output of a QLinear op, whose inputs 1 and 4 are scales and 6 and 7 describe it."""
-    scale = node.emit(nn.MulOp(node.input(1), node.input(4)))
+    scale = node.mul(node.input(1), node.input(4))
     source = qnn.Quantization(scale, node.scalar(0, dtype_of(sums)))
     to = qnn.Quantization(node.input(6), node.input(7))
-    return node.emit(qnn.RequantizeOp(sums, source, to, axis, bias))
+    return from_image(node, node.emit(qnn.RequantizeOp(sums, source, to, 1, bias)), input)
 
 
 def _matmul(
@@ -101,51 +96,99 @@ def matmul(node: Node) -> SSAValue:
     def multiply(dense: bool, lhs: SSAValue, rhs: SSAValue) -> nn.Product:
         return (nn.DenseOp if dense else nn.BatchMatmulOp)(lhs, rhs)
 
-    return _matmul(node, node.input(0), node.input(1), multiply)
+    return _matmul(node, node.floats(0), node.floats(1), multiply)
 
 
-def _integer_operand(node: Node, index: int, zero_point_index: int) -> tuple[SSAValue, SSAValue]:
-    stored = node.input(index)
-    offset = zero_point(node, zero_point_index, dtype_of(stored))
-    shape = shape_of(offset)
-    if len(shape) < 2:
+def _with_vector_zero_point(
+    node: Node, stored: SSAValue, offset: SSAValue
+) -> tuple[SSAValue, SSAValue]:
+    if len(shape_of(offset)) < 2:
         return stored, offset
-    if prod(shape) == 1:
-        return stored, node.reshape(offset, ())
     # Zero points that differ from matrix to matrix are no vector, so they are subtracted first.
-    wide = [node.emit(nn.CastOp(value, np.int16)) for value in (stored, offset)]
-    return node.emit(nn.SubtractOp(*wide)), node.scalar(0, np.dtype(np.int16))
+    wide = np.dtype(np.int16)
+    if dtype_of(stored).itemsize > 1:
+        raise UnsupportedError("only 8-bit operands may have zero points of rank 2 or more")
+    return node.subtract(node.cast(stored, wide), node.cast(offset, wide)), node.scalar(0, wide)
 
 
-@converts("MatMulInteger")
-def matmul_integer(node: Node) -> SSAValue:
-    lhs, lhs_zero_point = _integer_operand(node, 0, 2)
-    rhs, rhs_zero_point = _integer_operand(node, 1, 3)
+def _integer_matmul(node: Node, *operands: SSAValue, may_wrap: bool = False) -> SSAValue:
+    """`operands` are the two matrices, each followed by its zero point."""
+    lhs, lhs_zero_point = _with_vector_zero_point(node, *operands[:2])
+    rhs, rhs_zero_point = _with_vector_zero_point(node, *operands[2:])
 
     def multiply(dense: bool, lhs: SSAValue, rhs: SSAValue) -> nn.Product:
         kind = qnn.DenseOp if dense else qnn.BatchMatmulOp
-        return kind(lhs, lhs_zero_point, rhs, rhs_zero_point)
+        if may_wrap:
+            return kind(lhs, lhs_zero_point, rhs, rhs_zero_point)
+        return exact_product(kind, lhs, lhs_zero_point, rhs, rhs_zero_point)
 
     return _matmul(node, lhs, rhs, multiply)
 
 
+@converts("MatMulInteger")
+def matmul_integer(node: Node) -> SSAValue:
+    lhs, rhs = node.input(0), node.input(1)
+    offsets = zero_point(node, 2, dtype_of(lhs)), zero_point(node, 3, dtype_of(rhs))
+    return _integer_matmul(node, lhs, offsets[0], rhs, offsets[1], may_wrap=True)
+
+
+def _broadcastable_scale(
+    node: Node, scale: SSAValue, matrix: SSAValue, reduced_axis: int, other: SSAValue
+) -> SSAValue:
+    """The scale of each row or column of `matrix`, shaped for its product with `other`."""
+    shape, of_matrix = shape_of(scale), shape_of(matrix)
+    if qnn.is_scalar(scale):
+        return node.reshape(scale, ())
+    if len(shape) == 1 and reduced_axis == -1:
+        shape = (*shape, 1)
+    full = (1,) * (len(of_matrix) - len(shape)) + shape
+    is_inside = len(full) == len(of_matrix) > 1 and broadcast_shapes(full, of_matrix) == of_matrix
+    if not is_inside or full[reduced_axis] != 1:
+        raise ModelError(
+            f"a scale of shape {shape_of(scale)} must have one value for all of {of_matrix}, "
+            f"or one for each {'row' if reduced_axis == -1 else 'column'}"
+        )
+    if len(shape_of(other)) == 1:  # the product lacks the axis that `other` would have given it
+        shape = tuple(np.delete(full, reduced_axis).tolist())
+    return node.reshape(scale, shape)
+
+
+def _sums_and_scale(
+    node: Node, lhs: SSAValue, of_lhs: qnn.Quantization, rhs: SSAValue, of_rhs: qnn.Quantization
+) -> tuple[SSAValue, SSAValue]:
+    sums = _integer_matmul(node, lhs, of_lhs.zero_point, rhs, of_rhs.zero_point)
+    by_row = _broadcastable_scale(node, of_lhs.scale, lhs, -1, rhs)
+    by_column = _broadcastable_scale(node, of_rhs.scale, rhs, -2, lhs)
+    return sums, node.mul(by_row, by_column)
+
+
+def scaled_matmul(
+    node: Node, lhs: SSAValue, of_lhs: qnn.Quantization, rhs: SSAValue, of_rhs: qnn.Quantization
+) -> SSAValue:
+    """The product of two quantized tensors, in integers, with a float result."""
+    sums, scale = _sums_and_scale(node, lhs, of_lhs, rhs, of_rhs)
+    return node.mul(node.cast(sums, FLOAT32), scale)
+
+
 @converts("QLinearMatMul")
 def qlinear_matmul(node: Node) -> SSAValue:
-    lhs, lhs_zero_point = _integer_operand(node, 0, 2)
-    rhs, rhs_zero_point = _integer_operand(node, 3, 5)
-    qnn.Forms(shape_of(lhs), None, reduced=-1).check("a_scale", node.input(1), [FLOAT32])
-
-    def multiply(dense: bool, lhs: SSAValue, rhs: SSAValue) -> nn.Product:
-        kind = qnn.DenseOp if dense else qnn.BatchMatmulOp
-        return exact_product(kind, lhs, lhs_zero_point, rhs, rhs_zero_point)
-
-    return _requantize(node, _matmul(node, lhs, rhs, multiply), axis=-1)
+    lhs, rhs = node.input(0), node.input(3)
+    of_lhs, of_rhs, to = (read_quantization(node, index, dtype_of(lhs)) for index in (1, 4, 6))
+    if not all(map(qnn.is_scalar, to)):
+        raise UnsupportedError("its output must have one scale and one zero point")
+    sums, scale = _sums_and_scale(node, lhs, of_lhs, rhs, of_rhs)
+    if len(shape_of(scale)) < 2:
+        source = qnn.Quantization(scale, node.scalar(0, dtype_of(sums)))
+        return node.emit(qnn.RequantizeOp(sums, source, to, -1))
+    # The same arithmetic, spelled out, for scales that lie along no single axis.
+    steps = node.mul(node.cast(sums, FLOAT32), node.divide(scale, to.scale))
+    return node.emit(qnn.QuantizeOp(steps, to._replace(scale=node.scalar(1, FLOAT32))))
 
 
 @converts("Gemm")
 def gemm(node: Node) -> SSAValue:
     def matrix(index: int, transposed: bool) -> SSAValue:
-        return node.emit(nn.TransposeOp(node.input(index), (1, 0) if transposed else (0, 1)))
+        return node.emit(nn.TransposeOp(node.floats(index), (1, 0) if transposed else (0, 1)))
 
     def scaled(value: SSAValue, attribute: str) -> SSAValue:
         factor = node.real(attribute, 1.0)

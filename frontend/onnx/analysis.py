@@ -1,0 +1,94 @@
+"""Which nodes of a graph are needed, in what order, and whether they can be imported."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+from onnx.checker import ValidationError
+from onnx.inliner import inline_local_functions
+
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.converters import CONSTANT_INPUTS, CONVERTERS
+from qnnc.frontend.onnx.node import node_name
+
+DEFAULT_DOMAINS = ("", "ai.onnx")
+_NODES_NAMED = 3
+_READ_ONLY_THE_SHAPE = ("Shape", "Size")
+
+
+def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model, with each call of one of its own functions replaced by that function's nodes."""
+    try:
+        return inline_local_functions(model) if model.functions else model
+    except (RuntimeError, ValueError, ValidationError) as error:
+        raise ModelError(f"cannot inline the model's functions: {error}") from None
+
+
+def op_type_of(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def describe(node: onnx.NodeProto) -> str:
+    return f"{op_type_of(node)} node {node_name(node)!r}"
+
+
+def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
+    """The nodes that `outputs` depend on, each after those that it reads."""
+    if not outputs:
+        raise ModelError("the graph has no outputs")
+    nodes = list(graph.node)
+    given = {each.name for each in (*graph.initializer, *graph.input)}
+    writers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in given or writers.setdefault(name, index) != index:
+                raise ModelError(f"{describe(node)} defines {name!r} a second time")
+
+    def writers_of(names: Sequence[str], reader: str) -> list[int]:
+        for name in names:
+            if name not in writers and name not in given:
+                raise ModelError(f"{reader} names {name!r}, but the graph has no such tensor")
+        return [writers[name] for name in names if name in writers]
+
+    reads: dict[int, list[int]] = {}
+    pending = writers_of(outputs, "the list of outputs")
+    while pending:
+        if (index := pending.pop()) not in reads:
+            node = nodes[index]
+            reads[index] = writers_of([name for name in node.input if name], describe(node))
+            pending += reads[index]
+
+    # The file's own order is kept where it is valid, because it decides the arena's size.
+    if all(read < index for index in reads for read in reads[index]):
+        return [nodes[index] for index in sorted(reads)]
+    try:
+        return [nodes[index] for index in TopologicalSorter(reads).static_order()]
+    except CycleError as error:
+        raise ModelError(f"the graph has a cycle at {describe(nodes[error.args[1][0]])}") from None
+
+
+def refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
+    unsupported: defaultdict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        if op_type_of(node) not in CONVERTERS:
+            unsupported[op_type_of(node)].append(repr(node_name(node)))
+    lines = [
+        f"  {op_type}: {', '.join(names[:_NODES_NAMED])}"
+        + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
+        for op_type, names in sorted(unsupported.items())
+    ]
+    if lines:
+        raise UnsupportedError("\n".join(["unsupported ONNX ops, with their nodes:", *lines]))
+
+
+def needed_at_compile_time(nodes: Sequence[onnx.NodeProto]) -> set[str]:
+    """The tensors whose values decide a shape or an axis. `nodes` are in the order of running."""
+    needed: set[str] = set()
+    for node in reversed(nodes):
+        indices = CONSTANT_INPUTS[op_type_of(node)]
+        if needed.intersection(node.output) and node.op_type not in _READ_ONLY_THE_SHAPE:
+            # CastLike reads only the type of its second input.
+            indices = range(1 if node.op_type == "CastLike" else len(node.input))
+        needed.update(name for index, name in enumerate(node.input) if name and index in indices)
+    return needed

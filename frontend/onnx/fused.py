@@ -1,0 +1,122 @@
+"""The com.microsoft ops that ONNX Runtime's optimizer makes of a transformer, taken apart again."""
+
+from functools import reduce
+from math import sqrt
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import check_rank
+from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.functions import tanh_gelu
+from qnnc.frontend.onnx.indexing import take_range
+from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.normalization import standardize
+from qnnc.frontend.onnx.products import scaled_matmul
+from qnnc.frontend.onnx.quantization import dynamic_quantize, parameter, zero_point
+from qnnc.frontend.onnx.values import Tensor
+
+_EPSILON = 1e-12
+
+
+def _quantization(node: Node, stored: int, scale: int, offset: int) -> qnn.Quantization:
+    return qnn.Quantization(parameter(node, scale), zero_point(node, offset, node.dtype(stored)))
+
+
+def _biased(node: Node, value: SSAValue, index: int) -> SSAValue:
+    return node.add(value, node.input(index)) if node.has_input(index) else value
+
+
+@converts("com.microsoft.MatMulIntegerToFloat")
+def matmul_integer_to_float(node: Node) -> SSAValue:
+    of_lhs, of_rhs = _quantization(node, 0, 2, 4), _quantization(node, 1, 3, 5)
+    return _biased(node, scaled_matmul(node, node.input(0), of_lhs, node.input(1), of_rhs), 6)
+
+
+@converts("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(node: Node) -> SSAValue:
+    lhs, of_lhs = dynamic_quantize(node, node.floats(0))
+    product = scaled_matmul(node, lhs, of_lhs, node.input(1), _quantization(node, 1, 2, 3))
+    return _biased(node, product, 4)
+
+
+@converts("com.microsoft.BiasGelu")
+def bias_gelu(node: Node) -> SSAValue:
+    return node.emit(nn.GeluOp(_biased(node, node.floats(0), 1)))
+
+
+@converts("com.microsoft.FastGelu")
+def fast_gelu(node: Node) -> SSAValue:
+    return tanh_gelu(node, _biased(node, node.floats(0), 1))
+
+
+@converts("com.microsoft.SkipLayerNormalization")
+def skip_layer_normalization(node: Node) -> list[Result]:
+    total = node.add(_biased(node, node.floats(0), 4), node.input(1))
+    values, *statistics = standardize(node, total, (-1,), _EPSILON)
+    result = _biased(node, node.mul(values, node.input(2)), 3)
+    return [result, *(Tensor(each, FLOAT32) for each in statistics), total]
+
+
+@converts("com.microsoft.QEmbedLayerNormalization")
+def embed_layer_normalization(node: Node) -> list[Result]:
+    batch, tokens = check_rank("input_ids", node.input(0), 2, "batch x tokens")
+
+    def real(index: int, stored: SSAValue) -> SSAValue:
+        # The five quantized inputs are followed by the mask, their scales and their zero points.
+        return node.emit(
+            qnn.DequantizeOp(stored, _quantization(node, index, index + 6, index + 11))
+        )
+
+    embeddings = [
+        real(2, node.gather(node.input(2), node.input(0), 0)),
+        real(3, take_range(node, node.input(3), 0, range(tokens))),
+    ]
+    if node.has_input(1):
+        embeddings.append(real(4, node.gather(node.input(4), node.input(1), 0)))
+    values = standardize(node, reduce(node.add, embeddings), (-1,), _EPSILON).values
+    result = node.add(node.mul(values, real(5, node.input(5))), real(6, node.input(6)))
+    if not node.has_input(7):
+        return [result, np.zeros(batch, np.int32)]
+    is_word = node.cast(node.equal(node.input(7), 1), np.dtype(np.int32))
+    return [result, node.reshape(node.emit(nn.ReduceSumOp(is_word, [1])), (batch,))]
+
+
+def _attended(node: Node, batch: int, tokens: int) -> SSAValue:
+    """Which keys the mask lets through, in a shape that broadcasts against the scores."""
+    mask = node.input(5)
+    if shape_of(mask) == (batch,):  # the length of each sequence
+        positions = np.arange(tokens, dtype=dtype_of(mask))
+        return node.less(positions, node.reshape(mask, (batch, 1, 1, 1)))
+    if shape_of(mask) in ((batch, tokens), (batch, tokens, tokens)):
+        return node.less(0, node.reshape(mask, (batch, 1, -1, tokens)))
+    raise UnsupportedError(f"a mask of shape {shape_of(mask)} is not supported")
+
+
+@converts("com.microsoft.QAttention")
+def attention(node: Node) -> SSAValue:
+    if node.has_input(8) or node.integer("do_rotary", 0):
+        raise UnsupportedError("past keys and rotary embeddings are not supported")
+    input, heads = node.input(0), node.integer("num_heads")
+    batch, tokens, _ = check_rank("its input", input, 3, "batch x tokens x features")
+    if heads < 1:
+        raise ModelError(f"num_heads must be positive, not {heads}")
+    of_input, of_weights = _quantization(node, 0, 3, 6), _quantization(node, 1, 4, 7)
+    projected = _biased(node, scaled_matmul(node, input, of_input, node.input(1), of_weights), 2)
+    by_head = node.reshape(projected, (batch, tokens, 3 * heads, -1))
+    queries, keys, values = (
+        node.transpose(take_range(node, by_head, 2, range(first, first + heads)), order)
+        for first, order in ((0, (0, 2, 1, 3)), (heads, (0, 2, 3, 1)), (2 * heads, (0, 2, 1, 3)))
+    )
+
+    scale = node.real("scale", 0) or 1 / sqrt(shape_of(by_head)[-1])
+    scores = node.mul(node.emit(nn.BatchMatmulOp(queries, keys)), scale)
+    if node.has_input(5):
+        penalty = node.scalar(node.real("mask_filter_value", -10000), FLOAT32)
+        scores = node.add(scores, node.select(_attended(node, batch, tokens), 0, penalty))
+    if node.integer("unidirectional", 0):
+        scores = node.select(np.tri(tokens, dtype=bool), scores, float(np.finfo(FLOAT32).min))
+    mixed = node.emit(nn.BatchMatmulOp(node.emit(nn.SoftmaxOp(scores, 3)), values))
+    return node.reshape(node.transpose(mixed, (0, 2, 1, 3)), (batch, tokens, -1))
