@@ -111,3 +111,275 @@ func.func @transpose(%x: tensor<2x3x4xi8>) {
     : (tensor<2x3x4xi8>) -> tensor<4x2x3xi8>
   return
 }
+
+// CHECK-LABEL: @divide(
+// CHECK-NEXT: %y = nn.divide %a, %b : ({{.*}}) -> tensor<2x3xi64>
+func.func @divide(%a: tensor<2x1xi64>, %b: tensor<3xi64>) {
+  %y = nn.divide %a, %b
+    : (tensor<2x1xi64>, tensor<3xi64>) -> tensor<2x3xi64>
+  return
+}
+
+// CHECK-LABEL: @power(
+// CHECK-NEXT: %y = nn.power %a, %b : ({{.*}}) -> tensor<2x3xf32>
+func.func @power(%a: tensor<2x3xf32>, %b: tensor<f32>) {
+  %y = nn.power %a, %b
+    : (tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xf32>
+  return
+}
+
+// CHECK-LABEL: @equal(
+// CHECK-NEXT: %y = nn.equal %a, %b : ({{.*}}) -> tensor<2x3xi1>
+func.func @equal(%a: tensor<2x1xi1>, %b: tensor<3xi1>) {
+  %y = nn.equal %a, %b
+    : (tensor<2x1xi1>, tensor<3xi1>) -> tensor<2x3xi1>
+  return
+}
+
+// CHECK-LABEL: @less(
+// CHECK-NEXT: %y = nn.less %a, %b : ({{.*}}) -> tensor<2x3xi1>
+func.func @less(%a: tensor<2x1xf64>, %b: tensor<3xf64>) {
+  %y = nn.less %a, %b
+    : (tensor<2x1xf64>, tensor<3xf64>) -> tensor<2x3xi1>
+  return
+}
+
+// CHECK-LABEL: @select(
+// CHECK-NEXT: %y = nn.select %c, %a, %b : ({{.*}}) -> tensor<2x3xf32>
+func.func @select(%c: tensor<2x1xi1>, %a: tensor<3xf32>, %b: tensor<f32>) {
+  %y = nn.select %c, %a, %b
+    : (tensor<2x1xi1>, tensor<3xf32>, tensor<f32>) -> tensor<2x3xf32>
+  return
+}
+
+// CHECK-LABEL: @cast_from_float(
+// CHECK-NEXT: %y = nn.cast %x : ({{.*}}) -> tensor<4xi1>
+func.func @cast_from_float(%x: tensor<4xf16>) {
+  %y = nn.cast %x
+    : (tensor<4xf16>) -> tensor<4xi1>
+  return
+}
+
+// CHECK-LABEL: @abs(
+// CHECK-NEXT: %y = nn.abs %x : ({{.*}}) -> tensor<4xi32>
+func.func @abs(%x: tensor<4xi32>) {
+  %y = nn.abs %x
+    : (tensor<4xi32>) -> tensor<4xi32>
+  return
+}
+
+// CHECK-LABEL: @exp(
+// CHECK-NEXT: %y = nn.exp %x : ({{.*}}) -> tensor<4xf32>
+func.func @exp(%x: tensor<4xf32>) {
+  %y = nn.exp %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @log(
+// CHECK-NEXT: %y = nn.log %x : ({{.*}}) -> tensor<4xf32>
+func.func @log(%x: tensor<4xf32>) {
+  %y = nn.log %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @sqrt(
+// CHECK-NEXT: %y = nn.sqrt %x : ({{.*}}) -> tensor<4xf32>
+func.func @sqrt(%x: tensor<4xf32>) {
+  %y = nn.sqrt %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @rsqrt(
+// CHECK-NEXT: %y = nn.rsqrt %x : ({{.*}}) -> tensor<4xf32>
+func.func @rsqrt(%x: tensor<4xf32>) {
+  %y = nn.rsqrt %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @erf(
+// CHECK-NEXT: %y = nn.erf %x : ({{.*}}) -> tensor<4xf32>
+func.func @erf(%x: tensor<4xf32>) {
+  %y = nn.erf %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @tanh(
+// CHECK-NEXT: %y = nn.tanh %x : ({{.*}}) -> tensor<4xf32>
+func.func @tanh(%x: tensor<4xf32>) {
+  %y = nn.tanh %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @sigmoid(
+// CHECK-NEXT: %y = nn.sigmoid %x : ({{.*}}) -> tensor<4xf32>
+func.func @sigmoid(%x: tensor<4xf32>) {
+  %y = nn.sigmoid %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @gelu(
+// CHECK-NEXT: %y = nn.gelu %x : ({{.*}}) -> tensor<4xf32>
+func.func @gelu(%x: tensor<4xf32>) {
+  %y = nn.gelu %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @hard_swish(
+// CHECK-NEXT: %y = nn.hard_swish %x : ({{.*}}) -> tensor<4xf32>
+func.func @hard_swish(%x: tensor<4xf32>) {
+  %y = nn.hard_swish %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @floor(
+// CHECK-NEXT: %y = nn.floor %x : ({{.*}}) -> tensor<4xf32>
+func.func @floor(%x: tensor<4xf32>) {
+  %y = nn.floor %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @round(
+// CHECK-NEXT: %y = nn.round %x : ({{.*}}) -> tensor<4xf32>
+func.func @round(%x: tensor<4xf32>) {
+  %y = nn.round %x
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @leaky_relu(
+// CHECK-NEXT: %y = nn.leaky_relu %x alpha 1.250000e-01 : ({{.*}}) -> tensor<4xf32>
+func.func @leaky_relu(%x: tensor<4xf32>) {
+  %y = nn.leaky_relu %x alpha 1.250000e-01
+    : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @conv2d_transpose(
+// CHECK-NEXT: %y = nn.conv2d_transpose %x, %w strides [2, 2] padding [1, 1, 1, 1] groups 2 output_padding [1, 0] : ({{.*}}) -> tensor<1x6x10x9xf32>
+func.func @conv2d_transpose(%x: tensor<1x4x5x5xf32>, %w: tensor<4x3x3x3xf32>) {
+  %y = nn.conv2d_transpose %x, %w strides [2, 2] padding [1, 1, 1, 1] groups 2 output_padding [1, 0]
+    : (tensor<1x4x5x5xf32>, tensor<4x3x3x3xf32>) -> tensor<1x6x10x9xf32>
+  return
+}
+
+// CHECK-LABEL: @reduce_sum(
+// CHECK-NEXT: %y = nn.reduce_sum %x over [0, -1] : ({{.*}}) -> tensor<1x3x1xi32>
+func.func @reduce_sum(%x: tensor<2x3x4xi32>) {
+  %y = nn.reduce_sum %x over [0, -1]
+    : (tensor<2x3x4xi32>) -> tensor<1x3x1xi32>
+  return
+}
+
+// CHECK-LABEL: @reduce_product(
+// CHECK-NEXT: %y = nn.reduce_product %x over [1] : ({{.*}}) -> tensor<2x1x4xi64>
+func.func @reduce_product(%x: tensor<2x3x4xi64>) {
+  %y = nn.reduce_product %x over [1]
+    : (tensor<2x3x4xi64>) -> tensor<2x1x4xi64>
+  return
+}
+
+// CHECK-LABEL: @reduce_mean(
+// CHECK-NEXT: %y = nn.reduce_mean %x over [2, 1] : ({{.*}}) -> tensor<2x1x1xf32>
+func.func @reduce_mean(%x: tensor<2x3x4xf32>) {
+  %y = nn.reduce_mean %x over [2, 1]
+    : (tensor<2x3x4xf32>) -> tensor<2x1x1xf32>
+  return
+}
+
+// CHECK-LABEL: @reduce_max(
+// CHECK-NEXT: %y = nn.reduce_max %x over [0] : ({{.*}}) -> tensor<1x3xi1>
+func.func @reduce_max(%x: tensor<2x3xi1>) {
+  %y = nn.reduce_max %x over [0]
+    : (tensor<2x3xi1>) -> tensor<1x3xi1>
+  return
+}
+
+// CHECK-LABEL: @reduce_min(
+// CHECK-NEXT: %y = nn.reduce_min %x over [1] : ({{.*}}) -> tensor<2x1xui8>
+func.func @reduce_min(%x: tensor<2x3xui8>) {
+  %y = nn.reduce_min %x over [1]
+    : (tensor<2x3xui8>) -> tensor<2x1xui8>
+  return
+}
+
+// CHECK-LABEL: @argmax(
+// CHECK-NEXT: %y = nn.argmax %x over -1 : ({{.*}}) -> tensor<2x1xi64>
+func.func @argmax(%x: tensor<2x3xf32>) {
+  %y = nn.argmax %x over -1
+    : (tensor<2x3xf32>) -> tensor<2x1xi64>
+  return
+}
+
+// CHECK-LABEL: @argmin(
+// CHECK-NEXT: %y = nn.argmin %x over 0 : ({{.*}}) -> tensor<1x3xi64>
+func.func @argmin(%x: tensor<2x3xi8>) {
+  %y = nn.argmin %x over 0
+    : (tensor<2x3xi8>) -> tensor<1x3xi64>
+  return
+}
+
+// CHECK-LABEL: @softmax(
+// CHECK-NEXT: %y = nn.softmax %x over 1 : ({{.*}}) -> tensor<2x3xf32>
+func.func @softmax(%x: tensor<2x3xf32>) {
+  %y = nn.softmax %x over 1
+    : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// CHECK-LABEL: @broadcast(
+// CHECK-NEXT: %y = nn.broadcast %x to [2, 3, 4] : ({{.*}}) -> tensor<2x3x4xi8>
+func.func @broadcast(%x: tensor<3x1xi8>) {
+  %y = nn.broadcast %x to [2, 3, 4]
+    : (tensor<3x1xi8>) -> tensor<2x3x4xi8>
+  return
+}
+
+// CHECK-LABEL: @slice(
+// CHECK-NEXT: %y = nn.slice %x starts [1, 5] sizes [2, 3] steps [1, -2] : ({{.*}}) -> tensor<2x3xi8>
+func.func @slice(%x: tensor<4x6xi8>) {
+  %y = nn.slice %x starts [1, 5] sizes [2, 3] steps [1, -2]
+    : (tensor<4x6xi8>) -> tensor<2x3xi8>
+  return
+}
+
+// CHECK-LABEL: @pad(
+// CHECK-NEXT: %y = nn.pad %x with %v low [0, 1] high [2, 3] : ({{.*}}) -> tensor<4x7xui8>
+func.func @pad(%x: tensor<2x3xui8>, %v: tensor<ui8>) {
+  %y = nn.pad %x with %v low [0, 1] high [2, 3]
+    : (tensor<2x3xui8>, tensor<ui8>) -> tensor<4x7xui8>
+  return
+}
+
+// CHECK-LABEL: @gather(
+// CHECK-NEXT: %y = nn.gather %x[%i] axis 1 : ({{.*}}) -> tensor<2x4x5x3xf32>
+func.func @gather(%x: tensor<2x9x3xf32>, %i: tensor<4x5xi64>) {
+  %y = nn.gather %x[%i] axis 1
+    : (tensor<2x9x3xf32>, tensor<4x5xi64>) -> tensor<2x4x5x3xf32>
+  return
+}
+
+// CHECK-LABEL: @concatenate(
+// CHECK-NEXT: %y = nn.concatenate(%a, %b, %a) axis -1 : ({{.*}}) -> tensor<2x7xi8>
+func.func @concatenate(%a: tensor<2x3xi8>, %b: tensor<2x1xi8>) {
+  %y = nn.concatenate(%a, %b, %a) axis -1
+    : (tensor<2x3xi8>, tensor<2x1xi8>, tensor<2x3xi8>) -> tensor<2x7xi8>
+  return
+}
+
+// CHECK-LABEL: @interleave(
+// CHECK-NEXT: %y = nn.interleave(%a, %b) period [1, 2] : ({{.*}}) -> tensor<1x3x4x5xi32>
+func.func @interleave(%a: tensor<1x3x4x3xi32>, %b: tensor<1x3x4x2xi32>) {
+  %y = nn.interleave(%a, %b) period [1, 2]
+    : (tensor<1x3x4x3xi32>, tensor<1x3x4x2xi32>) -> tensor<1x3x4x5xi32>
+  return
+}

@@ -192,9 +192,9 @@ func.func @f(%a: tensor<2xi8>, %b: tensor<3xi8>, %s: tensor<f32>, %t: tensor<f32
 
 // -----
 
-func.func @f(%a: tensor<2xi32>, %b: tensor<2xi32>, %s: tensor<f32>, %t: tensor<f32>, %z: tensor<i32>) {
-  // expected-error@+1 {{lhs must hold one of i8, ui8, i16, ui16, not i32}}
-  %y = qnn.add %a from(%s, %z), %b from(%t, %z) to(%s, %z) : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i32>) -> tensor<2xi32>
+func.func @f(%a: tensor<2xi64>, %b: tensor<2xi64>, %s: tensor<f32>, %t: tensor<f32>, %z: tensor<i64>) {
+  // expected-error@+1 {{lhs must hold one of i8, ui8, i16, ui16, i32, not i64}}
+  %y = qnn.add %a from(%s, %z), %b from(%t, %z) to(%s, %z) : (tensor<2xi64>, tensor<f32>, tensor<i64>, tensor<2xi64>, tensor<f32>, tensor<i64>, tensor<f32>, tensor<i64>) -> tensor<2xi64>
   return
 }
 
@@ -203,5 +203,261 @@ func.func @f(%a: tensor<2xi32>, %b: tensor<2xi32>, %s: tensor<f32>, %t: tensor<f
 func.func @f(%x: tensor<1x3x4x4xi32>, %s: tensor<f32>, %z: tensor<i32>) {
   // expected-error@+1 {{input must hold one of i8, ui8, i16, ui16, not i32}}
   %y = qnn.avg_pool2d %x from(%s, %z) to(%s, %z) kernel [1, 1] : (tensor<1x3x4x4xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i32>) -> tensor<1x3x4x4xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %z: tensor<i32>, %u: tensor<i8>) {
+  %s = arith.constant dense<5.000000e-01> : tensor<f32>
+  %t = arith.constant dense<3.000000e+00> : tensor<f32>
+  // expected-error@+1 {{rounding must be one of ('half_even', 'upward', 'to_nearest'), not "down"}}
+  %y = qnn.requantize %x from(%s, %z) to(%t, %u) rounding "down" : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %z: tensor<i32>, %u: tensor<i8>, %s: tensor<f32>) {
+  %t = arith.constant dense<1.0> : tensor<f32>
+  // expected-error@+1 {{rounding "upward" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.requantize %x from(%s, %z) to(%t, %u) rounding "upward" : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %z: tensor<i32>, %u: tensor<i8>) {
+  %s = arith.constant dense<0x7F800000> : tensor<f32>
+  %t = arith.constant dense<1.0> : tensor<f32>
+  // expected-error@+1 {{rounding "upward" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.requantize %x from(%s, %z) to(%t, %u) rounding "upward" : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %z: tensor<i32>, %u: tensor<i8>) {
+  %s = arith.constant dense<1.0> : tensor<f32>
+  %t = arith.constant dense<0.0> : tensor<f32>
+  // expected-error@+1 {{rounding "to_nearest" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.requantize %x from(%s, %z) to(%t, %u) rounding "to_nearest" : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %z: tensor<i32>, %u: tensor<i8>, %b: tensor<f32>) {
+  %s = arith.constant dense<5.000000e-01> : tensor<f32>
+  %t = arith.constant dense<3.000000e+00> : tensor<f32>
+  // expected-error@+1 {{bias must hold one of i32, i64, not f32}}
+  %y = qnn.requantize %x from(%s, %z) to(%t, %u) bias %b rounding "upward" : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>, tensor<f32>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi8>, %b: tensor<2xi8>, %z: tensor<i8>, %t: tensor<f32>) {
+  %s = arith.constant dense<1.0> : tensor<f32>
+  // expected-error@+1 {{rounding "upward" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.subtract %a from(%s, %z), %b from(%t, %z) to(%s, %z) operand_rounding "upward" : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi8>, %b: tensor<2xf32>, %z: tensor<i8>, %s: tensor<f32>, %t: tensor<f32>) {
+  // expected-error@+1 {{rhs must hold one of i8, ui8, i16, ui16, i32, not f32}}
+  %y = qnn.subtract %a from(%s, %z), %b from(%t, %z) to(%s, %z) : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<2xf32>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi8>, %b: tensor<2xi8>, %z: tensor<i8>, %s: tensor<f32>, %t: tensor<f32>) {
+  // expected-error@+1 {{result must hold one of i8, ui8, i16, ui16, i32, not f32}}
+  %y = qnn.subtract %a from(%s, %z), %b from(%t, %z) to(%s, %z) : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi32>, %b: tensor<2xi32>, %z: tensor<i32>, %s: tensor<f32>, %t: tensor<f32>) {
+  // expected-error@+1 {{lhs must hold one of i8, ui8, i16, ui16, not i32}}
+  %y = qnn.mul %a from(%s, %z), %b from(%t, %z) to(%s, %z) : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i32>) -> tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi8>, %b: tensor<2xi8>, %z: tensor<i8>, %s: tensor<f32>, %t: tensor<f32>) {
+  // expected-error@+1 {{rounding "upward" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.mul %a from(%s, %z), %b from(%t, %z) to(%s, %z) rounding "upward" : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xi8>, %b: tensor<2xi8>, %z: tensor<i8>) {
+  %s = arith.constant dense<1.0e30> : tensor<f32>
+  %t = arith.constant dense<1.0e30> : tensor<f32>
+  // expected-error@+1 {{rounding "upward" needs lhs_scale * rhs_scale to fit f32}}
+  %y = qnn.mul %a from(%s, %z), %b from(%t, %z) to(%s, %z) rounding "upward" : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xi8>, %b: tensor<2x1xf32>, %s: tensor<f32>, %t: tensor<f32>, %z: tensor<i8>, %u: tensor<f32>) {
+  // expected-error@+1 {{each tensor must hold one of i8, ui8, i16, ui16, i32, not f32}}
+  %y = qnn.concatenate(%a, %b) from([%s, %t], [%z, %u]) to(%s, %z) axis 1 : (tensor<2x3xi8>, tensor<2x1xf32>, tensor<f32>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<f32>, tensor<i8>) -> tensor<2x4xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xi8>, %b: tensor<3x1xi8>, %s: tensor<f32>, %t: tensor<f32>, %z: tensor<i8>, %u: tensor<i8>) {
+  // expected-error@+1 {{shapes (2, 3) and (3, 1) may differ only along axis 1}}
+  %y = qnn.concatenate(%a, %b) from([%s, %t], [%z, %u]) to(%s, %z) axis 1 : (tensor<2x3xi8>, tensor<3x1xi8>, tensor<f32>, tensor<f32>, tensor<i8>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2x4xi8>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xi8>, %b: tensor<2x1xi8>, %t: tensor<f32>, %z: tensor<i8>, %u: tensor<i8>) {
+  %s = arith.constant dense<1.0> : tensor<f32>
+  // expected-error@+1 {{rounding "upward" needs finite constant scales, and an output scale other than 0}}
+  %y = qnn.concatenate(%a, %b) from([%s, %t], [%z, %u]) to(%s, %z) axis 1 rounding "upward" : (tensor<2x3xi8>, tensor<2x1xi8>, tensor<f32>, tensor<f32>, tensor<i8>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2x4xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi32>, %s: tensor<f32>, %z: tensor<i32>, %t: tensor<f32>, %u: tensor<i8>) {
+  // expected-error@+1 {{input must hold one of i8, ui8, i16, ui16, not i32}}
+  %y = qnn.exp %x from(%s, %z) to(%t, %u) : (tensor<2xi32>, tensor<f32>, tensor<i32>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>, %s: tensor<f32>, %z: tensor<i8>, %t: tensor<f32>, %u: tensor<i32>) {
+  // expected-error@+1 {{result must hold one of i8, ui8, i16, ui16, not i32}}
+  %y = qnn.gelu %x from(%s, %z) to(%t, %u) : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i32>) -> tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>, %z: tensor<i8>, %u: tensor<i8>) {
+  %s = arith.constant dense<5.000000e-01> : tensor<f32>
+  %t = arith.constant dense<3.000000e+00> : tensor<f32>
+  // expected-error@+1 {{axis 1 is out of range for shape (2,)}}
+  %y = qnn.softmax %x from(%s, %z) to(%t, %u) over 1 : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>, %z: tensor<i8>, %u: tensor<i8>, %s: tensor<f32>, %t: tensor<f32>) {
+  // expected-error@+1 {{input_scale must be a positive constant}}
+  %y = qnn.softmax %x from(%s, %z) to(%t, %u) over 0 : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>, %z: tensor<i8>, %u: tensor<i8>, %t: tensor<f32>) {
+  %s = arith.constant dense<-1.0> : tensor<f32>
+  // expected-error@+1 {{input_scale must be a positive constant}}
+  %y = qnn.softmax %x from(%s, %z) to(%t, %u) over 0 : (tensor<2xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x8xf32>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error@+1 {{block_size must be positive, not 0}}
+  %y = qnn.quantize_blocks %x to(%s, %z) axis 1 block_size 0 : (tensor<2x8xf32>, tensor<f32>, tensor<i8>) -> tensor<2x8xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x8xi8>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error@+1 {{input must hold f32, not i8}}
+  %y = qnn.quantize_blocks %x to(%s, %z) axis 1 block_size 4 : (tensor<2x8xi8>, tensor<f32>, tensor<i8>) -> tensor<2x8xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x8xf32>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error@+1 {{result must hold one of i8, ui8, i16, ui16, not i32}}
+  %y = qnn.quantize_blocks %x to(%s, %z) axis 1 block_size 4 : (tensor<2x8xf32>, tensor<f32>, tensor<i32>) -> tensor<2x8xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<8xi8>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error@+1 {{axis 1 is out of range for shape (8,)}}
+  %y = qnn.dequantize_blocks %x from(%s, %z) axis 1 block_size 4 : (tensor<8xi8>, tensor<f32>, tensor<i8>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x8xi8>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error@+1 {{result must hold f32, not f16}}
+  %y = qnn.dequantize_blocks %x from(%s, %z) axis 1 block_size 4 : (tensor<2x8xi8>, tensor<f32>, tensor<i8>) -> tensor<2x8xf16>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>) {
+  // expected-error@+1 {{input must hold f32, not i8}}
+  %y, %s, %z = qnn.dynamic_quantize %x : (tensor<2xi8>) -> (tensor<2xui8>, tensor<f32>, tensor<ui8>)
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xf32>) {
+  // expected-error@+1 {{the results must be tensor<2xui8>, tensor<f32>, tensor<ui8>}}
+  %y, %s, %z = qnn.dynamic_quantize %x : (tensor<2xf32>) -> (tensor<2xi8>, tensor<f32>, tensor<i8>)
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xi8>, %code: tensor<i32>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error@+1 {{input must hold f32, not i8}}
+  %y = qnn.simulated_quantize %x as %code with(%s, %z) : (tensor<2xi8>, tensor<i32>, tensor<f32>, tensor<i32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xf32>, %code: tensor<i32>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error@+1 {{result must hold f32, not i8}}
+  %y = qnn.simulated_quantize %x as %code with(%s, %z) : (tensor<2xf32>, tensor<i32>, tensor<f32>, tensor<i32>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xf32>, %code: tensor<i64>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error@+1 {{code must hold i32, not i64}}
+  %y = qnn.simulated_quantize %x as %code with(%s, %z) : (tensor<2xf32>, tensor<i64>, tensor<f32>, tensor<i32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2xf32>, %code: tensor<2xi32>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error@+1 {{code must be a scalar, not of shape (2,)}}
+  %y = qnn.simulated_quantize %x as %code with(%s, %z) : (tensor<2xf32>, tensor<2xi32>, tensor<f32>, tensor<i32>) -> tensor<2xf32>
   return
 }
