@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.tensors import BOOL, FLOAT32, dtype_of, shape_of
+from qnnc.dialects.tensors import BOOL, FLOAT32, DType, dtype_of, shape_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.values import (
@@ -157,9 +157,17 @@ def cast(node: Node) -> Tensor:
         return Tensor(empty(node.shape(0), stated), stated)
     if stated not in SUB_BYTE_RANGES:
         return Tensor(node.cast(node.input(0), stated), stated)
-    # Only the low bits are kept. The division is exact for bytes without a sign.
-    values = SUB_BYTE_RANGES[stated]
-    steps = node.subtract(node.cast(node.input(0), np.dtype(np.int64)), values.start)
-    byte = node.cast(steps, np.dtype(np.uint8))
+    return Tensor(_to_sub_byte(node, node.input(0), stated), stated)
+
+
+def _to_sub_byte(node: Node, input: SSAValue, stated: DType) -> SSAValue:
+    values, held = SUB_BYTE_RANGES[stated], boundary_dtype(stated)
+    if dtype_of(input).kind == "f":
+        # Out of range, the result is undefined. ONNX's reference implementation gives 0.
+        whole = node.cast(input, np.dtype(np.int16))
+        is_inside = node.equal(whole, node.clamp(whole, values[0], values[-1]))
+        return node.cast(node.select(is_inside, whole, 0), held)
+    # An integer keeps its low bits.
+    byte = node.subtract(node.cast(input, np.dtype(np.uint8)), values.start)
     low_bits = node.subtract(byte, node.mul(node.divide(byte, len(values)), len(values)))
-    return Tensor(node.add(node.cast(low_bits, boundary_dtype(stated)), values.start), stated)
+    return node.add(node.cast(low_bits, held), values.start)

@@ -103,10 +103,10 @@ def softplus(node: Node) -> SSAValue:
     input = node.floats(0)
     # In this form the exponential cannot overflow.
     small = node.emit(nn.ExpOp(node.mul(node.emit(nn.AbsOp(input)), -1)))
-    return node.add(node.binary(nn.MaximumOp, input, 0), _log_of_one_plus(node, small))
+    return node.add(node.binary(nn.MaximumOp, input, 0), log_of_one_plus(node, small))
 
 
-def _log_of_one_plus(node: Node, small: SSAValue) -> SSAValue:
+def log_of_one_plus(node: Node, small: SSAValue) -> SSAValue:
     """Adding 1 loses digits of `small`. The ratio of what was meant to what was kept mends that."""
     total = node.add(small, 1)
     kept = node.subtract(total, 1)

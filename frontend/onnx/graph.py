@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects.base import check_tensor_type
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import DType, tensor_type
+from qnnc.dialects.tensors import Array, DType, tensor_type
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.arguments import to_ints
 from qnnc.frontend.onnx.analysis import (
@@ -31,13 +31,27 @@ from qnnc.frontend.onnx.values import (
     boundary_dtype,
     convert,
     dtype_of_value,
+    empty,
     hold,
+    is_empty,
     materialize,
     read_tensor,
+    shape_of_value,
     tensor_dtype,
 )
 
 _OLDEST_OPSET = 10
+
+
+class EmptyOutputError(UnsupportedError):
+    """The IR has no empty tensors, but a caller can return `value` in that output's place."""
+
+    def __init__(self, name: str, value: Array) -> None:
+        super().__init__(name, value)
+        self.name, self.value = name, value
+
+    def __str__(self) -> str:
+        return f"output {self.name!r} is empty, of shape {self.value.shape}, which is not supported"
 
 
 def import_model(
@@ -46,10 +60,11 @@ def import_model(
     outputs: Sequence[str] | None = None,
 ) -> ModuleOp:
     """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given."""
-    graph, opset = without_functions(model).graph, _opset(model)
+    graph = without_functions(model).graph
     outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
     nodes = needed_nodes(graph, outputs)
     refuse_unsupported(nodes)
+    opset = _opset(model, nodes)
 
     constants = {each.name: read_tensor(each) for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in constants]
@@ -103,14 +118,23 @@ def _look_up(tensors: Mapping[str, Tensor], name: str, graph: onnx.GraphProto) -
 
 
 def _output(builder: Builder, name: str, tensor: Tensor) -> SSAValue:
+    if is_empty(tensor.value):
+        raise EmptyOutputError(name, empty(shape_of_value(tensor.value), tensor.stated))
     with _blaming(f"output {name!r}"):
         return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
 
 
-def _opset(model: onnx.ModelProto) -> int:
+def _opset(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> int:
     versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
     opset = max(versions, default=onnx.defs.onnx_opset_version())
-    if opset < _OLDEST_OPSET:
+
+    def has_changed_since(op_type: str) -> bool:
+        if not onnx.defs.has(op_type, _OLDEST_OPSET):
+            return True
+        return onnx.defs.get_schema(op_type, _OLDEST_OPSET).since_version > opset
+
+    standard = (node.op_type for node in nodes if node.domain in DEFAULT_DOMAINS)
+    if opset < _OLDEST_OPSET and any(map(has_changed_since, standard)):
         raise UnsupportedError(
             f"the model uses opset {opset}, and qnnc reads {_OLDEST_OPSET} or later; "
             "upgrade it with onnx.version_converter"

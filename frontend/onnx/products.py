@@ -188,7 +188,10 @@ def qlinear_matmul(node: Node) -> SSAValue:
 @converts("Gemm")
 def gemm(node: Node) -> SSAValue:
     def matrix(index: int, transposed: bool) -> SSAValue:
-        return node.emit(nn.TransposeOp(node.floats(index), (1, 0) if transposed else (0, 1)))
+        axes = list(range(len(node.shape(index))))
+        if transposed:
+            axes[-2:] = axes[-2:][::-1]
+        return node.transpose(node.floats(index), axes)
 
     def scaled(value: SSAValue, attribute: str) -> SSAValue:
         factor = node.real(attribute, 1.0)
@@ -197,6 +200,6 @@ def gemm(node: Node) -> SSAValue:
     lhs = matrix(0, transposed=bool(node.integer("transA", 0)))
     rhs = matrix(1, transposed=not node.integer("transB", 0))
     result = scaled(node.emit(nn.DenseOp(lhs, rhs)), "alpha")
-    if node.has_input(2):
+    if node.has_input(2) and node.real("beta", 1.0):
         result = node.emit(nn.AddOp(result, scaled(node.input(2), "beta")))
     return result

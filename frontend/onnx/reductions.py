@@ -10,6 +10,7 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, with_extent
 from qnnc.dialects.tensors import BOOL, FLOAT32, DType, Shape, dtype_of, shape_of
 from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.functions import log_of_one_plus
 from qnnc.frontend.onnx.indexing import take_range
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.values import Value, is_empty
@@ -136,7 +137,11 @@ def softmax(node: Node) -> SSAValue:
 def log_softmax(node: Node) -> SSAValue:
     rows, axis = _rows(node, node.floats(0), _softmax_axis(node), node.opset)
     shifted = node.subtract(rows, _largest(node, rows, (axis,)))
-    total = _log_sum(node, node.emit(nn.ExpOp(shifted)), (axis,))
+    # The largest entry's 1 stays out of the sum, where it would swallow the small entries.
+    is_largest = node.equal(shifted, 0)
+    others = _sum(node, node.select(is_largest, 0, node.emit(nn.ExpOp(shifted))), (axis,))
+    ties = node.subtract(_sum(node, node.cast(is_largest, FLOAT32), (axis,)), 1)
+    total = log_of_one_plus(node, node.add(others, ties))
     return node.reshape(node.subtract(shifted, total), node.shape(0))
 
 

@@ -1,6 +1,7 @@
 """The attributes of convolutions and pools. A 1-D signal is treated as an image one row high."""
 
 from collections.abc import Iterable
+from dataclasses import astuple
 
 from xdsl.ir import SSAValue
 
@@ -32,7 +33,7 @@ def from_image(node: Node, image: SSAValue, input: SSAValue) -> SSAValue:
 
 def _stated_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[Shape, Shape, Shape]:
     """The strides, dilations and pads, before `auto_pad` has its say."""
-    rank = spatial_rank(input)
+    rank = len(shape_of(input)) - 2
     strides = node.integers("strides", (1,) * rank)
     dilations = node.integers("dilations", (1,) * rank)
     pads = node.integers("pads", (0,) * 2 * rank)
@@ -58,17 +59,23 @@ def _halves(node: Node, totals: Iterable[int]) -> Shape:
     return smaller + larger if _auto_pad(node) == "SAME_UPPER" else larger + smaller
 
 
-def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
+def read_any_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
+    """A window with as many axes as the input has spatial ones."""
     strides, dilations, pads = _stated_window(node, input, kernel)
     if _auto_pad(node).startswith("SAME"):
         pads = _halves(node, map(_same_padding, shape_of(input)[2:], kernel, strides, dilations))
-    return _over_image(kernel, strides, dilations, pads, bool(node.integer("ceil_mode", 0)))
+    return nn.Window(kernel, strides, dilations, pads, bool(node.integer("ceil_mode", 0)))
+
+
+def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
+    spatial_rank(input)
+    return _over_image(*astuple(read_any_window(node, input, kernel)))
 
 
 def read_transposed_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[nn.Window, Shape]:
     """The window and the output padding of a transposed convolution."""
+    sizes, rank = shape_of(input)[2:], spatial_rank(input)
     strides, dilations, pads = _stated_window(node, input, kernel)
-    sizes, rank = shape_of(input)[2:], len(kernel)
     extra = node.integers("output_padding", (0,) * rank)
     wanted = node.integers("output_shape", ())[-rank:]
     if len(extra) != rank or len(wanted) not in (0, rank):
