@@ -43,7 +43,11 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
 
 
 def pipeline(
-    program: Program, target: str | None, stop_after: Stage = "llvm", rewrites: bool = True
+    program: Program,
+    target: str | None,
+    stop_after: Stage = "llvm",
+    rewrites: bool = True,
+    strict: bool = False,
 ) -> list[ModulePass]:
     """The passes that take a module from the stage that it is at to `stop_after`."""
     first, last = STAGES.index(program.stage), STAGES.index(stop_after)
@@ -53,8 +57,9 @@ def pipeline(
         target = choose_target(program, target).name
     # On tensors a module may be part of the way through its stage. Those passes are idempotent.
     stages = STAGES[first if program.is_on_tensors else first + 1 : last + 1]
+    configured = SelectImplementations(target), FakeQuantizationToInteger(strict=strict)
     return [
-        SelectImplementations(target) if kind is SelectImplementations else kind()
+        next((each for each in configured if type(each) is kind), None) or kind()
         for stage in stages
         if rewrites or stage != "qnn"
         for kind in PASSES[stage]

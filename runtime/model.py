@@ -14,7 +14,18 @@ from qnnc.runtime.files import StrPath
 class TensorSpec(NamedTuple):
     name: str
     dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...]
+    """Integers, and for a symbolic size its name, or "?"."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return not any(isinstance(size, str) for size in self.shape)
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(
+            isinstance(ours, str) or ours == theirs
+            for ours, theirs in zip(self.shape, shape, strict=True)
+        )
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.dtype}, shape {self.shape})"
@@ -76,7 +87,7 @@ def _checked(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
         raise InputError(f"input {spec.name!r} is not an array: {error}") from None
     if array.dtype != spec.dtype and array.dtype.newbyteorder("=") != spec.dtype:
         raise InputError(f"input {spec.name!r} must have dtype {spec.dtype}, not {array.dtype}")
-    if array.shape != spec.shape:
+    if array.shape != spec.shape and not spec.admits(array.shape):
         raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {array.shape}")
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array

@@ -32,6 +32,7 @@ def _compile(options: argparse.Namespace) -> Model:
         threads=getattr(options, "threads", None),
         shapes=dict(options.shape),
         outputs=options.output_names,
+        strict=options.strict,
     )
 
 
@@ -81,10 +82,40 @@ def bench(options: argparse.Namespace) -> None:
 
 
 def _random_input(spec: TensorSpec) -> NDArray[Any]:
+    if not spec.is_fixed:
+        raise QnncError(f"input {spec} has symbolic sizes; give --shape or --inputs")
     random = np.random.default_rng(0)
     if spec.dtype.kind == "f":
         return random.standard_normal(spec.shape).astype(spec.dtype)
     return random.integers(0, 100, spec.shape).astype(spec.dtype)
+
+
+def inspect(options: argparse.Namespace) -> None:
+    # Here, so that the commands which only load a model do not pay for importing the compiler.
+    from qnnc.inspection import inspect_file
+
+    shapes = dict(options.shape)
+    report = inspect_file(
+        options.model, options.target, shapes, options.output_names, options.strict
+    )
+    rows = [("node", "op", "precision", "implementation", "MACs", "why float")]
+    for layer in report.layers:
+        macs = f"{layer.macs:,}" if layer.macs else ""
+        node = layer.node if layer.node.isprintable() else ascii(layer.node)
+        rows.append((node, layer.op, layer.precision, layer.implementation, macs, layer.why_float))
+    _print_table(rows)
+    macs = sum(layer.macs for layer in report.layers)
+    float_macs = sum(layer.macs for layer in report.layers if layer.why_float)
+    print(f"\ntarget   {report.target}")
+    print(f"MACs     {macs:,}, of which {float_macs:,} in float")
+    print(f"weights  {report.weight_bytes:,} bytes")
+    print(f"arena    {report.arena_bytes:,} bytes")
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def targets(options: argparse.Namespace) -> None:
@@ -98,8 +129,7 @@ def targets(options: argparse.Namespace) -> None:
         status = f"builds only: {reason}" if reason else "runs"
         rows.append((target.name, target.instruction.name, status))
     rows.append((REFERENCE, "none", "runs, in NumPy"))
-    for name, instruction, status in rows:
-        print(f"{name:<16}{instruction:<16}{status}")
+    _print_table(rows)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -118,6 +148,9 @@ def _parser() -> argparse.ArgumentParser:
             subparser.add_argument("model", metavar="MODEL", help=model)
             subparser.add_argument("--target", help="see `qnnc targets` (default: host)")
             add_graph_options(subparser)
+            subparser.add_argument(
+                "--strict", action="store_true", help="fail where a quantized layer stays float"
+            )
         return subparser.add_argument
 
     threads = {"type": positive_integer, "metavar": "N", "help": "default: one for each CPU"}
@@ -143,6 +176,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--runs", type=positive_integer, default=50, metavar="N", help="default: 50")
     add("--threads", **threads)
 
+    command(
+        inspect, "list what each layer becomes", "qnnc inspect net.onnx", "an .onnx or .mlir file"
+    )
     command(targets, "list the targets", "qnnc targets")
     return parser
 

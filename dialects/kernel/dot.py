@@ -20,6 +20,7 @@ from qnnc.dialects.tensors import shape_of
 class DotOp(IRDLOperation):
     """`result[n] = accumulator[n] + sum(lhs[k] * rhs[n * depth + k])`, wrapping.
 
+    The lhs may instead be as long as the rhs, to give each lane inputs of its own.
     `instruction` names the record that gives the lanes, the depth and the signedness.
     """
 
@@ -46,7 +47,7 @@ class DotOp(IRDLOperation):
     def verify_(self) -> None:
         lanes, depth, size = (shape_of(operand)[-1] for operand in self.operands)
         require(
-            size == lanes * depth,
+            size == lanes * depth or (size == depth and size % lanes == 0),
             f"rhs must have {lanes} lanes x depth {depth} = {lanes * depth} elements, not {size}",
         )
         require(

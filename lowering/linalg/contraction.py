@@ -1,4 +1,4 @@
-"""Recognising a matrix product in a nest, whatever op it came from."""
+"""Recognising a product in a nest, whatever op it came from."""
 
 from dataclasses import dataclass
 from math import gcd, prod
@@ -30,7 +30,7 @@ class Contraction:
 
     @staticmethod
     def match(nest: Nest) -> "Contraction | None":
-        dtypes = factor_dtypes(nest)
+        dtypes = _factor_dtypes(nest)
         if dtypes is None:
             return None
         lhs, rhs = nest.inputs
@@ -77,7 +77,30 @@ class Contraction:
         return None
 
 
-def factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
+@dataclass(frozen=True)
+class Depthwise:
+    """`result[pixel, channel] += lhs[pixel + tap, channel] * rhs[tap, channel]`."""
+
+    nest: Nest
+    lhs_dtype: DType
+    rhs_dtype: DType
+    channel: int
+    lhs_channel_axis: int
+
+    @staticmethod
+    def match(nest: Nest) -> "Depthwise | None":
+        if (dtypes := _factor_dtypes(nest)) is None:
+            return None
+        lhs, rhs = nest.inputs
+        channels = [dim for dim in used_dims(rhs.indices) if dim < len(nest.shape)]
+        indices = [Linear.of([index], [1]) for index in lhs.indices]
+        if len(channels) != 1 or any(index.terms for index in indices):
+            return None
+        axes = [axis for axis, index in enumerate(indices) if index.strides[channels[0]] == 1]
+        return Depthwise(nest, *dtypes, channels[0], axes[0]) if axes else None
+
+
+def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
     """The types of `a` and `b`, if the body is `sum + widen(a) * widen(b)`."""
     if len(nest.inputs) != 2 or not nest.reduction:
         return None

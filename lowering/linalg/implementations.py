@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import DType, dtype_of, integers
-from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.transforms.ranges import INT32_MAX
@@ -25,10 +26,12 @@ IMPLEMENTATION = "implementation"
 INSTRUCTION = "instruction"
 TILE = "tile"
 DOT_PRODUCT = "dot-product"
+DEPTHWISE = "depthwise"
 LOOPS = "loops"
 
 _MAX_TILE_ROWS = 8  # each row's address takes a general register
 _MAX_TILE_VECTORS = 4
+_MAX_UNROLLED_TAPS = 49
 
 
 class Tile(NamedTuple):
@@ -55,6 +58,10 @@ def _largest(dtype: DType) -> int:
     return max(-np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
+def is_depthwise(nest: Nest) -> bool:
+    return nest.attributes.get(IMPLEMENTATION) == StringAttr(DEPTHWISE)
+
+
 def instruction_of(nest: Nest, target: Target) -> DotProduct:
     name = nest.attributes.get(INSTRUCTION)
     return target.find_instruction(name.data if isinstance(name, StringAttr) else str(name))
@@ -69,11 +76,28 @@ def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] |
     run = (nest.shape + nest.reduction)[contraction.depth[0]]
     if dtype_of(nest.element_type) == np.int64 and run * _largest(lhs) * _largest(rhs) > INT32_MAX:
         return None
+    if (instruction := _choose_instruction(lhs, rhs, target)) is None:
+        return None
+    tile = _choose_tile(contraction, instruction.lanes, target)
+    return tile and {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+
+
+def _configure_depthwise(nest: Nest, target: Target) -> dict[str, Attribute] | None:
+    depthwise = Depthwise.match(nest)
+    if depthwise is None or dtype_of(nest.element_type) == np.int64:
+        return None
+    instruction = _choose_instruction(depthwise.lhs_dtype, depthwise.rhs_dtype, target)
+    if instruction is None or nest.shape[depthwise.channel] % instruction.lanes:
+        return None
+    is_small = prod(nest.reduction) <= _MAX_UNROLLED_TAPS
+    return {INSTRUCTION: StringAttr(instruction.name)} if is_small else None
+
+
+def _choose_instruction(lhs: DType, rhs: DType, target: Target) -> DotProduct | None:
     for instruction in target.instructions:
         holds_operands = np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)
         if holds_operands and instruction.is_float == (lhs.kind == "f"):
-            tile = _choose_tile(contraction, instruction.lanes, target)
-            return tile and {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+            return instruction
     return None
 
 
@@ -102,6 +126,7 @@ def _choose_tile(contraction: Contraction, lanes: int, target: Target) -> Tile |
 
 IMPLEMENTATIONS = (
     Implementation(DOT_PRODUCT, 10, _configure_dot_product),
+    Implementation(DEPTHWISE, 5, _configure_depthwise),
     Implementation(LOOPS, 0, lambda nest, target: {}),
 )
 

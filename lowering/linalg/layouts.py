@@ -22,8 +22,8 @@ from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
 from qnnc.lowering.affine import dims, inverse, position
 from qnnc.lowering.assembly import Assembly, Piece, ends_chain
-from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.linalg.contraction import Contraction, Depthwise
+from qnnc.lowering.linalg.implementations import Tile, is_depthwise
 from qnnc.lowering.linalg.packing import PACKED
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.padding import Padding
@@ -135,6 +135,8 @@ def _loop_order(nest: Nest) -> list[int]:
             order[slot] = dim
     if Tile.of(nest) and (contraction := Contraction.match(nest)):
         order.sort(key=lambda dim: dim == contraction.column)
+    elif is_depthwise(nest) and (depthwise := Depthwise.match(nest)):
+        order.sort(key=lambda dim: dim == depthwise.channel)
     return order
 
 

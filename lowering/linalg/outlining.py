@@ -20,7 +20,7 @@ from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.affine import dims
 from qnnc.lowering.assembly import chain, ends_chain
 from qnnc.lowering.linalg.fusion import anchor
-from qnnc.lowering.linalg.implementations import Tile
+from qnnc.lowering.linalg.implementations import Tile, is_depthwise
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.stages import require_stage
 
@@ -92,7 +92,8 @@ def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:
         reduction = access.value.owner
         assert isinstance(reduction, GenericOp)
         ops.insert(0, reduction)
-        kind = "dot" if Tile.of(Nest.of(reduction)) else "reduce"
+        nest = Nest.of(reduction)
+        kind = "dot" if Tile.of(nest) else "depthwise" if is_depthwise(nest) else "reduce"
     if isinstance(pad := epilogue.results[0].get_user_of_unique_use(), tensor.PadOp):
         ops.append(pad)
     return kind, ops

@@ -31,8 +31,8 @@ from qnnc.dialects.tensors import (
 )
 from qnnc.lowering.affine import dims, inverse, position, substitute
 from qnnc.lowering.expressions import Expr, multiply_add, to_body
-from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import Tile, instruction_of
+from qnnc.lowering.linalg.contraction import Contraction, Depthwise
+from qnnc.lowering.linalg.implementations import Tile, instruction_of, is_depthwise
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import commit_to_target, require_stage
@@ -53,10 +53,15 @@ class PackOperands(ModulePass):
         block = program.main.body.block
         for generic in generics(block):
             nest = Nest.of(generic)
-            tile, contraction = Tile.of(nest), Contraction.match(nest)
-            if tile and contraction and PACKED not in nest.attributes:
+            if PACKED in nest.attributes:
+                continue
+            if (tile := Tile.of(nest)) and (contraction := Contraction.match(nest)):
                 packed = packer.pack(contraction, tile, before(generic))
-                generic.results[0].replace_all_uses_with(packed)
+            elif is_depthwise(nest) and (depthwise := Depthwise.match(nest)):
+                packed = _pack_depthwise(depthwise, before(generic))
+            else:
+                continue
+            generic.results[0].replace_all_uses_with(packed)
         erase_unused(block)
 
 
@@ -84,7 +89,7 @@ class _Packer:
 
         key = (lhs.value, contraction.lhs_dtype, lhs_dtype, depth_axis, -depth_extent % step)
         if key not in self.packed_lhs:
-            self.packed_lhs[key] = self._pack_lhs(builder, *key)
+            self.packed_lhs[key] = _pack_lhs(builder, *key)
         lhs_indices = list(substitute(lhs.indices, loops))
         lhs_indices.append(lhs_indices.pop(depth_axis))
 
@@ -106,28 +111,39 @@ class _Packer:
             attributes={**nest.attributes, PACKED: UnitAttr()},
         ).emit(builder)
 
-    def _pack_lhs(
-        self,
-        builder: Builder,
-        value: SSAValue,
-        dtype: DType,
-        wide: DType,
-        depth_axis: int,
-        extra_depth: int,
-    ) -> SSAValue:
-        """Convert first and pad after, so that the conversion can fuse with the producer."""
-        rank = len(shape_of(value))
-        padding = Padding((0,) * rank, (0,) * rank, _zero(builder, dtype))
-        if isinstance(value.owner, tensor.PadOp):
-            value, padding = value.owner.source, Padding.of(value.owner)
-        order = [*(axis for axis in range(rank) if axis != depth_axis), depth_axis]
-        padding = padding.permuted(order)
-        padding = Padding(
-            padding.low,
-            (*padding.high[:-1], padding.high[-1] + extra_depth),
-            _convert(builder, padding.value, [], dtype, wide),
-        )
-        return padding.emit(builder, _convert(builder, value, order, dtype, wide))
+
+def _pack_lhs(
+    builder: Builder,
+    value: SSAValue,
+    dtype: DType,
+    wide: DType,
+    depth_axis: int,
+    extra_depth: int,
+) -> SSAValue:
+    """Convert first and pad after, so that the conversion can fuse with the producer."""
+    rank = len(shape_of(value))
+    padding = Padding((0,) * rank, (0,) * rank, _zero(builder, dtype))
+    if isinstance(value.owner, tensor.PadOp):
+        value, padding = value.owner.source, Padding.of(value.owner)
+    order = [*(axis for axis in range(rank) if axis != depth_axis), depth_axis]
+    padding = padding.permuted(order)
+    padding = Padding(
+        padding.low,
+        (*padding.high[:-1], padding.high[-1] + extra_depth),
+        _convert(builder, padding.value, [], dtype, wide),
+    )
+    return padding.emit(builder, _convert(builder, value, order, dtype, wide))
+
+
+def _pack_depthwise(depthwise: Depthwise, builder: Builder) -> SSAValue:
+    """Only the channels move, to the end. The kernel widens and interleaves as it loads."""
+    nest, dtype, axis = depthwise.nest, depthwise.lhs_dtype, depthwise.lhs_channel_axis
+    lhs, rhs = nest.inputs
+    if axis != len(lhs.indices) - 1:
+        indices = (*lhs.indices[:axis], *lhs.indices[axis + 1 :], lhs.indices[axis])
+        lhs = Access(_pack_lhs(builder, lhs.value, dtype, dtype, axis, 0), indices)
+    attributes = {**nest.attributes, PACKED: UnitAttr()}
+    return replace(nest, inputs=(lhs, rhs), attributes=attributes).emit(builder)
 
 
 @dataclass(frozen=True)

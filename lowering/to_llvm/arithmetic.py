@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import element_type, signless
+from qnnc.dialects.tensors import element_type, shape_of, signless
 from qnnc.lowering.to_llvm.values import Function, convert, llvm_type
 
 _INSTRUCTIONS: dict[type[Operation], Callable[[SSAValue, SSAValue], Operation]] = {
@@ -94,12 +94,12 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
     instruction = function.target.find_instruction(op.instruction.data)
     sums, lhs, rhs = function.each(op.operands)
 
-    # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
-    word = IntegerType(8 * instruction.depth * np.dtype(instruction.lhs).itemsize)
-    words = function.splat(function.emit(llvm.BitcastOp(lhs, word)), instruction.lanes)
-    size = instruction.lanes * instruction.depth
-    repeated = VectorType(element_type(signless(instruction.lhs)), [size])
-    lhs = function.emit(llvm.BitcastOp(words, repeated))
+    if shape_of(lhs) != shape_of(rhs):
+        # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
+        word = IntegerType(8 * instruction.depth * np.dtype(instruction.lhs).itemsize)
+        words = function.splat(function.emit(llvm.BitcastOp(lhs, word)), instruction.lanes)
+        repeated = VectorType(element_type(signless(instruction.lhs)), shape_of(rhs))
+        lhs = function.emit(llvm.BitcastOp(words, repeated))
 
     if instruction.intrinsic is None:
         products = _multiply_add(instruction, function, lhs, rhs)

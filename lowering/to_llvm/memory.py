@@ -51,6 +51,11 @@ def bitcast(op: vector.BitcastOp, function: Function) -> SSAValue:
 
 
 @convert.register
+def shuffle(op: vector.ShuffleOp, function: Function) -> SSAValue:
+    return function.shuffle(function[op.v1], op.mask.get_values(), function[op.v2])
+
+
+@convert.register
 def insert(op: vector.InsertOp, function: Function) -> SSAValue:
     lane = function.integer(op.static_position.get_values()[0], i32)
     return function.emit(llvm.InsertElementOp(function[op.dest], function[op.source], lane))

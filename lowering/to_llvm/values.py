@@ -73,10 +73,12 @@ class Function:
             raise PassFailedException(f"buffers must be flat at the loops stage, not {buffer.type}")
         return self.element(self[buffer], self[indices[0]], element_type(dtype_of(buffer)))
 
-    def shuffle(self, vector: SSAValue, lanes: Sequence[int]) -> SSAValue:
+    def shuffle(
+        self, vector: SSAValue, lanes: Sequence[int], more: SSAValue | None = None
+    ) -> SSAValue:
         type = VectorType(element_type(dtype_of(vector)), [len(lanes)])
         mask = DenseArrayBase.from_list(i32, lanes)
-        return self.emit(llvm.ShuffleVectorOp(vector, vector, mask, type))
+        return self.emit(llvm.ShuffleVectorOp(vector, more or vector, mask, type))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
         empty = self.emit(llvm.UndefOp(VectorType(scalar.type, [1])))

@@ -25,7 +25,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import dtype_of, element_type, signless
+from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import Tile, instruction_of
 from qnnc.lowering.linalg.packing import PACKED
@@ -142,8 +142,12 @@ class _DotProduct:
         instruction = self.instruction
         panel, *rows = offsets
         size = instruction.lanes * instruction.depth
+        # Weights stay narrow in memory, which halves what the kernel has to stream.
+        dtypes = self.contraction.rhs_dtype, instruction.rhs
         weights = [
-            self._widen(code, vectors.load(code, self.rhs.buffer, panel + start, 1, size))
+            vectors.widen(
+                code, vectors.load(code, self.rhs.buffer, panel + start, 1, size), *dtypes
+            )
             for start in range(0, self.tile.columns * instruction.depth, size)
         ]
         totals, updated = iter(sums), list[SSAValue]()
@@ -154,11 +158,3 @@ class _DotProduct:
                     code.emit(kernel.DotOp(instruction.name, next(totals), inputs, vector))
                 )
         return updated
-
-    def _widen(self, code: Code, weights: SSAValue) -> SSAValue:
-        """Weights stay narrow in memory, which halves what the kernel has to stream."""
-        stored, wanted = self.contraction.rhs_dtype, np.dtype(self.instruction.rhs)
-        if stored.itemsize == wanted.itemsize:
-            return weights
-        kind = "zext" if stored.kind == "u" else "sext"
-        return code.emit(kernel.CastOp(kind, weights, element_type(signless(wanted))))

@@ -41,6 +41,11 @@ class Formula:
     def streams(self) -> list[Stream]:
         return [stream for stream in self.inputs if stream is not None]
 
+    @property
+    def cost(self) -> int:
+        """Roughly how many scalar instructions it takes for each element."""
+        return len(self.body.ops) + 2 * len(self.streams)
+
 
 @dataclass(frozen=True)
 class Reduction(Formula):

@@ -17,17 +17,19 @@ from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
 
-_ELEMENTS_PER_TASK = 32_768  # a few microseconds
+_SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
 _STRIDED_LANES = 8  # a strided access is unrolled lane by lane
 
 
 def schedule_plain_loops(layer: Layer, target: Target) -> Schedule:
-    work = 1 + (prod(layer.reduction.nest.reduction) if layer.reduction else 0)
+    work = layer.epilogue.cost
+    if layer.reduction:
+        work += layer.reduction.cost * prod(layer.reduction.nest.reduction)
     plane = _choose_plane(layer, _widest_lanes(layer, target))
     lanes = _lanes(layer, plane, _widest_lanes(layer, target))
 
-    block_columns = max(1, _ELEMENTS_PER_TASK // (work * lanes)) * lanes
-    block_rows = max(1, _ELEMENTS_PER_TASK // (work * plane.column_count))
+    block_columns = max(1, _SCALAR_OPS_PER_TASK // (work * lanes)) * lanes
+    block_rows = max(1, _SCALAR_OPS_PER_TASK // (work * plane.column_count))
     grid = Grid(1, plane.row_count, plane.column_count, block_rows, block_columns)
 
     def emit_block(code: Code, rows: Span, columns: Span) -> None:

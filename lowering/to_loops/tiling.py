@@ -14,9 +14,10 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
-from qnnc.lowering.linalg.implementations import DOT_PRODUCT, IMPLEMENTATION, LOOPS
+from qnnc.lowering.linalg.implementations import DEPTHWISE, DOT_PRODUCT, IMPLEMENTATION, LOOPS
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.lowering.to_loops.code import INDEX, Code, Variable
+from qnnc.lowering.to_loops.depthwise import schedule_depthwise
 from qnnc.lowering.to_loops.dot_product import schedule_dot_product
 from qnnc.lowering.to_loops.layers import Layer, read_layers
 from qnnc.lowering.to_loops.plain_loops import schedule_plain_loops
@@ -24,6 +25,7 @@ from qnnc.lowering.to_loops.plane import Schedule
 
 _SCHEDULERS: dict[StringAttr, Callable[[Layer, Target], Schedule]] = {
     StringAttr(DOT_PRODUCT): schedule_dot_product,
+    StringAttr(DEPTHWISE): schedule_depthwise,
     StringAttr(LOOPS): schedule_plain_loops,
 }
 

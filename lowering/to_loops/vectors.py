@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
 from xdsl.dialects import arith, math, memref, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.dialects.tensors import DType, dtype_of, element_type, integers, shape_of, signless
 from qnnc.lowering.nest import yielded
 from qnnc.lowering.to_loops.code import INDEX, Code, Index
 from qnnc.lowering.to_loops.software_fma import software_fma
@@ -73,6 +75,24 @@ def store(code: Code, value: SSAValue, buffer: SSAValue, offset: Index, stride: 
     for lane in range(lanes):
         element = code.emit(vector.ExtractOp(value, [lane], element_type(dtype_of(value))))
         code.emit(memref.StoreOp.get(element, buffer, [code.value(offset + lane * stride)]))
+
+
+def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAValue:
+    """Those lanes of equally long vectors, laid end to end. Their count must be a power of two."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    in_order = range(half * shape_of(parts[0])[0])
+    first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
+    type = VectorType(element_type(dtype_of(first)), [len(lanes)])
+    return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
+
+
+def widen(code: Code, value: SSAValue, stored: DType, wanted: DTypeLike) -> SSAValue:
+    if stored.itemsize == np.dtype(wanted).itemsize:
+        return value
+    kind = "zext" if stored.kind == "u" else "sext"
+    return code.emit(kernel.CastOp(kind, value, element_type(signless(wanted))))
 
 
 def apply(code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: int) -> SSAValue:

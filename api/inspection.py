@@ -1,0 +1,113 @@
+"""What a model's layers become: `qnnc inspect`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation
+
+from qnnc.compiler import Shapes, read_model, to_module
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import TensorOp
+from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.errors import ModelError
+from qnnc.lowering.linalg.implementations import IMPLEMENTATION, INSTRUCTION, LOOPS
+from qnnc.lowering.linalg.layouts import AssignLayouts
+from qnnc.lowering.nest import generics
+from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.lowering.to_loops.tiling import TileToLoops
+from qnnc.transforms.to_integer import why_float
+
+
+@dataclass(frozen=True)
+class Layer:
+    node: str
+    op: str
+    precision: str
+    implementation: str
+    macs: int
+    why_float: str
+
+
+@dataclass(frozen=True)
+class Report:
+    target: str
+    layers: list[Layer]
+    weight_bytes: int
+    arena_bytes: int
+
+
+def inspect_file(
+    path: str, target: str | None, shapes: Shapes, outputs: Sequence[str] | None, strict: bool
+) -> Report:
+    with reporting_diagnostics():
+        return _inspect(Program(to_module(read_model(path), path, shapes, outputs)), target, strict)
+
+
+def _inspect(program: Program, target: str | None, strict: bool) -> Report:
+    """Runs the real pipeline, as far as the arena."""
+    if program.stage != "qnn":
+        raise ModelError(f"layers are listed from the qnn stage, not the {program.stage} stage")
+    run_passes(program.module, pipeline(program, target, "qnn", strict=strict))
+    ops = [op for op in program.main.body.ops if isinstance(op, TensorOp | qnn.DynamicQuantizeOp)]
+    facts = [(_node(op), op.name, _precision(op), _macs(op), _why_float(op)) for op in ops]
+    # Names need not be unique, so each op is followed down the pipeline by its number.
+    for number, op in enumerate(ops):
+        op.attributes[NODE] = StringAttr(str(number))
+
+    chosen: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for each in pipeline(program, target, "loops", rewrites=False):
+        if isinstance(each, AssignLayouts):
+            for generic in generics(program.main.body.block):
+                if IMPLEMENTATION in generic.attributes:
+                    chosen[_node(generic)][_implementation(generic)] = None
+        if not isinstance(each, TileToLoops):
+            run_passes(program.module, [each])
+
+    layers = [
+        Layer(node, name, precision, " + ".join(chosen[str(number)]) or LOOPS, macs, reason)
+        for number, (node, name, precision, macs, reason) in enumerate(facts)
+    ]
+    (weights,) = (op for op in program.module.ops if isinstance(op, memref.GlobalOp))
+    return Report(program.target or "", layers, prod(shape_of(weights.type)), program.arena_bytes)
+
+
+def _text(op: Operation, key: str) -> str:
+    attribute = op.attributes.get(key)
+    return attribute.data if isinstance(attribute, StringAttr) else ""
+
+
+def _node(op: Operation) -> str:
+    return _text(op, NODE)
+
+
+def _implementation(generic: Operation) -> str:
+    name, instruction = _text(generic, IMPLEMENTATION), _text(generic, INSTRUCTION)
+    return f"{name} ({instruction})" if instruction else name
+
+
+def _precision(op: Operation) -> str:
+    result = dtype_of(op.results[0])
+    if isinstance(op, nn.Product):
+        return f"{dtype_of(op.input)} x {dtype_of(op.weights)} -> {result}"
+    variables = [operand for operand in op.operands if constant_value(operand) is None]
+    source = dtype_of((variables or op.operands)[0])
+    return str(result) if source == result else f"{source} -> {result}"
+
+
+def _macs(op: Operation) -> int:
+    if not isinstance(op, nn.Product):
+        return 0
+    weights = shape_of(op.weights)
+    if isinstance(op, nn.TransposedConvolution):
+        return prod(shape_of(op.input)) * prod(weights[1:])
+    return prod(shape_of(op.result)) * prod(weights[axis] for axis in op.WEIGHT_REDUCED_AXES)
+
+
+def _why_float(op: Operation) -> str:
+    is_float = op.dialect_name() == "nn" and dtype_of(op.results[0]).kind == "f"
+    return why_float(op) if is_float else ""
