@@ -17,7 +17,7 @@ _BINARY = {
     nn.MulOp: np.multiply,
     nn.MaximumOp: np.maximum,
     nn.MinimumOp: np.minimum,
-    nn.PowerOp: lambda lhs, rhs: lhs.astype(np.float64) ** rhs,
+    nn.PowerOp: np.float_power,  # `power` takes a scalar 0.5 for sqrt, which differs at -inf
     nn.EqualOp: np.equal,
     nn.LessOp: np.less,
 }
