@@ -1,18 +1,24 @@
 """Time qnnc beside ONNX Runtime and OpenVINO, interleaved in one run."""
 
 import argparse
+import itertools
 import platform
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from accuracy import measure_accuracy
 from costs import measure_costs
-from engines import ENGINES, Feed, Runner, open_literal_onnx_runtime
+from engines import ENGINES, EXACT, Feed, Runner, open_literal_onnx_runtime
 
-MODELS = ["resnet18.qdq", "resnet50.qdq"]
+MODELS = [
+    *("resnet18.qdq", "resnet18.qop", "resnet18.s8", "resnet50.qdq", "mobilenetv2.qdq", "unet.qdq"),
+    *("vit-base.qdq", "distilbert-sst2.qdq", "distilbert-sst2.dyn", "minilm.dyn"),
+]
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "models"
 
 RUNS_PER_TURN = 5
@@ -33,23 +39,29 @@ def time_interleaved(runners: dict[str, Runner], feed: Feed, rounds: int) -> dic
     return times
 
 
-def compare(path: Path, feed: Feed, threads: int, rounds: int) -> None:
+def compare(path: Path, feed: Feed, threads: int, rounds: int) -> list[str]:
+    """A cell for each engine, and then qnnc's speed as a multiple of the exact mode's."""
     expected = open_literal_onnx_runtime(path)(feed)
     runners: dict[str, Runner] = {}
     for name, open_engine in ENGINES.items():
-        try:
+        with suppress(RuntimeError):  # OpenVINO refuses some files
             runners[name] = open_engine(path, threads, feed)
-        except RuntimeError:
-            print(f"| {path.stem} | {threads} | {name} | cannot load it | | | |")
     times = time_interleaved(runners, feed, rounds)
-    for name, run in runners.items():
-        error = np.linalg.norm(run(feed) - expected) / np.linalg.norm(expected)
-        best, median = min(times[name]), statistics.median(times[name])
-        print(
-            f"| {path.stem} | {threads} | {name} | {best:.1f} | {median:.1f} "
-            f"| {best / min(times['qnnc']):.2f} | {error:.1%} |",
-            flush=True,
-        )
+
+    def cell(name: str) -> str:
+        error = np.linalg.norm(runners[name](feed) - expected) / np.linalg.norm(expected)
+        return f"{min(times[name]):.1f} / {statistics.median(times[name]):.1f} ({error:.1%})"
+
+    cells = [cell(name) if name in runners else "cannot load" for name in ENGINES]
+    return [*cells, f"{min(times[EXACT]) / min(times['qnnc']):.2f}"]
+
+
+def print_header(*titles: str) -> None:
+    print(f"\n| Model | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
+
+
+def print_row(path: Path, *cells: str) -> None:
+    print(f"| {path.stem} | {' | '.join(cells)} |", flush=True)
 
 
 def cpu_name() -> str:
@@ -61,13 +73,14 @@ def cpu_name() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help=f"default: {' '.join(MODELS)}")
+    parser.add_argument("models", nargs="*", default=MODELS, help="default: all")
     parser.add_argument(
         "--folder", type=Path, default=FOLDER, help="of NAME.qdq.onnx and NAME.inputs.npz"
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=10, help=f"of {RUNS_PER_TURN} runs each")
     parser.add_argument("--no-costs", action="store_true", help="skip the cold compiles")
+    parser.add_argument("--accuracy", action="store_true", help="score each NAME.eval.npz as well")
     options = parser.parse_args()
 
     paths = [options.folder / f"{name}.onnx" for name in options.models]
@@ -78,22 +91,25 @@ def main() -> None:
         subprocess.run([sys.executable, script, options.folder, *missing], check=True)
     inputs = {path: path.with_name(f"{path.name.partition('.')[0]}.inputs.npz") for path in paths}
 
-    print(
-        f"{cpu_name()}, batch 1. The error is the relative L2 distance from the graph as written."
-    )
+    print(f"{cpu_name()}, batch 1: best / median ms (relative L2 error from the graph as written)")
     if "OpenVINO" not in ENGINES:
         print("OpenVINO is not installed, so it is left out.")
-    print("\n| Model | Threads | Engine | Best, ms | Median, ms | Best / qnnc's | Error |")
-    print("|---|--:|---|--:|--:|--:|--:|")
-    for path in paths:
-        for threads in options.threads:
-            compare(path, dict(np.load(inputs[path])), threads, options.rounds)
+    if options.rounds:
+        print_header("Threads", *ENGINES, "Speed-up over exact")
+        for path, threads in itertools.product(paths, options.threads):
+            cells = compare(path, dict(np.load(inputs[path])), threads, options.rounds)
+            print_row(path, str(threads), *cells)
 
     if not options.no_costs:
-        print("\n| Model | Cold compile, s | Peak memory, MB | Load, s | Arena, MB |")
-        print("|---|--:|--:|--:|--:|")
+        print_header("Cold compile, s", "Peak memory, MB", "Load, s", "Arena, MB")
         for path in paths:
-            print(f"| {path.stem} | {' | '.join(measure_costs(path, inputs[path]))} |", flush=True)
+            print_row(path, *measure_costs(path, inputs[path]))
+
+    if options.accuracy:
+        print_header("Top-1, qnnc", f"Top-1, {EXACT}")
+        for path in paths:
+            if (samples := path.with_name(f"{path.name.partition('.')[0]}.eval.npz")).exists():
+                print_row(path, *measure_accuracy(path, samples))
 
 
 if __name__ == "__main__":

@@ -60,9 +60,10 @@ def open_openvino(path: Path, threads: int, feed: Feed) -> Runner:
     return lambda feed: request.infer(feed)[0]
 
 
+EXACT = "ONNX Runtime, exact"
 ENGINES: dict[str, Callable[[Path, int, Feed], Runner]] = {
     "qnnc": open_qnnc,
-    "ONNX Runtime, exact": open_exact_onnx_runtime,
+    EXACT: open_exact_onnx_runtime,
     "ONNX Runtime": open_onnx_runtime,
 }
 if find_spec("openvino"):

@@ -1,7 +1,7 @@
 """Build the benchmark's models: make_models.py FOLDER NAME...
 
-Each is exported from PyTorch and quantized by ONNX Runtime's quantizer, as a user's would be.
-NAME.qdq gets NAME.qdq.onnx and one input, NAME.inputs.npz.
+Each is exported from PyTorch and quantized by ONNX Runtime's quantizer, as a user's would be,
+except for MiniLM, which is its publisher's file. NET.FORM gets NET.FORM.onnx and NET.inputs.npz.
 """
 
 import os
@@ -9,22 +9,50 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from networks import pretrained_resnet
+import transformers
+from huggingface_hub import hf_hub_download
+from networks import Classifier, UNet, mobilenet_v2, pretrained_resnet, seeded
 from onnxruntime import quantization
 from skimage import data, transform
 
 Feed = dict[str, np.ndarray]
 
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+MINILM = "Xenova/all-MiniLM-L6-v2"
+TOKENS = 128
+SENTENCES = [
+    "A patient, funny film that earns every one of its quiet moments.",
+    "The plot wanders off in the first act and nobody goes looking for it.",
+    "Two hours of handsome scenery, interrupted now and then by actors.",
+    "I laughed, I cried, and I bought a ticket for the next evening as well.",
+    "Dull.",
+    "The cast does what it can with a script that explains each joke twice, and then once more.",
+    "It is not the masterpiece that its director wanted, but it is far from a failure.",
+    "The music alone is worth the price of a seat.",
+]
+
+FORMS: dict[str, dict[str, Any]] = {
+    "qdq": {},
+    "qop": {"quant_format": quantization.QuantFormat.QOperator},
+    "s8": {"activation_type": quantization.QuantType.QInt8},
+}
+# In a transformer only the products' inputs are quantized: the rest has outliers beyond 8 bits.
+PRODUCTS_ONLY = {
+    "op_types_to_quantize": ["Conv", "Gemm", "MatMul"],
+    "extra_options": {"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"]},
+}
 
 
-def photographs() -> list[Feed]:
+def photographs(mean: Any, deviation: Any) -> list[Feed]:
     """Square crops of the colour photographs that scikit-image ships with."""
     feeds: list[Feed] = []
     for photograph in (data.chelsea(), data.coffee(), data.astronaut(), data.rocket()):
@@ -34,9 +62,28 @@ def photographs() -> list[Feed]:
                 crop = transform.resize(
                     photograph[top : top + side, left : left + side], (224, 224)
                 )
-                pixels = ((crop - IMAGENET_MEAN) / IMAGENET_DEVIATION).transpose(2, 0, 1)
+                pixels = ((crop - mean) / deviation).transpose(2, 0, 1)
                 feeds.append({"pixel_values": np.ascontiguousarray(pixels[None], np.float32)})
     return feeds
+
+
+def sentences(repository: str, names: list[str]) -> list[Feed]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    encoded = [tokenizer(text, padding="max_length", max_length=TOKENS) for text in SENTENCES]
+    return [{name: np.array([each[name]], np.int64) for name in names} for each in encoded]
+
+
+def float_network(name: str) -> tuple[torch.nn.Module, list[Feed]]:
+    if name == "distilbert-sst2":
+        feeds = sentences(DISTILBERT, ["input_ids", "attention_mask"])
+        return Classifier("Sequence", DISTILBERT), feeds
+    if name == "vit-base":
+        return Classifier("Image", "google/vit-base-patch16-224"), photographs(0.5, 0.5)
+    feeds = photographs(*IMAGENET)
+    if name.startswith("resnet"):
+        return pretrained_resnet(name), feeds
+    images = torch.from_numpy(np.concatenate([feed["pixel_values"] for feed in feeds[::2]]))
+    return seeded(UNet() if name == "unet" else mobilenet_v2(), images), feeds
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -47,31 +94,34 @@ class Calibration(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
-def build(folder: Path, name: str) -> None:
-    network = name.partition(".")[0]
-    feeds = photographs()
+def quantize(name: str, form: str, destination: Path) -> Feed:
+    """Write the model, and return one input for it."""
+    if name == "minilm":
+        shutil.copyfile(hf_hub_download(MINILM, "onnx/model_quantized.onnx"), destination)
+        return sentences(MINILM, ["input_ids", "attention_mask", "token_type_ids"])[0]
+
+    network, feeds = float_network(name)
+    floats = destination.with_name("float.onnx")
+    arguments = tuple(map(torch.from_numpy, feeds[0].values()))
+    names: dict[str, Any] = {"input_names": list(feeds[0]), "output_names": ["logits"]}
+    torch.onnx.export(network, arguments, floats, opset_version=17, dynamo=False, **names)
+    quantization.quant_pre_process(floats, floats)
+    if form == "dyn":
+        quantization.quantize_dynamic(floats, destination)
+    else:
+        options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
+        options |= FORMS[form] | (PRODUCTS_ONLY if isinstance(network, Classifier) else {})
+        quantization.quantize_static(floats, destination, Calibration(feeds), **options)
+    return feeds[0]
+
+
+def build(folder: Path, model: str) -> None:
+    name, _, form = model.partition(".")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        floats, quantized, inputs = (Path(scratch, each) for each in ("f.onnx", "q.onnx", "i.npz"))
-        torch.onnx.export(
-            pretrained_resnet(network),
-            tuple(map(torch.from_numpy, feeds[0].values())),
-            floats,
-            input_names=list(feeds[0]),
-            output_names=["logits"],
-            opset_version=17,
-            dynamo=False,
-        )
-        quantization.quant_pre_process(floats, floats, skip_symbolic_shape=True)
-        quantization.quantize_static(
-            floats,
-            quantized,
-            Calibration(feeds),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
-        np.savez(inputs, **feeds[0])
-        inputs.replace(folder / f"{network}.inputs.npz")
-        quantized.replace(folder / f"{name}.onnx")
+        quantized, inputs = Path(scratch, "model.onnx"), Path(scratch, "inputs.npz")
+        np.savez(inputs, **quantize(name, form, quantized))
+        inputs.replace(folder / f"{name}.inputs.npz")
+        quantized.replace(folder / f"{model}.onnx")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The float networks that the benchmark quantizes."""
 
+import torch
+import transformers
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -63,3 +65,85 @@ def pretrained_resnet(name: str) -> nn.Module:
     weights = hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")
     network.load_state_dict(load_file(weights))
     return network.eval()
+
+
+def _conv_norm(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1
+) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs, momentum=None))
+
+
+class InvertedResidual(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
+        super().__init__()
+        wide = inputs * expansion
+        self.layers = nn.Sequential()
+        if expansion > 1:
+            self.layers.extend([_conv_norm(inputs, wide, 1), nn.ReLU6()])
+        self.layers.extend([_conv_norm(wide, wide, 3, stride, groups=wide), nn.ReLU6()])
+        self.layers.append(_conv_norm(wide, outputs, 1))
+        self.has_shortcut = stride == 1 and inputs == outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.layers(x) if self.has_shortcut else self.layers(x)
+
+
+def mobilenet_v2() -> nn.Module:
+    network, channels = nn.Sequential(_conv_norm(3, 32, 3, 2), nn.ReLU6()), 32
+    # The output channels, the blocks and the first block's stride.
+    stages = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for stage, (outputs, blocks, stride) in enumerate(stages):
+        for block in range(blocks):
+            network.append(
+                InvertedResidual(channels, outputs, 1 if block else stride, 6 if stage else 1)
+            )
+            channels = outputs
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1280, 1000)]
+    return network.extend([_conv_norm(channels, 1280, 1), nn.ReLU6(), *head])
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(_conv_norm(*pair, 3) for pair in ((3, 32), (32, 64), (64, 128)))
+        self.up = nn.ModuleList(
+            [nn.ConvTranspose2d(128, 64, 2, 2), nn.ConvTranspose2d(64, 32, 3, 2, 1, 1)]
+        )
+        self.merge = nn.ModuleList(_conv_norm(2 * width, width, 3) for width in (64, 32))
+        self.head = nn.Conv2d(32, 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = [functional.leaky_relu(self.down[0](x), 0.1)]
+        for down in self.down[1:]:
+            skips.append(functional.leaky_relu(down(functional.max_pool2d(skips[-1], 2)), 0.1))
+        x = skips.pop()
+        for up, merge in zip(self.up, self.merge, strict=True):
+            x = functional.relu(merge(torch.cat([up(x), skips.pop()], 1)))
+        return torch.sigmoid(self.head(x))
+
+
+def seeded(network: nn.Module, images: Tensor) -> nn.Module:
+    """Random weights, with batch-norm statistics from real images. It serves for timing only."""
+    generator = torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            if parameter.ndim > 1:
+                nn.init.kaiming_normal_(parameter, generator=generator)
+            elif name.endswith("bias"):
+                nn.init.zeros_(parameter)
+        network(images)
+    return network.eval()
+
+
+class Classifier(nn.Module):
+    """A pretrained transformer that takes its inputs by position, and returns only its logits."""
+
+    def __init__(self, kind: str, repository: str) -> None:
+        super().__init__()
+        loader = getattr(transformers, f"AutoModelFor{kind}Classification")
+        self.model = loader.from_pretrained(repository, attn_implementation="eager")
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.model(*inputs).logits

@@ -23,11 +23,20 @@ from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
 from qnnc.lowering.to_loops.bufferization import BufferizeToArena
 from qnnc.lowering.to_loops.tiling import TileToLoops
 from qnnc.transforms.folding import FoldConstants
+from qnnc.transforms.fuse_sliced_products import FuseSlicedProducts
 from qnnc.transforms.legalize_bias import LegalizeBias
+from qnnc.transforms.simplify import SimplifyGraph
 from qnnc.transforms.to_integer import FakeQuantizationToInteger
 
 PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
-    "qnn": (FoldConstants, FakeQuantizationToInteger, LegalizeBias),
+    "qnn": (
+        FoldConstants,
+        SimplifyGraph,
+        FakeQuantizationToInteger,
+        FuseSlicedProducts,
+        SimplifyGraph,
+        LegalizeBias,
+    ),
     "linalg": (
         ConvertQnnToLinalg,
         SelectImplementations,
