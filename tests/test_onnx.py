@@ -20,8 +20,6 @@ from support import (
 import qnnc
 
 CASES = {case["model"][:-5]: case for case in json.loads((DATA / "onnx/cases.json").read_text())}
-REFUSED = {"dql-zeros-scale", "fp16", "grouped-convt", "nbits-512", "qlinearadd", "resize"}
-REFUSED |= {"reciprocal", "shared-int4", "softmax"}
 
 
 def array(fields):
@@ -29,16 +27,10 @@ def array(fields):
 
 
 @on_all_targets
-@pytest.mark.parametrize("name", sorted(CASES.keys() - REFUSED))
+@pytest.mark.parametrize("name", sorted(CASES))
 def test_pitfall(name, target):
     model = qnnc.compile(DATA / f"onnx/{name}.onnx", target)
     assert_same_bits(model.run({"x": array(CASES[name]["x"])}), [array(CASES[name]["expected"])])
-
-
-@pytest.mark.parametrize("name", sorted(REFUSED))
-def test_pitfall_is_refused_rather_than_miscomputed(name):
-    with pytest.raises(qnnc.ModelError, match="support"):
-        qnnc.compile(DATA / f"onnx/{name}.onnx")
 
 
 def floats(*shape):
