@@ -530,6 +530,15 @@ def test_functions_with_run_time_parameters(b, target):
     b.check(target)
 
 
+@on_native_targets
+def test_functions_with_degenerate_scales(b, target):
+    x, results = b.given(every_value("int8")), []
+    for scale, output_scale in [(1, 0), (0, 0), (-0.1, 0.1), (np.inf, 1), (3e38, 1e-38)]:
+        parameters = scales(scale, 1, output_scale, 2)
+        results += [b.leaky_relu(x, 0, **parameters), b.exp(x, **parameters)]
+    b.check_against_reference(target, *results)
+
+
 @on_all_targets
 def test_leaky_relu(b, target):
     x = b.given([0, 94, 98, 100, 101, 255], "uint8")
@@ -606,6 +615,13 @@ def test_dynamically_quantized_layer(b, target):
     sums = b.dense(x, b.draw((19, 131), "int8"), input_zero_point=zero_point)
     scale = b.product_scale(scale, b.random.uniform(0.01, 0.02, 19))
     b.check_against_reference(target, x, b.dequantize(sums, scale, axis=-1))
+
+
+@on_native_targets
+def test_dynamic_quantize_with_degenerate_ranges(b, target):
+    rows = [[np.inf, 1, -2], [3e38, -3e38, 1], [1e-45, 0, 0], [1e-39, -1e-40, 0], [np.nan] * 3]
+    results = [each for row in rows for each in b.dynamic_quantize(b.given(row, F32))]
+    b.check_against_reference(target, *results)
 
 
 @on_all_targets
