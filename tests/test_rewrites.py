@@ -9,7 +9,6 @@ from support import Graph, random_array, random_inputs
 import qnnc
 from qnnc.compiler import to_module
 from qnnc.dialects import qnn
-from qnnc.dialects.base import TensorOp
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.pipeline import pipeline, run_passes
@@ -114,10 +113,19 @@ def rewritten(build):
         difference = abs(actual.astype(float) - expected)
         assert difference.max() <= 1
         assert (difference > 0).mean() < 0.03  # only near-ties may move
+    return qnn_stage(model)
 
+
+def qnn_stage(model):
+    """Its ops other than constants, once a second run of the passes is seen to change none."""
     program = Program(to_module(model, "test"))
-    run_passes(program.module, pipeline(program, None, "qnn"))
-    return [op for op in program.main.body.ops if isinstance(op, TensorOp)]
+    runs = []
+    for _ in range(2):
+        run_passes(program.module, pipeline(program, None, "qnn"))
+        program.module.verify()
+        runs.append([op for op in program.main.body.ops if op.dialect_name() in ("nn", "qnn")])
+    assert runs[0] == runs[1]
+    return runs[0]
 
 
 def assert_all_integer(ops):
