@@ -8,8 +8,9 @@ from qnnc.errors import InputError, ModelError, QnncError, TargetError, Unsuppor
 if TYPE_CHECKING:
     from qnnc.compiler import compile
     from qnnc.frontend.builder import Builder
+    from qnnc.runtime.loading import load
     from qnnc.runtime.model import Model, TensorSpec
-    from qnnc.runtime.native import load
+
 
 __all__ = [
     "Builder",
@@ -30,7 +31,7 @@ _HOMES = {
     "Model": "qnnc.runtime.model",
     "TensorSpec": "qnnc.runtime.model",
     "compile": "qnnc.compiler",
-    "load": "qnnc.runtime.native",
+    "load": "qnnc.runtime.loading",
 }
 
 

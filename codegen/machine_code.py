@@ -1,29 +1,38 @@
 """From LLVM IR to assembly or an object, through llvmlite."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
 import llvmlite.binding as llvm
 
+from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
 from qnnc.errors import ModelError, TargetError
-
-# What a thread does while it waits for another.
-_SPIN_HINTS = {
-    "x86_64": "call void @llvm.x86.sse2.pause()",
-    "aarch64": "call void @llvm.aarch64.hint(i32 1)",
-}
 
 
 def to_assembly(llvm_ir: str, target: Target) -> str:
     machine = _machine(target)
-    return machine.emit_assembly(_optimize(llvm_ir, target, machine))
+    return machine.emit_assembly(_optimize([llvm_ir, *_runtime(target)], target, machine))
 
 
 def to_object(llvm_ir: str, target: Target) -> bytes:
     """A self-contained object: the model and its thread pool, needing only libc."""
     machine = _machine(target)
-    return machine.emit_object(_optimize(llvm_ir, target, machine))
+    return machine.emit_object(_optimize([llvm_ir, *_runtime(target)], target, machine))
+
+
+def plain_object(parts: Sequence[str], target: Target) -> bytes:
+    """An object of these modules and nothing else."""
+    machine = _machine(target)
+    return machine.emit_object(_optimize(parts, target, machine))
+
+
+def read_ir(package: str, name: str, target: Target) -> str:
+    """An IR file of qnnc's own. It may name C's `size_t` as `%size_t`."""
+    text = resources.files(package).joinpath(name).read_text(encoding="utf-8")
+    bits = 8 * find_architecture(target.architecture).pointer_bytes
+    return text.replace("%size_t", f"i{bits}")
 
 
 @cache
@@ -45,19 +54,21 @@ def _machine(target: Target) -> llvm.TargetMachine:
     return backend.create_target_machine(target.cpu, features, 3, "pic", "small")
 
 
-def _thread_pool(target: Target) -> list[str]:
-    hint = _SPIN_HINTS.get(target.architecture, "")
+def _runtime(target: Target) -> list[str]:
+    architecture = find_architecture(target.architecture)
+    launcher = "thread_pool.ll" if architecture.has_threads else "single_thread.ll"
+    files = [launcher, *architecture.support_files]
     return [
-        resources.files("qnnc.codegen").joinpath("thread_pool.ll").read_text(encoding="utf-8"),
-        f"define linkonce_odr void @qnnc_spin_hint() {{ {hint}\n ret void }}",
+        *(read_ir("qnnc.codegen", name, target) for name in files),
+        f"define linkonce_odr void @qnnc_spin_hint() {{ {architecture.spin_hint}\n ret void }}",
     ]
 
 
-def _optimize(llvm_ir: str, target: Target, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+def _optimize(parts: Sequence[str], target: Target, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     context = llvm.create_context()
     try:
-        module = _parse(llvm_ir, target, machine, context)
-        for part in _thread_pool(target):
+        module = _parse(parts[0], target, machine, context)
+        for part in parts[1:]:
             module.link_in(_parse(part, target, machine, context))
     except RuntimeError as error:
         raise ModelError(f"LLVM refuses the module: {str(error).strip()[:500]}") from None

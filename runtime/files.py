@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from qnnc.errors import QnncError
@@ -47,3 +48,13 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise QnncError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder, which is removed afterwards."""
+    try:
+        with TemporaryDirectory(prefix="qnnc-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise QnncError(f"cannot use a temporary folder: {error}") from None

@@ -1,0 +1,35 @@
+"""What the code around a model's kernels must know about a CPU architecture."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    pointer_bytes: int = 8
+    has_threads: bool = True
+    spin_hint: str = ""
+    """What a thread does while it waits for another, as LLVM IR."""
+    support_files: tuple[str, ...] = ()
+    """The functions that LLVM calls for what the CPU lacks, and that libc does not have."""
+    baseline: str = ""
+    """Function attributes that keep the code to what every CPU of the architecture runs."""
+
+
+_ARCHITECTURES = {
+    "x86_64": Architecture(
+        spin_hint="call void @llvm.x86.sse2.pause()",
+        baseline='"target-cpu"="x86-64" "target-features"="+sse2"',
+    ),
+    "aarch64": Architecture(
+        spin_hint="call void @llvm.aarch64.hint(i32 1)",
+        baseline='"target-cpu"="generic" "target-features"="+v8a"',
+    ),
+    "hexagon": Architecture(
+        pointer_bytes=4, has_threads=False, support_files=("hexagon_support.ll",)
+    ),
+}
+
+
+def find_architecture(name: str) -> Architecture:
+    """Any other is taken for a 64-bit CPU with threads."""
+    return _ARCHITECTURES.get(name, Architecture())

@@ -1,0 +1,31 @@
+"""`qnnc.load`."""
+
+from qnnc.codegen.targets import why_not_here
+from qnnc.errors import TargetError
+from qnnc.runtime.artifact import Artifact
+from qnnc.runtime.files import StrPath
+from qnnc.runtime.model import Model
+from qnnc.runtime.native import NativeModel
+
+
+def load(path: StrPath, *, threads: int | None = None, emulate: bool = False) -> Model:
+    """Load a model that `Model.save` wrote. It holds native code: trust it like a library.
+
+    Args:
+        threads: by default, one for each CPU that this process may use.
+        emulate: run an Arm or Hexagon model under qemu.
+    """
+    artifact = Artifact.read(path)
+    if emulate:
+        # Here, so that an ordinary load does not pay for importing it.
+        from qnnc.runtime.emulation import emulated_model
+
+        return emulated_model(artifact, None, threads)
+    if reason := why_not_here(artifact.triple, artifact.features):
+        raise TargetError(
+            f"a model for {artifact.target} cannot run here: {reason}; compile it for another "
+            "target, or check its results with --emulate or emulate=True"
+        )
+    model = NativeModel(artifact, threads)
+    model.link()
+    return model
