@@ -199,6 +199,14 @@ def test_transposes_cancel_across_activations_and_sums():
     assert op_counts(b.build(x))["nn.transpose"] == 2
 
 
+def test_a_transpose_sinks_through_a_sum_only_once():
+    g = Graph()
+    x, y = (g.Transpose(g.input(name, (2, 3, 4), F32), perm=[1, 2, 0]) for name in "xy")
+    total = g.Add(g.Neg(x), y)
+    ops = op_counts(g.model(g.Transpose(g.Add(total, x), perm=[2, 0, 1]), total))
+    assert ops == {"nn.mul": 1, "nn.add": 2, "nn.transpose": 1}
+
+
 def test_layouts_merge():
     b = qnnc.Builder()
     x = b.transpose(b.transpose(b.input("x", (2, 3, 4), "int8"), (1, 2, 0)), (0, 2, 1))

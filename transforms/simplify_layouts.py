@@ -65,9 +65,9 @@ def sink_transposes(op: _Elementwise, rewrite: Rewrite) -> SSAValue | None:
 
     operands = list(op.operands)
     for index in tensors:
-        if (constant := constant_value(operands[index])) is None:
-            operands[index] = rewrite.emit(nn.TransposeOp(operands[index], inverse), op)
-        elif constant.size > 1:
+        if isinstance(move := operands[index].owner, nn.TransposeOp):
+            operands[index] = move.input
+        elif (constant := constant_value(operands[index])) is not None and constant.size > 1:
             constant = constant.reshape((1,) * (len(shape) - constant.ndim) + constant.shape)
             operands[index] = rewrite.constant(constant.transpose(inverse))
     new = rebuilt(op, operands, tuple(shape[axis] for axis in inverse), dtype_of(op.result))
