@@ -14,7 +14,9 @@ func.func @main(%x: tensor<1x4x9x9xui8>) -> tensor<1x6x5x5xi32> {
 // CHECK-NEXT: %[[PADDING:.*]] = tensor.extract %[[ZX]][]
 // CHECK-NEXT: tensor.pad %x low[0, 0, 1, 0] high[0, 0, 1, 0]
 // CHECK:      tensor.yield %[[PADDING]]
-// CHECK:      linalg.generic {{.*}} -> (d0, (((d1 floordiv 3) * 2) + d4), ((d2 * 2) + d5), (d3 + (d6 * 2)))>
+// Groups this narrow are merged, with zeros for the weights of the other group's inputs.
+// CHECK:      arith.constant dense<"0x{{(02)+(00)+.*}}"> : tensor<6x4x3x3xi8>
+// CHECK:      linalg.generic {{.*}} -> (d0, d6, ((d2 * 2) + d4), (d3 + (d5 * 2)))>
 // CHECK:      arith.extui {{.*}} : i8 to i32
 // CHECK-NEXT: arith.extsi {{.*}} : i8 to i32
 // CHECK-NEXT: arith.muli
@@ -22,6 +24,20 @@ func.func @main(%x: tensor<1x4x9x9xui8>) -> tensor<1x6x5x5xi32> {
 // The input's zero point becomes a constant: 10 times the column sums, 18 * 2.
 // CHECK:      arith.constant dense<360> : tensor<6xi32>
 // CHECK:      arith.subi
+
+// -----
+
+// A wide group reads only its own inputs.
+func.func @main(%x: tensor<1x64x3x3xui8>, %w: tensor<64x32x1x1xi8>) -> tensor<1x64x3x3xi32> {
+  %zx = arith.constant dense<0> : tensor<ui8>
+  %zw = arith.constant dense<0> : tensor<i8>
+  %y = qnn.conv2d %x zero_point %zx, %w zero_point %zw groups 2
+    : (tensor<1x64x3x3xui8>, tensor<ui8>, tensor<64x32x1x1xi8>, tensor<i8>) -> tensor<1x64x3x3xi32>
+  return %y : tensor<1x64x3x3xi32>
+}
+
+// CHECK-LABEL: -----
+// CHECK:       linalg.generic {{.*}} -> (d0, (((d1 floordiv 32) * 32) + d6), {{.*}} ins(%x, %w :
 
 // -----
 
