@@ -13,7 +13,7 @@ from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.functions import tanh_gelu
 from qnnc.frontend.onnx.indexing import take_range
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.normalization import standardize
+from qnnc.frontend.onnx.normalization import inverse_rms, standardize
 from qnnc.frontend.onnx.products import scaled_matmul
 from qnnc.frontend.onnx.quantization import dynamic_quantize, parameter, zero_point
 from qnnc.frontend.onnx.values import Tensor
@@ -58,6 +58,28 @@ def skip_layer_normalization(node: Node) -> list[Result]:
     values, *statistics = standardize(node, total, (-1,), _EPSILON)
     result = _biased(node, node.mul(values, node.input(2)), 3)
     return [result, *(Tensor(each, FLOAT32) for each in statistics), total]
+
+
+@converts("com.microsoft.SkipSimplifiedLayerNormalization")
+def skip_rms_normalization(node: Node) -> list[Result]:
+    total = node.add(_biased(node, node.floats(0), 3), node.input(1))
+    factor = inverse_rms(node, total, (-1,), _EPSILON)
+    result = node.mul(node.mul(total, factor), node.input(2))
+    return [result, Tensor(node.mul(factor, 0), FLOAT32), Tensor(factor, FLOAT32), total]
+
+
+@converts("com.microsoft.FusedMatMul")
+def fused_matmul(node: Node) -> SSAValue:
+    def operand(index: int, name: str) -> SSAValue:
+        axes = list(range(len(node.shape(index))))
+        if node.integer(f"transBatch{name}", 0) and len(axes) > 2:
+            axes = [*axes[1:-1], 0, axes[-1]]
+        if node.integer(f"trans{name}", 0):
+            axes[-2:] = axes[-2:][::-1]
+        return node.transpose(node.floats(index), axes)
+
+    product, alpha = node.as_op("MatMul", operand(0, "A"), operand(1, "B")), node.real("alpha", 1.0)
+    return product if alpha == 1 else node.mul(product, alpha)
 
 
 @converts("com.microsoft.QEmbedLayerNormalization")

@@ -19,7 +19,7 @@ class Standardized(NamedTuple):
     inverse_deviation: SSAValue
 
 
-def _inverse_rms(node: Node, input: SSAValue, axes: Shape, epsilon: float) -> SSAValue:
+def inverse_rms(node: Node, input: SSAValue, axes: Shape, epsilon: float) -> SSAValue:
     mean_square = node.emit(nn.ReduceMeanOp(node.mul(input, input), axes))
     return node.emit(nn.RsqrtOp(node.add(mean_square, node.real("epsilon", epsilon))))
 
@@ -28,7 +28,7 @@ def standardize(node: Node, input: SSAValue, axes: Shape, epsilon: float = 1e-5)
     """`epsilon` is the default for the attribute of that name."""
     mean = node.emit(nn.ReduceMeanOp(input, axes))
     centred = node.subtract(input, mean)
-    inverse_deviation = _inverse_rms(node, centred, axes, epsilon)
+    inverse_deviation = inverse_rms(node, centred, axes, epsilon)
     return Standardized(node.mul(centred, inverse_deviation), mean, inverse_deviation)
 
 
@@ -46,10 +46,11 @@ def layer_normalization(node: Node) -> list[Result]:
     return [result, *(Tensor(each, FLOAT32) for each in statistics)]
 
 
-@converts("RMSNormalization")
+# ONNX Runtime's optimizer writes the second name, in the standard domain.
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(node: Node) -> Tensor:
     input = node.floats(0)
-    values = node.mul(input, _inverse_rms(node, input, _trailing_axes(node), 1e-5))
+    values = node.mul(input, inverse_rms(node, input, _trailing_axes(node), 1e-5))
     return Tensor(node.mul(values, node.input(1)), node.tensor(1).stated)
 
 
@@ -97,3 +98,14 @@ def lp_normalization(node: Node) -> SSAValue:
         raise ModelError(f"p must be 1 or 2, not {order}")
     norm = (sum_of_magnitudes if order == 1 else length)(node, input, (node.integer("axis", -1),))
     return node.select(node.equal(norm, 0), 0, node.divide(input, norm))
+
+
+@converts("LRN")
+def local_response_normalization(node: Node) -> SSAValue:
+    input, shape, size = node.floats(0), node.shape(0), node.integer("size")
+    squares = node.reshape(node.mul(input, input), (shape[0], 1, shape[check_axis(1, shape)], -1))
+    across_channels = nn.Window((size, 1), padding=((size - 1) // 2, 0, size // 2, 0))
+    mean = node.emit(nn.AvgPool2DOp(squares, across_channels, count_padding=True))
+    base = node.add(node.mul(mean, node.real("alpha", 1e-4)), node.real("bias", 1.0))
+    factor = node.binary(nn.PowerOp, base, -node.real("beta", 0.75))
+    return node.mul(input, node.reshape(factor, shape))

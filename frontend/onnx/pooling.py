@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import astuple
 from functools import partial
+from math import prod
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import shape_of
-from qnnc.frontend.onnx.node import Node, converts
+from qnnc.dialects.tensors import Array, Shape, shape_of
+from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.windows import as_image, from_image, read_any_window, read_window
 
 MakePool = Callable[[SSAValue, nn.Window], nn.Pool]
@@ -37,8 +39,41 @@ def _pool_volume(node: Node, input: SSAValue, window: nn.Window, make: MakePool)
 
 
 @converts("MaxPool", "GlobalMaxPool")
-def max_pool(node: Node) -> SSAValue:
-    return _pool(node, node.input(0), nn.MaxPool2DOp)
+def max_pool(node: Node) -> list[Result]:
+    input = node.input(0)
+    maxima = _pool(node, input, nn.MaxPool2DOp)
+    return [maxima, _indices(node, input, shape_of(maxima))] if node.has_output(1) else [maxima]
+
+
+def _indices(node: Node, input: SSAValue, pooled: Shape) -> SSAValue:
+    """Where the first maximum of each window lies in the flattened input."""
+    batch, channels, *image = shape_of(input)
+    window = read_any_window(node, input, node.integers("kernel_shape"))
+    coordinates = _coordinates(window, tuple(image), pooled[2:])
+    cells = np.ravel_multi_index(tuple(coordinates), image)
+    candidates = node.gather(node.reshape(input, (batch, channels, -1)), cells, 2)
+    taps = node.reshape(node.emit(nn.ArgMaxOp(candidates, 3)), (batch, channels, -1))
+    if node.integer("storage_order", 0):
+        cells = np.ravel_multi_index(tuple(coordinates), image, order="F")
+    chosen = node.add(taps, np.arange(0, cells.size, cells.shape[1]))
+    in_plane = node.gather(node.materialize(cells.ravel()), chosen, 0)
+    planes = np.arange(batch * channels).reshape(batch, channels, 1) * prod(image)
+    return node.reshape(node.add(in_plane, planes), pooled)
+
+
+def _coordinates(window: nn.Window, image: Shape, pooled: Shape) -> Array:
+    """By axis, window and tap. A tap in the padding repeats its window's first real one."""
+    rank = len(image)
+
+    def by_axis(values: Shape) -> Array:
+        return np.reshape(values[:rank], (rank, 1, 1))
+
+    starts = np.indices(pooled).reshape(rank, -1, 1) * by_axis(window.strides)
+    offsets = np.indices(window.kernel).reshape(rank, 1, -1) * by_axis(window.dilations)
+    coordinates = starts + offsets - by_axis(window.padding)
+    is_real = ((coordinates >= 0) & (coordinates < by_axis(image))).all(axis=0)
+    first = np.take_along_axis(coordinates, is_real.argmax(axis=1).reshape(1, -1, 1), axis=2)
+    return np.where(is_real, coordinates, first).clip(0, by_axis(image) - 1)
 
 
 @converts("AveragePool", "GlobalAveragePool")

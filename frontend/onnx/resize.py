@@ -149,8 +149,7 @@ def _taps(node: Node, stretch: Stretch, is_cubic: bool) -> tuple[Array, Array]:
         weights *= (cells >= 0) & (cells < stretch.size)
     totals = weights.sum(axis=0)
     weights /= np.where(totals == 0, 1, totals)
-    used = weights.any(axis=1)
-    used[reach - 1] |= not used.any()
+    used = np.flatnonzero(weights.any(axis=1)).tolist() or [0]
     return cells[used].clip(0, stretch.size - 1).astype(np.int32), weights[used].astype(FLOAT32)
 
 

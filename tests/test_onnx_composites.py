@@ -1,0 +1,68 @@
+"""ONNX ops that the importer writes in terms of others, beyond what the node tests try."""
+
+import numpy as np
+import pytest
+from support import NATIVE_TARGETS, assert_same_bits
+from test_onnx_forms import (
+    F32,
+    MICROSOFT,
+    U8,
+    assert_like_onnx_runtime,
+    on_both_targets,
+    run,
+    sample,
+)
+
+
+def test_sine_cosine_and_tangent_of_any_angle():
+    sizes = np.concatenate([np.geomspace(1e-44, 3e38, 999), np.arange(500) * np.pi / 2])
+    x = F32([*sizes, *-sizes, *np.linspace(-9, 9, 999), np.inf, -np.inf, np.nan])
+
+    def build(g, x):
+        return g.Sin(x), g.Cos(x), g.Tan(x)
+
+    outputs = run(x, build, "reference")
+    with np.errstate(invalid="ignore"):
+        for actual, function in zip(outputs, (np.sin, np.cos, np.tan), strict=True):
+            np.testing.assert_allclose(actual, F32(function(x.astype(float))), rtol=1e-6)
+    for target in NATIVE_TARGETS:
+        assert_same_bits(run(x, build, target), outputs)
+
+
+@on_both_targets
+@pytest.mark.parametrize(
+    ("image", "window"),
+    [
+        ((9,), {"kernel_shape": [3], "pads": [2, 1], "strides": [2]}),
+        ((5, 7), {"kernel_shape": [2, 3], "pads": [1, 1, 0, 2], "dilations": [2, 1]}),
+        ((5, 7), {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1, "storage_order": 1}),
+        ((3, 4, 5), {"kernel_shape": [2, 2, 2], "auto_pad": "SAME_LOWER"}),
+    ],
+)
+def test_max_pool_indices_name_the_first_maximum(image, window, target):
+    def build(g, x):
+        maxima, indices = g.MaxPool(x, outputs=2, **window)
+        return maxima, g.Cast(indices, to=1)  # as floats, they may not differ by one
+
+    assert_like_onnx_runtime(F32(sample(U8, 2, 3, *image) % 4), build, target)
+
+
+GAINS = sample(F32, 6)
+FLOAT_OPS = {
+    "LRN": lambda g, x: g.LRN(x, size=3, alpha=0.7, beta=0.6, bias=2.0),
+    "QuickGelu": lambda g, x: g.QuickGelu(x, **MICROSOFT),
+    "SimplifiedLayerNormalization": lambda g, x: g.SimplifiedLayerNormalization(x, GAINS),
+    "SkipSimplifiedLayerNormalization": lambda g, x: g.SkipSimplifiedLayerNormalization(
+        g.Reshape(x, [8, 5, 6]), sample(F32, 8, 5, 6), GAINS, -GAINS, outputs=4, **MICROSOFT
+    )[::3],
+    "FusedMatMul": lambda g, x: g.FusedMatMul(x, x, transB=1, alpha=0.3, **MICROSOFT),
+    "FusedMatMul-batches": lambda g, x: g.FusedMatMul(
+        x, sample(F32, 4, 5, 2, 3), transA=1, transBatchA=1, **MICROSOFT
+    ),
+}
+
+
+@on_both_targets
+@pytest.mark.parametrize("name", FLOAT_OPS)
+def test_float_op(name, target):
+    assert_like_onnx_runtime(sample(F32, 2, 4, 5, 6), FLOAT_OPS[name], target)
