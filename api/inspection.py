@@ -9,16 +9,18 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from qnnc.compiler import Shapes, read_model, to_module
+from qnnc.compiler import read_model, to_module
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError
+from qnnc.frontend.onnx.inputs import Shapes
 from qnnc.lowering.linalg.implementations import IMPLEMENTATION, INSTRUCTION, LOOPS
 from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.nest import generics
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.lowering.symbolic import with_own_names
 from qnnc.lowering.to_loops.tiling import TileToLoops
 from qnnc.transforms.to_integer import why_float
 
@@ -73,7 +75,12 @@ def _inspect(program: Program, target: str | None, strict: bool) -> Report:
         for number, (node, name, precision, macs, reason) in enumerate(facts)
     ]
     (weights,) = (op for op in program.module.ops if isinstance(op, memref.GlobalOp))
-    return Report(program.target or "", layers, prod(shape_of(weights.type)), program.arena_bytes)
+    return Report(
+        program.target or "",
+        layers,
+        prod(shape_of(weights.type)),
+        with_own_names(program.arena_bytes, program.symbols),
+    )
 
 
 def _text(op: Operation, key: str) -> str:

@@ -113,7 +113,27 @@ TARGETS = {
             16,
             "znver3",
         ),
+        Target(
+            "arm-neon",
+            _triple("aarch64"),
+            "generic",
+            ("neon",),
+            (MULTIPLY_ADD, fused_multiply_add(4)),
+            16,
+            32,
+            "cortex-a72",
+        ),
         _generic(),
+        Target(
+            "hexagon-hvx",
+            "hexagon-unknown-linux-musl",
+            "hexagonv66",
+            ("hvxv66", "hvx-length128b"),
+            (MULTIPLY_ADD,),
+            128,
+            32,
+            "hexagonv66",
+        ),
     )
 }
 

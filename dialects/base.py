@@ -3,22 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from math import prod
+from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import DenseArrayBase, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.dialects.sizes import SizeNeeded, is_fixed, may_hold
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
     DType,
     Shape,
     dtype_of,
+    integers,
     shape_of,
     spell,
     tensor_type,
@@ -41,22 +44,31 @@ class TensorOp(IRDLOperation, ABC):
         self,
         operands: Sequence[SSAValue | Sequence[SSAValue] | None],
         dtype: DTypeLike,
+        stated_shape: Sequence[int] = (),
+        /,
         **properties: Attribute | None,
     ) -> None:
-        super().__init__(
-            operands=operands, result_types=[tensor_type((), dtype)], properties=properties
-        )
+        """`stated_shape` is for ops that take their symbolic sizes from their result's type."""
+        type = tensor_type(() if is_fixed(*stated_shape) and operands else stated_shape, dtype)
+        super().__init__(operands=operands, result_types=[type], properties=properties)
         try:
             inferred = tensor_type(self.infer_shape(), dtype)
             check_tensor_type(inferred)
         except VerifyException as error:
             self.drop_all_references()
             raise VerifyException(f"{self.name}: {error}") from None
+        except SizeNeeded:
+            self.drop_all_references()
+            raise
         Rewriter.replace_value_with_new_type(self.result, inferred)
 
     @abstractmethod
     def infer_shape(self) -> Shape:
         """Check the operands and properties, and return the shape that the result must have."""
+
+    def conditions(self) -> list[int]:
+        """Sizes that must not be negative, which only a run can check if they are symbolic."""
+        return []
 
     def verify_(self) -> None:
         for type in (*self.operand_types, self.result.type):
@@ -74,10 +86,9 @@ def require(condition: object, message: str) -> None:
 def check_tensor_type(type: Attribute) -> None:
     require(isinstance(type, TensorType), f"expected a tensor, not {type}")
     shape = shape_of(type)
-    require(DYNAMIC_INDEX not in shape, f"sizes must be fixed, but {type} has a symbolic one")
-    require(min(shape, default=1) > 0, f"sizes must be positive, not {shape}")
+    require(all(may_hold(size - 1) for size in shape), f"sizes must be positive, not {shape}")
     require(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} axes, not {len(shape)}")
-    require(prod(shape) <= MAX_ELEMENTS, f"{type} has more than {MAX_ELEMENTS} elements")
+    require(may_hold(MAX_ELEMENTS - prod(shape)), f"{type} has more than {MAX_ELEMENTS} elements")
     require(dtype_of(type) in TENSOR_DTYPES, f"{type} must hold one of {spell(TENSOR_DTYPES)}")
 
 
@@ -99,11 +110,34 @@ def check_axis(axis: int, shape: Shape) -> int:
     return axis % len(shape)
 
 
+class SizesDiffer(SizeNeeded):
+    """Two sizes must be equal, unless one is 1. Only the inputs can tell which it is."""
+
+    pair: tuple[int, int]
+
+
 def broadcast_shapes(lhs: Shape, rhs: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(lhs, rhs)
-    except ValueError:
-        raise VerifyException(f"shapes {lhs} and {rhs} do not broadcast") from None
+    pairs = list(zip_longest(lhs[::-1], rhs[::-1], fillvalue=1))[::-1]
+    for pair in pairs:
+        if 1 not in pair and pair[0] != pair[1]:
+            require(not is_fixed(*pair), f"shapes {lhs} and {rhs} do not broadcast")
+            error = SizesDiffer.of(*pair)
+            error.pair = pair
+            raise error
+    return tuple(theirs if ours == 1 else ours for ours, theirs in pairs)
+
+
+def stated_sizes(sizes: Sequence[int]) -> DenseArrayBase[Any]:
+    """A property that repeats the result's shape. It has -1 for each symbolic size."""
+    return integers([size if is_fixed(size) else -1 for size in sizes])
+
+
+def read_stated_sizes(stated: DenseArrayBase[Any], result: SSAValue) -> Shape:
+    symbolic = {axis: size for axis, size in enumerate(shape_of(result)) if not is_fixed(size)}
+    return tuple(
+        symbolic.get(axis, size) if size == -1 else size
+        for axis, size in enumerate(map(int, stated.get_values()))
+    )
 
 
 def check_axes(axes: Sequence[int], shape: Shape) -> Shape:

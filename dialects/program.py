@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, TypeVar, cast, get_args
 
 from xdsl.dialects import func
@@ -9,7 +10,16 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.base import check_tensor_type, require
+from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
+from qnnc.dialects.sizes import (
+    Size,
+    always_holds,
+    is_fixed,
+    parse_size,
+    spell_condition,
+    symbols_of,
+)
+from qnnc.dialects.tensors import shape_of
 
 Stage = Literal["qnn", "linalg", "loops", "llvm"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -90,13 +100,55 @@ class Program:
 
     @property
     def arena_bytes(self) -> int:
+        if isinstance(symbolic := self.module.attributes.get("qnnc.arena_bytes"), StringAttr):
+            return parse_size(symbolic.data)
         size = self._attribute("arena_bytes", IntegerAttr).value.data
         require(size >= 0, f"qnnc.arena_bytes must not be negative, but is {size}")
         return size
 
     @arena_bytes.setter
     def arena_bytes(self, size: int) -> None:
-        self.module.attributes["qnnc.arena_bytes"] = IntegerAttr(size, i64)
+        self.module.attributes["qnnc.arena_bytes"] = (
+            IntegerAttr(size, i64) if is_fixed(size) else StringAttr(str(size))
+        )
+
+    @property
+    def symbols(self) -> list[str]:
+        """The names of the symbolic sizes, in the order in which the inputs first have them."""
+        sizes = (size for type in self.signature.inputs for size in shape_of(type))
+        names = [size.name for size in sizes if isinstance(size, Size)]
+        require(None not in names, "each size of an input must be a number or a plain symbol")
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    @property
+    def conditions(self) -> list[int]:
+        """Sizes that must not be negative. A run checks them before it starts."""
+        listed = self._attribute("conditions", ArrayAttr, ArrayAttr(()))
+        require(all(isinstance(each, StringAttr) for each in listed), "a condition is a string")
+        return [parse_size(each.data) for each in listed]
+
+    @conditions.setter
+    def conditions(self, conditions: Sequence[int]) -> None:
+        kept: list[int] = []
+        for new in dict.fromkeys(conditions):
+            if not always_holds(new) and not any(always_holds(new - old) for old in kept):
+                kept = [*(old for old in kept if not always_holds(old - new)), new]
+        self.module.attributes.pop("qnnc.conditions", None)
+        if kept:
+            spelt = (StringAttr(spell_condition(each)) for each in kept)
+            self.module.attributes["qnnc.conditions"] = ArrayAttr(spelt)
+
+    def all_conditions(self) -> list[int]:
+        """At the qnn stage: those that are stated, and those that the ops and types imply."""
+        conditions, types = self.conditions, dict.fromkeys(self.main.function_type.inputs)
+        for op in self.main.body.ops:
+            types |= dict.fromkeys(op.result_types)
+            conditions += op.conditions() if isinstance(op, TensorOp) else ()
+        for shape in map(shape_of, types):
+            conditions += [*(size - 1 for size in shape), MAX_ELEMENTS - prod(shape)]
+        unknown = symbols_of(*conditions).difference(self.symbols)
+        require(not unknown, f"no input has the size {min(unknown, default='')!r}")
+        return list(dict.fromkeys(conditions))
 
     @property
     def signature(self) -> FunctionType:
@@ -128,6 +180,7 @@ class Program:
     def leave_qnn_stage(self) -> None:
         """Write the signature down: signless types and buffers will no longer tell it."""
         self._set_names(self.input_names, self.output_names)
+        self.conditions = self.all_conditions()
         self.module.attributes["qnnc.signature"] = self.signature
         self.stage = "linalg"
 

@@ -1,12 +1,15 @@
 """Between xDSL's types and constants and NumPy's."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
     BytesAttr,
     ContainerType,
     DenseArrayBase,
@@ -14,6 +17,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ShapedType,
     Signedness,
+    StringAttr,
     TensorType,
     f16,
     f32,
@@ -24,9 +28,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.dialects.sizes import is_fixed, parse_size
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+"""An entry may be a `Size`."""
 
 NARROW_INTEGERS = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
 ACCUMULATORS = tuple(map(np.dtype, ("int32", "int64")))
@@ -64,7 +71,15 @@ def signless(dtype: DTypeLike) -> DType:
 
 
 def tensor_type(shape: Sequence[int], dtype: DTypeLike) -> TensorType[Any]:
-    return TensorType(element_type(dtype), shape)
+    """A symbolic size is a `?`, and the encoding says what each is: `tensor<?x4xf32, ["n"]>`."""
+    if is_fixed(*shape):
+        return TensorType(element_type(dtype), shape)
+    encoding = ArrayAttr(StringAttr(str(size)) for size in shape if not is_fixed(size))
+    return TensorType(element_type(dtype), with_gaps(shape), encoding)
+
+
+def with_gaps(sizes: Sequence[int]) -> list[int]:
+    return [size if is_fixed(size) else DYNAMIC_INDEX for size in sizes]
 
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
@@ -79,7 +94,20 @@ def dtype_of(value: SSAValue | Attribute) -> DType:
 
 def shape_of(value: SSAValue | Attribute) -> Shape:
     shaped = value.type if isinstance(value, SSAValue) else value
-    return shaped.get_shape() if isinstance(shaped, ShapedType) else ()
+    shape = shaped.get_shape() if isinstance(shaped, ShapedType) else ()
+    is_symbolic = DYNAMIC_INDEX in shape and isinstance(shaped, TensorType)
+    return _symbolic_shape(shaped) if is_symbolic else shape
+
+
+@lru_cache(maxsize=1024)
+def _symbolic_shape(type: TensorType[Any]) -> Shape:
+    shape, listed = type.get_shape(), type.encoding if isinstance(type.encoding, ArrayAttr) else ()
+    sizes = [parse_size(each.data) for each in listed if isinstance(each, StringAttr)]
+    if len(sizes) != shape.count(DYNAMIC_INDEX) or any(map(is_fixed, sizes)):
+        raise VerifyException(
+            f'{type} must say what each ? stands for, as tensor<?x4xf32, ["batch"]> does'
+        )
+    return tuple(sizes.pop(0) if size == DYNAMIC_INDEX else size for size in shape)
 
 
 def spell(dtypes: Sequence[DType]) -> str:

@@ -1,15 +1,19 @@
 """Checking and converting the plain Python values that the builder is given."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import Size, symbol
 from qnnc.dialects.tensors import BOOL, FLOAT32, TENSOR_DTYPES, Array, DType, Shape
 from qnnc.errors import ModelError
 
 Ints = int | Sequence[int]
+Sizes = Sequence[int | str | None]
+"""A string is the name of a symbolic size."""
 
 
 def to_dtype(dtype: DTypeLike) -> DType:
@@ -48,6 +52,17 @@ def to_ints(role: str, values: Ints, repeat: int = 1) -> Shape:
     if array.ndim > 1:
         raise ModelError(f"{role} must be a flat sequence of integers, not of shape {array.shape}")
     return tuple(array.tolist()) if array.ndim else (int(array),) * repeat
+
+
+def to_sizes(input: str, sizes: Sizes) -> tuple[int | None, ...]:
+    def to_size(size: Any) -> int | None:
+        if size is None or isinstance(size, Size):
+            return size
+        return symbol(size) if isinstance(size, str) else to_int(f"a size of {input!r}", size)
+
+    if isinstance(sizes, str) or not np.iterable(sizes):
+        return to_ints(f"the shape of {input!r}", cast(int, sizes))
+    return tuple(map(to_size, sizes))
 
 
 def to_int(role: str, value: Ints) -> int:

@@ -8,6 +8,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
+from qnnc.lowering.symbolic import empty_tensor, join_sizes, split_sizes
 
 
 class Piece(NamedTuple):
@@ -24,17 +25,23 @@ class Assembly:
     @staticmethod
     def of(last: tensor.InsertSliceOp) -> "Assembly":
         pieces = (
-            Piece(op.source, op.static_offsets.get_values(), op.static_strides.get_values())
+            Piece(
+                op.source,
+                join_sizes(op.static_offsets.get_values(), op.offsets),
+                op.static_strides.get_values(),
+            )
             for op in chain(last)
         )
         return Assembly(shape_of(last.result), tuple(pieces))
 
     def emit(self, builder: Builder) -> SSAValue:
         type = tensor_type(self.shape, dtype_of(self.pieces[0].value))
-        whole: SSAValue = builder.insert(tensor.EmptyOp((), type)).tensor
+        whole = empty_tensor(builder, type)
         for value, start, steps in self.pieces:
-            insert = tensor.InsertSliceOp.from_static_parameters(
-                value, whole, start, shape_of(value), steps
+            offsets, symbolic_offsets = split_sizes(builder, start)
+            sizes, symbolic_sizes = split_sizes(builder, shape_of(value))
+            insert = tensor.InsertSliceOp.get(
+                value, whole, sizes, offsets, steps, symbolic_offsets, symbolic_sizes
             )
             whole = builder.insert(insert).result
         return whole

@@ -7,7 +7,7 @@ An expression keeps its signedness, and chooses signed or unsigned `arith` ops b
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import BOOL, Array, DType, Shape, element_type, signless
 from qnnc.lowering.nest import build_body
 
@@ -44,6 +45,8 @@ class Expr:
     def __truediv__(self, other: Operand) -> "Expr":
         """Integers round toward zero. Their divisor must not be 0 or -1."""
         return _binary(_divide, self, other)
+
+    __floordiv__ = __truediv__  # for sizes, which are never negative
 
     def __rtruediv__(self, other: float) -> "Expr":
         return _like(self, other) / self
@@ -171,7 +174,13 @@ def fma(lhs: Expr, rhs: Operand, addend: Operand) -> Expr:
     """`lhs * rhs + addend` in float32, rounded once."""
 
     def fold(lhs: Array, rhs: Array, addend: Array) -> Array:
-        return (lhs.astype(np.float64) * rhs + addend).astype(np.float32)
+        # Rounding the float64 sum to odd keeps the second rounding from changing the result.
+        product = lhs.astype(np.float64) * rhs
+        total = np.asarray(product + addend)
+        error = (product - (total - (total - product))) + (addend - (total - product))
+        is_even = np.isfinite(total) & (error != 0) & (total.view(np.int64) % 2 == 0)
+        odd = np.nextafter(total, np.copysign(np.inf, error))
+        return np.where(is_even, odd, total).astype(np.float32)
 
     return _apply(fold, math.FmaOp, lhs.dtype, lhs, _like(lhs, rhs), _like(lhs, addend))
 
@@ -303,5 +312,5 @@ def _apply(fold: Callable[..., Any], emit: _Emit | None, dtype: DType, *argument
     if len(arrays) == len(arguments):
         with np.errstate(all="ignore"):
             return known(fold(*arrays))
-    shape = np.broadcast_shapes(*(argument.shape for argument in arguments))
+    shape = reduce(broadcast_shapes, (argument.shape for argument in arguments))
     return Apply(shape, dtype, emit, tuple(map(_storable, arguments)))

@@ -10,18 +10,19 @@ from math import prod
 from typing import Any
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import AffineMapAttr, TensorType
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.dialects.linalg.ops import FillOp, GenericOp, YieldOp
+from xdsl.dialects.linalg.ops import FillOp, GenericOp, IndexOp, YieldOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
-from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of
+from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, tensor_type
 from qnnc.lowering.affine import Indices, dims, position, substitute
+from qnnc.lowering.symbolic import empty_tensor, extents_of
 
 Body = Callable[[Builder, Sequence[SSAValue]], SSAValue]
 """Emits the scalar ops for one element, given the inputs' elements and the result so far."""
@@ -57,8 +58,10 @@ class Nest:
     @staticmethod
     def of(op: GenericOp) -> "Nest":
         maps = [each.data.results for each in op.indexing_maps]
-        shape, extents = shape_of(op.outputs[-1]), op.get_static_loop_ranges()
-        reduction = extents[len(shape) :]
+        shape = extents_of(op.outputs[-1])
+        reduction = tuple(
+            _extent(op, maps, dim) for dim in range(len(shape), len(op.iterator_types))
+        )
         if (
             len(op.outputs) != 1
             or maps[-1] != dims(len(shape))
@@ -87,6 +90,11 @@ class Nest:
         return self.initial is not None
 
     @property
+    def is_iota(self) -> bool:
+        """Whether it reads its one loop's index. No other nest does, so loops are free to move."""
+        return isinstance(self.body.first_op, IndexOp)
+
+    @property
     def is_copy(self) -> bool:
         return len(self.inputs) == 1 and yielded(self.body) is self.body.args[0]
 
@@ -94,8 +102,8 @@ class Nest:
         """Insert the nest. It makes a new tensor, or writes to the memref `destination`."""
         output, result_types = destination, []
         if output is None:
-            result_types = [TensorType(self.element_type, self.shape)]
-            output = builder.insert(tensor.EmptyOp((), result_types[0])).tensor
+            result_types = [tensor_type(self.shape, dtype_of(self.element_type))]
+            output = empty_tensor(builder, result_types[0])
         if self.is_reduction:
             initial = builder.insert(arith.ConstantOp(self.initial)).result
             fill = builder.insert(FillOp([initial], [output], result_types))
@@ -114,6 +122,13 @@ class Nest:
         generic.attributes.update(self.attributes)
         builder.insert(generic)
         return generic.results[0] if result_types else output
+
+
+def _extent(op: GenericOp, maps: Sequence[Indices], dim: int) -> int:
+    for operand, indices in zip(op.operands, maps, strict=True):
+        if dim in (positions := list(map(position, indices))):
+            return extents_of(operand)[positions.index(dim)]
+    raise PassFailedException(f"no operand of {describe(op)} gives loop {dim} its extent")
 
 
 def _iterators(shape: Shape, reduction: Shape) -> tuple[IteratorTypeAttr, ...]:

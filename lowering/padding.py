@@ -9,6 +9,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
+from qnnc.lowering.symbolic import join_sizes, split_sizes
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Padding:
     @staticmethod
     def of(op: tensor.PadOp) -> "Padding":
         extract = padding_extract(op)
-        return Padding(op.static_low.get_values(), op.static_high.get_values(), extract.tensor)
+        high = join_sizes(op.static_high.get_values(), op.high)
+        return Padding(op.static_low.get_values(), high, extract.tensor)
 
     def permuted(self, order: list[int]) -> "Padding":
         low, high = (tuple(side[axis] for axis in order) for side in (self.low, self.high))
@@ -34,15 +36,17 @@ class Padding:
         result = tensor_type(shape, dtype_of(source))
         scalar = builder.insert(tensor.ExtractOp(self.value, (), result.element_type))
         region = Region(Block([tensor.YieldOp(scalar)], arg_types=[IndexType()] * len(shape)))
-        return builder.insert(
-            tensor.PadOp(source, (), (), region, self.low, self.high, result)
-        ).result
+        high, symbolic = split_sizes(builder, self.high)
+        pad = tensor.PadOp(source, (), symbolic, region, self.low, high, result)
+        return builder.insert(pad).result
 
 
 def padding_extract(op: tensor.PadOp) -> tensor.ExtractOp:
     terminator = op.region.block.last_op
     assert terminator is not None
     extract = terminator.operands[0].owner
-    if not isinstance(extract, tensor.ExtractOp) or extract.indices or op.low or op.high:
-        raise PassFailedException("tensor.pad must pad by fixed amounts with a 0-d tensor's value")
+    if not isinstance(extract, tensor.ExtractOp) or extract.indices or op.low:
+        raise PassFailedException(
+            "tensor.pad must have fixed low amounts, and pad with a 0-d tensor's value"
+        )
     return extract

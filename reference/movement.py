@@ -43,7 +43,7 @@ def pad(op: nn.PadOp, input: Array, value: Array) -> Array:
 def gather(op: nn.GatherOp, input: Array, indices: Array) -> Array:
     axis = op.axis.value.data
     size = input.shape[axis]
-    return input.take(indices.astype(np.int64).clip(-size, size - 1), axis)
+    return input.take(np.asarray(indices, np.int64).clip(-size, size - 1), axis)
 
 
 @meaning.register
@@ -58,3 +58,13 @@ def interleave(op: nn.InterleaveOp, *inputs: Array) -> Array:
     for (row, column), input in zip(np.ndindex(rows, columns), inputs, strict=True):
         woven[:, :, row::rows, column::columns] = input
     return woven
+
+
+@meaning.register
+def sizes(op: nn.SizesOp) -> Array:
+    return op.values.astype(np.int64)
+
+
+@meaning.register
+def range_(op: nn.RangeOp) -> Array:
+    return np.arange(shape_of(op.result)[0])

@@ -5,6 +5,7 @@ import json
 import os
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading, writing
 from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.sizing import Sizing
 
 MAGIC = b"\x89QNNC\r\n\x1a"
 FORMAT_VERSION = 1
@@ -37,10 +39,16 @@ class Artifact:
     instruction: str | None
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    arena_bytes: int
+    arena_bytes: int | str
+    """A string is a size in terms of the inputs' symbols."""
     object_code: bytes
     weights: NDArray[np.uint8]
     """From `aligned_bytes`."""
+    conditions: tuple[str, ...] = ()
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        return Sizing.of(self.inputs, self.outputs, self.arena_bytes, self.conditions)
 
     def write(self, path: StrPath) -> None:
         header = json.dumps(
@@ -52,6 +60,7 @@ class Artifact:
                 "inputs": [_spec_to_json(spec) for spec in self.inputs],
                 "outputs": [_spec_to_json(spec) for spec in self.outputs],
                 "arena_bytes": self.arena_bytes,
+                **({"conditions": self.conditions} if self.conditions else {}),
             }
         ).encode()
         sections = [header, self.object_code, self.weights.data]
@@ -95,6 +104,7 @@ class Artifact:
             fields["arena_bytes"],
             object_code,
             weights,
+            tuple(fields.get("conditions", ())),
         )
 
 

@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import func
-
 from qnnc import reference
 from qnnc.codegen.targets import REFERENCE
+from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import spell_condition
 from qnnc.dialects.tensors import Array
 from qnnc.errors import TargetError
 from qnnc.runtime.files import StrPath
-from qnnc.runtime.model import Model, TensorSpec
+from qnnc.runtime.model import Model
+from qnnc.runtime.packaging import tensor_specs
+from qnnc.runtime.sizing import Sizing
+from qnnc.transforms.specialize import substitute_sizes
 
 
 class ReferenceModel(Model):
-    def __init__(
-        self, function: func.FuncOp, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
-    ) -> None:
-        super().__init__(REFERENCE, None, inputs, outputs)
-        self._function = function
+    def __init__(self, program: Program) -> None:
+        super().__init__(REFERENCE, None, *tensor_specs(program))
+        self._function = program.main
+        conditions = list(map(spell_condition, program.all_conditions()))
+        self.sizing = Sizing.of(self.inputs, self.outputs, 0, conditions)
 
     def save(self, path: StrPath) -> None:
         raise TargetError("a reference model has no code to save; compile for another target")
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        return reference.run(self._function, inputs)
+        function = self._function
+        if values := self.sizing.resolve([array.shape for array in inputs]).values:
+            substitute_sizes(function := function.clone(), values)
+        return reference.run(function, inputs)

@@ -15,7 +15,7 @@ class TensorSpec(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[Any, ...]
-    """Integers, and for a symbolic size its name, or "?"."""
+    """Integers, and for a symbolic size its name, or in an output a formula."""
 
     @property
     def is_fixed(self) -> bool:

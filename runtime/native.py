@@ -4,8 +4,9 @@ import ctypes
 import os
 import weakref
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -18,15 +19,10 @@ from qnnc.errors import ModelError, QnncError, TargetError
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
+from qnnc.runtime.sizing import Shape
 
 MAX_THREADS = 1024
-
-
-def load(path: StrPath, *, threads: int | None = None) -> "NativeModel":
-    """Load a model that `Model.save` wrote. It holds native code: trust it like a library."""
-    model = NativeModel(Artifact.read(path), threads)
-    model.link()
-    return model
+_REMEMBERED_SHAPES = 1024
 
 
 def thread_count(threads: int | None) -> int:
@@ -67,18 +63,39 @@ class _Library:
 class _Context:
     """An arena and its threads. It serves one run at a time."""
 
-    def __init__(self, library: _Library, threads: int, arena_bytes: int) -> None:
-        arena = aligned_bytes(arena_bytes)
-        self.handle = library.create(threads, arena.ctypes.data)
+    def __init__(self, library: _Library, threads: int) -> None:
+        self.handle = library.create(threads, None)
         if not self.handle:
             raise MemoryError("cannot allocate a context")
-        # The finalizer holds the code and the arena until the threads have left them. At exit it
-        # must not run: a daemon thread may still be using the context.
-        weakref.finalize(self, _destroy, library, self.handle, arena).atexit = False
+        self.arena_bytes = -1
+        # The finalizer holds the code until the threads have left it. At exit it must not run: a
+        # daemon thread may still be using the context.
+        weakref.finalize(self, _destroy, library, self.handle).atexit = False
+
+    def grow(self, arena_bytes: int) -> None:
+        self._arena, self.arena_bytes = None, -1  # so that the old and the new never coexist
+        self._arena, self.arena_bytes = aligned_bytes(arena_bytes), arena_bytes
+        ctypes.c_void_p.from_address(self.handle).value = self._arena.ctypes.data
 
 
-def _destroy(library: _Library, handle: int, arena: NDArray[np.uint8]) -> None:
+def _destroy(library: _Library, handle: int) -> None:
     library.destroy(handle)
+
+
+class _Call(NamedTuple):
+    """All that the shapes of the inputs decide."""
+
+    sizes: list[NDArray[np.int64]]
+    """The vector of sizes, if the model takes one."""
+    outputs: list[tuple[Shape, np.dtype[Any]]]
+    arena_bytes: int
+
+
+def _plan_call(artifact: Artifact, *shapes: Shape) -> _Call:
+    values, output_shapes, arena_bytes = artifact.sizing.resolve(shapes)
+    sizes = [np.array(list(values.values()), np.int64)] if values else []
+    dtypes = (spec.dtype for spec in artifact.outputs)
+    return _Call(sizes, list(zip(output_shapes, dtypes, strict=True)), arena_bytes)
 
 
 class NativeModel(Model):
@@ -91,10 +108,11 @@ class NativeModel(Model):
         self._weights = artifact.weights.ctypes.data
         self._library: _Library | None = None
         self._idle_contexts: list[_Context] = []
+        self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
 
     @property
-    def arena_bytes(self) -> int:
-        """The memory that one run needs for all its intermediate tensors."""
+    def arena_bytes(self) -> int | str:
+        """The memory that one run needs for its intermediate tensors: a number, or a formula."""
         return self.artifact.arena_bytes
 
     def save(self, path: StrPath) -> None:
@@ -107,13 +125,17 @@ class NativeModel(Model):
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         library = self.link()
-        outputs = [np.empty(spec.shape, spec.dtype) for spec in self.outputs]
+        call = self._plan_call(*[array.shape for array in inputs])
+        outputs = [np.empty(*each) for each in call.outputs]
         # Each concurrent caller takes a context of its own, so there is no lock to hold.
         try:
             context = self._idle_contexts.pop()
         except IndexError:
-            context = _Context(library, self.threads, self.arena_bytes)
-        status = library.run(context.handle, self._weights, _pointers(inputs), _pointers(outputs))
+            context = _Context(library, self.threads)
+        if context.arena_bytes < call.arena_bytes:
+            context.grow(call.arena_bytes)
+        given = _pointers([*call.sizes, *inputs])
+        status = library.run(context.handle, self._weights, given, _pointers(outputs))
         self._idle_contexts.append(context)
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")

@@ -9,17 +9,20 @@ from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import WEIGHTS, Program
+from qnnc.dialects.sizes import is_fixed, spell_condition
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
+from qnnc.lowering.symbolic import with_own_names
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.sizing import spelt
 
 
 def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
     """The model's inputs and its outputs."""
 
     def spec(name: str, type: Attribute) -> TensorSpec:
-        return TensorSpec(name, dtype_of(type), shape_of(type))
+        return TensorSpec(name, dtype_of(type), tuple(map(spelt, shape_of(type))))
 
     signature = program.signature
     inputs = tuple(map(spec, program.input_names, signature.inputs))
@@ -30,15 +33,17 @@ def assemble(program: Program, target: Target) -> Artifact:
     contents = np.frombuffer(_weights(program), np.uint8)
     weights = aligned_bytes(len(contents))
     weights[:] = contents
+    arena_bytes = with_own_names(program.arena_bytes, program.symbols)
     return Artifact(
         target.name,
         target.triple,
         target.features,
         program.instruction,
         *tensor_specs(program),
-        program.arena_bytes,
+        arena_bytes if is_fixed(arena_bytes) else str(arena_bytes),
         to_object(to_llvm_ir(program.module, target), target),
         weights,
+        tuple(map(spell_condition, program.conditions)),
     )
 
 

@@ -11,6 +11,7 @@ from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.lowering.pipeline import PASSES
 from qnnc.transforms.expansion import ExpandCompositeOps
+from qnnc.transforms.specialize import SpecializeSizes
 
 _T = TypeVar("_T")
 
@@ -21,5 +22,8 @@ def _getter(value: _T) -> Callable[[], _T]:
 
 UNIVERSE = Universe(
     all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
-    all_passes={each.name: _getter(each) for each in chain([ExpandCompositeOps], *PASSES.values())},
+    all_passes={
+        each.name: _getter(each)
+        for each in chain([ExpandCompositeOps, SpecializeSizes], *PASSES.values())
+    },
 )

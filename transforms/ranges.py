@@ -6,6 +6,8 @@ import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from qnnc.dialects import qnn
+from qnnc.dialects.qnn.products import LONGEST_SYMBOLIC_SUM
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 
 INT32_MAX = 2**31 - 1
@@ -27,7 +29,9 @@ def largest_sum(op: qnn.QuantizedProduct) -> int:
     is_grouped = isinstance(op, qnn.Conv2DTransposeOp) and op.groups.value.data > 1
     if weights is None or zero_point is None or is_grouped:
         depth = prod(shape_of(op.weights)[axis] for axis in op.WEIGHT_REDUCED_AXES)
-        weight_sum = depth * _largest_step(op.weight_zero_point)
+        weight_sum = (depth if is_fixed(depth) else LONGEST_SYMBOLIC_SUM) * _largest_step(
+            op.weight_zero_point
+        )
     else:
         zero_point = zero_point.reshape(-1, *[1] * (-1 - op.WEIGHT_CHANNEL_AXIS))
         steps = abs(weights.astype(np.int32) - zero_point)

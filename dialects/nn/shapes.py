@@ -7,7 +7,17 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from qnnc.dialects.base import TYPES, TensorOp, broadcast_shapes, check_axis, check_dtype, require
+from qnnc.dialects.base import (
+    TYPES,
+    TensorOp,
+    broadcast_shapes,
+    check_axis,
+    check_dtype,
+    read_stated_sizes,
+    require,
+    stated_sizes,
+)
+from qnnc.dialects.sizes import count_of, is_fixed, may_hold, sized_range
 from qnnc.dialects.tensors import INTEGERS, Shape, constant_value, dtype_of, integers, shape_of
 
 
@@ -24,14 +34,14 @@ class ReshapeOp(TensorOp):
 
     def __init__(self, input: SSAValue, shape: Sequence[int]) -> None:
         """One size may be -1, for whatever is left."""
-        if list(shape).count(-1) == 1 and (others := -prod(shape)) > 0:
+        if list(shape).count(-1) == 1 and may_hold((others := -prod(shape)) - 1):
             left, remainder = divmod(prod(shape_of(input)), others)
             shape = [left if size == -1 and not remainder else size for size in shape]
-        super().__init__([input], dtype_of(input), shape=integers(shape))
+        super().__init__([input], dtype_of(input), shape, shape=stated_sizes(shape))
 
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, [dtype_of(self.input)])
-        old, new = shape_of(self.input), self.shape.get_values()
+        old, new = shape_of(self.input), read_stated_sizes(self.shape, self.result)
         require(
             prod(old) == prod(new),
             f"shape {old} has {prod(old)} elements, and cannot become {new}",
@@ -75,11 +85,11 @@ class BroadcastOp(TensorOp):
     assembly_format = "$input `to` $shape" + TYPES
 
     def __init__(self, input: SSAValue, shape: Sequence[int]) -> None:
-        super().__init__([input], dtype_of(input), shape=integers(shape))
+        super().__init__([input], dtype_of(input), shape, shape=stated_sizes(shape))
 
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, [dtype_of(self.input)])
-        old, new = shape_of(self.input), self.shape.get_values()
+        old, new = shape_of(self.input), read_stated_sizes(self.shape, self.result)
         require(broadcast_shapes(old, new) == new, f"shape {old} does not broadcast to {new}")
         return new
 
@@ -99,25 +109,29 @@ class SliceOp(TensorOp):
 
     def __init__(self, input: SSAValue, ranges: Sequence[range]) -> None:
         """`ranges` has the indices to take along each axis."""
+        sizes = [count_of(each) for each in ranges]
         super().__init__(
             [input],
             dtype_of(input),
+            sizes,
             starts=integers([each.start for each in ranges]),
-            sizes=integers([len(each) for each in ranges]),
-            steps=integers([each.step if len(each) > 1 else 1 for each in ranges]),
+            sizes=stated_sizes(sizes),
+            steps=integers([each.step if count_of(each) not in (0, 1) else 1 for each in ranges]),
         )
 
     @property
     def ranges(self) -> list[range]:
-        columns = self.starts.get_values(), self.sizes.get_values(), self.steps.get_values()
-        return [
-            range(start, start + size * step, step)
-            for start, size, step in zip(*columns, strict=True)
-        ]
+        sizes = read_stated_sizes(self.sizes, self.result)
+        return list(map(sized_range, self.starts.get_values(), sizes, self.steps.get_values()))
+
+    def conditions(self) -> list[int]:
+        pairs = zip(self.ranges, shape_of(self.input), strict=True)
+        return [condition for pair in pairs for condition in _staying_inside(*pair)]
 
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, [dtype_of(self.input)])
-        shape, sizes, steps = shape_of(self.input), self.sizes.get_values(), self.steps.get_values()
+        shape, steps = shape_of(self.input), self.steps.get_values()
+        sizes = read_stated_sizes(self.sizes, self.result)
         require(
             len(self.starts) == len(sizes) == len(steps) == len(shape),
             f"starts, sizes and steps must each have one entry for each axis of {shape}",
@@ -125,10 +139,15 @@ class SliceOp(TensorOp):
         require(0 not in steps, f"steps must not be 0, but are {list(steps)}")
         for axis, taken in enumerate(self.ranges):
             require(
-                taken and 0 <= taken[0] < shape[axis] and 0 <= taken[-1] < shape[axis],
+                taken and all(map(may_hold, _staying_inside(taken, shape[axis]))),
                 f"{taken} is empty, or leaves axis {axis} of {shape}",
             )
         return sizes
+
+
+def _staying_inside(taken: range, size: int) -> list[int]:
+    ends = taken.start, taken.start + (count_of(taken) - 1) * taken.step
+    return [*ends, *(size - 1 - end for end in ends)]
 
 
 @irdl_op_definition
@@ -178,6 +197,12 @@ class GatherOp(TensorOp):
     def __init__(self, input: SSAValue, indices: SSAValue, axis: int) -> None:
         super().__init__([input, indices], dtype_of(input), axis=IntegerAttr(axis, i64))
 
+    def conditions(self) -> list[int]:
+        size, indices = shape_of(self.input)[self.axis.value.data], constant_value(self.indices)
+        if indices is None or is_fixed(size):
+            return []
+        return [size + int(indices.min()), size - 1 - int(indices.max())]
+
     def infer_shape(self) -> Shape:
         check_dtype("indices", self.indices, INTEGERS)
         check_dtype("result", self.result, [dtype_of(self.input)])
@@ -185,7 +210,8 @@ class GatherOp(TensorOp):
         axis = check_axis(self.axis.value.data, shape)
         if (indices := constant_value(self.indices)) is not None:
             require(
-                -shape[axis] <= int(indices.min()) and int(indices.max()) < shape[axis],
+                may_hold(shape[axis] + int(indices.min()))
+                and may_hold(shape[axis] - 1 - int(indices.max())),
                 f"indices from {indices.min()} to {indices.max()} leave axis {axis} of {shape}",
             )
         return (*shape[:axis], *shape_of(self.indices), *shape[axis + 1 :])

@@ -5,6 +5,7 @@ An i32 result wraps, as ONNX's does; an i64 result holds any sum.
 """
 
 from abc import ABC
+from math import prod
 
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import TensorType
@@ -22,7 +23,11 @@ from qnnc.dialects.nn.products import (
     TransposedConvolution,
 )
 from qnnc.dialects.qnn.parameters import Forms
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import ACCUMULATORS, NARROW_INTEGERS, Shape, dtype_of, shape_of
+
+LONGEST_SYMBOLIC_SUM = 2**15
+"""A limit on a symbolic depth. This many products of bytes still fit 32 bits."""
 
 _OPERANDS = "$input `zero_point` $input_zero_point `,` $weights `zero_point` $weight_zero_point"
 
@@ -43,6 +48,10 @@ class QuantizedProduct(Product, ABC):
         **properties: Attribute | None,
     ) -> None:
         super().__init__([input, input_zero_point, weights, weight_zero_point], dtype, **properties)
+
+    def conditions(self) -> list[int]:
+        depth = prod(shape_of(self.weights)[axis] for axis in self.WEIGHT_REDUCED_AXES)
+        return [] if is_fixed(depth) else [LONGEST_SYMBOLIC_SUM - depth]
 
     def infer_shape(self) -> Shape:
         check_dtype("input", self.input, NARROW_INTEGERS)

@@ -13,10 +13,11 @@ from xdsl.utils.exceptions import VerifyException
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp, check_tensor_type
 from qnnc.dialects.program import Program, default_output_names
+from qnnc.dialects.sizes import symbol
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of, shape_of, tensor_type
 from qnnc.dialects.verification import verify
 from qnnc.errors import ModelError
-from qnnc.frontend.arguments import to_array, to_dtype, to_ints, to_layout
+from qnnc.frontend.arguments import Sizes, to_array, to_dtype, to_layout, to_sizes
 
 Operand = SSAValue | ArrayLike
 """A value that the builder returned, or a constant."""
@@ -44,10 +45,13 @@ class BuilderCore:
         self._input_names: list[str] = []
 
     @checked
-    def input(self, name: str, shape: Sequence[int], dtype: DTypeLike) -> SSAValue:
+    def input(self, name: str, shape: Sizes, dtype: DTypeLike) -> SSAValue:
+        """A size that is a string, or None, is symbolic: each run gives it."""
         if name in self._input_names:
             raise ModelError(f"there is already an input named {name!r}")
-        type = tensor_type(to_ints("shape", shape), to_dtype(dtype))
+        sizes = enumerate(to_sizes(name, shape))
+        named = [symbol(f"{name}_{axis}") if size is None else size for axis, size in sizes]
+        type = tensor_type(named, to_dtype(dtype))
         check_tensor_type(type)
         self._input_names.append(name)
         return self._block.insert_arg(type, len(self._block.args))

@@ -8,17 +8,19 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis
+from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
-from qnnc.frontend.arguments import Ints, to_array, to_int, to_ints, to_rounding
+from qnnc.frontend.arguments import Ints, Sizes, to_array, to_int, to_ints, to_rounding, to_sizes
 from qnnc.frontend.builder.core import BuilderCore, Operand, checked
 
 
 class ShapeMethods(BuilderCore):
     @checked
-    def reshape(self, x: Operand, shape: Sequence[int]) -> SSAValue:
-        """One size may be -1, for whatever is left."""
-        return self._add(nn.ReshapeOp(self._value("x", x), to_ints("shape", shape)))
+    def reshape(self, x: Operand, shape: Sizes) -> SSAValue:
+        """One size may be -1, for whatever is left. A string is a symbolic size of an input."""
+        sizes = [-1 if size is None else size for size in to_sizes("the result", shape)]
+        return self._add(nn.ReshapeOp(self._value("x", x), sizes))
 
     @checked
     def transpose(self, x: Operand, permutation: Sequence[int]) -> SSAValue:
@@ -45,7 +47,7 @@ class ShapeMethods(BuilderCore):
         if 0 in steps:
             raise ModelError(f"steps must not be 0, but are {list(steps)}")
         check_axes(axes, shape_of(x))
-        ranges = [range(size) for size in shape_of(x)]
+        ranges = list(map(whole_range, shape_of(x)))
         for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
             ranges[axis] = ranges[axis][start:stop:step]
         return self._add(nn.SliceOp(x, ranges))

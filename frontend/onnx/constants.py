@@ -1,15 +1,19 @@
-"""Ops whose results are known at compile time."""
+"""Ops whose results are known at compile time, or follow from the sizes."""
 
 from math import ceil, isfinite, prod
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, helper
+from xdsl.ir import SSAValue
 
+from qnnc.dialects import nn
 from qnnc.dialects.base import MAX_ELEMENTS
+from qnnc.dialects.sizes import SizeNeeded, is_fixed
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.values import Tensor, read_tensor
+from qnnc.frontend.onnx.values import Tensor, Value, hold, read_tensor
 
 
 def _as_stated(array: Array) -> Tensor:
@@ -33,34 +37,58 @@ def constant(node: Node) -> Tensor:
     raise UnsupportedError("only dense numeric constants are supported")
 
 
+def _as_tensor(node: Node, sizes: Array) -> Value:
+    return sizes.astype(np.int64) if is_fixed(*sizes.flat) else node.materialize_sizes(sizes)
+
+
 @converts("Shape")
-def shape(node: Node) -> Array:
+def shape(node: Node) -> Value:
     sizes = node.shape(0)
-    return np.array(sizes[node.integer("start", 0) : node.integer("end", len(sizes))], np.int64)
+    taken = sizes[node.integer("start", 0) : node.integer("end", len(sizes))]
+    return _as_tensor(node, np.array(taken, object))
 
 
 @converts("Size")
-def size(node: Node) -> Array:
-    return np.array(prod(node.shape(0)), np.int64)
+def size(node: Node) -> Value:
+    return _as_tensor(node, np.array(prod(node.shape(0)), object))
 
 
 @converts("ConstantOfShape", constants=[0])
 def constant_of_shape(node: Node) -> Tensor:
-    sizes = node.constant_ints(0, "shape")
-    _check_size(sizes)
+    sizes = node.sizes(0, "shape")
     tensor = node.attribute("value", AttributeProto.TENSOR, None)
     value = np.zeros((), FLOAT32) if tensor is None else read_tensor(tensor)
     if value.size != 1:
         raise ModelError(f"its value must have one element, not shape {value.shape}")
+    if not is_fixed(*sizes):
+        scalar, stated = hold(node.builder, value.reshape(()), value.dtype)
+        return Tensor(node.emit(nn.BroadcastOp(node.materialize(scalar), sizes)), stated)
+    _check_size(sizes)
     return _as_stated(np.broadcast_to(value.reshape(()), sizes))
 
 
+def _bound(node: Node, index: int, role: str) -> Any:
+    value = node.value(index)
+    if isinstance(value, SSAValue):
+        source = value.owner.input if isinstance(value.owner, nn.CastOp) else value
+        if isinstance(source.owner, nn.SizesOp) and source.owner.values.size == 1:
+            return source.owner.values.item()
+    array = node.constant(index, role)
+    if array.size != 1 or not isfinite(array.item()):
+        raise ModelError(f"its {role} must be a finite scalar")
+    return array.item()
+
+
 @converts("Range", constants=[0, 1, 2])
-def range_(node: Node) -> Array:
-    bounds = [node.constant(*each) for each in enumerate(("start", "limit", "delta"))]
-    if any(each.size != 1 or not isfinite(each.item()) for each in bounds) or not bounds[2].item():
-        raise ModelError("start, limit and delta must be finite scalars, and delta must not be 0")
-    start, limit, delta = (each.item() for each in bounds)
+def range_(node: Node) -> Value:
+    start, limit, delta = (_bound(node, *each) for each in enumerate(("start", "limit", "delta")))
+    if not delta:
+        raise ModelError("delta must not be 0")
+    if not is_fixed(start, limit, delta):
+        if any(isinstance(each, float) and not each.is_integer() for each in (start, limit, delta)):
+            raise SizeNeeded.of(start, limit, delta)
+        start, limit, delta = (int(n) if isinstance(n, float) else n for n in (start, limit, delta))
+        return node.cast(node.count(start, -((start - limit) // delta), delta), node.dtype(0))
     count = (
         ceil((limit - start) / delta) if isinstance(delta, float) else -((start - limit) // delta)
     )

@@ -11,11 +11,11 @@ from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.base import SizesDiffer, check_tensor_type
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Array, DType, tensor_type
+from qnnc.dialects.sizes import SizeNeeded, symbols_of
+from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.arguments import to_ints
 from qnnc.frontend.onnx.analysis import (
     DEFAULT_DOMAINS,
     describe,
@@ -25,6 +25,7 @@ from qnnc.frontend.onnx.analysis import (
     without_functions,
 )
 from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.inputs import Shapes, input_shapes, merge_symbols
 from qnnc.frontend.onnx.node import Node, Result
 from qnnc.frontend.onnx.values import (
     Tensor,
@@ -37,6 +38,7 @@ from qnnc.frontend.onnx.values import (
     materialize,
     read_tensor,
     shape_of_value,
+    symbols_behind,
     tensor_dtype,
 )
 
@@ -55,42 +57,66 @@ class EmptyOutputError(UnsupportedError):
 
 
 def import_model(
-    model: onnx.ModelProto,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    outputs: Sequence[str] | None = None,
+    model: onnx.ModelProto, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
 ) -> ModuleOp:
-    """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given."""
+    """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given.
+
+    Raises `SizeNeeded` if a size that is left symbolic cannot be.
+    """
     graph = without_functions(model).graph
     outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
     nodes = needed_nodes(graph, outputs)
     refuse_unsupported(nodes)
-    opset = _opset(model, nodes)
+    opset, sizes = _opset(model, nodes), input_shapes(graph, shapes or {})
+    while True:
+        try:
+            return _import_graph(graph, nodes, opset, sizes, outputs)
+        except SizesDiffer as error:
+            # Files often give each input's batch a name of its own.
+            if (merged := merge_symbols(sizes, *error.pair)) is None:
+                raise
+            sizes = merged
 
+
+def _import_graph(
+    graph: onnx.GraphProto,
+    nodes: Sequence[onnx.NodeProto],
+    opset: int,
+    shapes: Mapping[str, Shape],
+    outputs: Sequence[str],
+) -> ModuleOp:
     constants = {each.name: read_tensor(each) for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in constants]
-    types = _input_types(inputs, shapes or {})
+    types = {each.name: _input_type(each, shapes[each.name]) for each in inputs}
     body = Block(arg_types=types.values())
     builder = Builder(InsertPoint.at_end(body))
     tensors = {name: hold(builder, array, array.dtype) for name, array in constants.items()}
     for each, argument in zip(inputs, body.args, strict=True):
         tensors[each.name] = hold(builder, argument, input_dtype(each))
 
+    assumptions: list[int] = []
     for proto in nodes:
         operands = [_look_up(tensors, name, graph) if name else None for name in proto.input]
         with _blaming(describe(proto)):
-            results = _convert(Node(proto, op_type_of(proto), operands, opset, builder))
+            results = _convert(
+                Node(proto, op_type_of(proto), operands, opset, builder, assumptions)
+            )
         tensors.update(zip(proto.output, results, strict=False))
 
     results = [_output(builder, name, _look_up(tensors, name, graph)) for name in outputs]
-    module = Program.create(body, results, list(types), outputs).module
-    dce(module)
-    return module
+    program = Program.create(body, results, list(types), outputs)
+    program.conditions = [*assumptions, *(program.all_conditions() if program.symbols else ())]
+    dce(program.module)
+    return program.module
 
 
 @contextmanager
 def _blaming(culprit: str) -> Iterator[None]:
     try:
         yield
+    except SizeNeeded as error:
+        error.args = (f"{culprit}: {error}",)
+        raise
     except (ModelError, VerifyException) as error:
         kind = type(error) if isinstance(error, ModelError) else ModelError
         raise kind(f"{culprit}: {error}") from None
@@ -104,7 +130,16 @@ def _convert(node: Node) -> list[Tensor]:
         alike = (each for each in node.tensors if each and dtype_of_value(each.value) == held)
         return Tensor(result, next((each.stated for each in alike), held))
 
-    results = CONVERTERS[node.op_type](node)
+    try:
+        results = CONVERTERS[node.op_type](node)
+    except (ModelError, VerifyException) as error:
+        # Shapes that do not match as symbols may yet match as numbers.
+        values = [each.value for each in node.tensors if each]
+        symbols = symbols_of(*(size for value in values for size in shape_of_value(value)))
+        symbols = symbols.union(*map(symbols_behind, values))
+        if symbols and not isinstance(error, UnsupportedError):
+            raise SizeNeeded(str(error), symbols) from None
+        raise
     return list(map(as_tensor, results if isinstance(results, list) else [results]))
 
 
@@ -149,43 +184,10 @@ def input_dtype(input: onnx.ValueInfoProto) -> DType:
         return tensor_dtype(input.type.tensor_type.elem_type)
 
 
-def _input_types(
-    inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[int]]
-) -> dict[str, Attribute]:
-    names = [each.name for each in inputs]
-    if unknown := [name for name in shapes if name not in names]:
-        raise ModelError(f"a shape is given for {unknown[0]!r}, but the inputs are {names}")
-    types: dict[str, Attribute] = {}
-    for each in inputs:
-        dtype = boundary_dtype(input_dtype(each))
-        with _blaming(f"input {each.name!r}"):
-            if each.name in types:
-                raise ModelError("it is listed twice")
-            shape = _input_shape(each.type.tensor_type, shapes.get(each.name))
-            if 0 in shape:
-                raise UnsupportedError(
-                    f"an empty tensor, of shape {tuple(shape)}, is not supported"
-                )
-            types[each.name] = tensor_type(shape, dtype)
-            check_tensor_type(types[each.name])
-    return types
-
-
-def _input_shape(tensor: onnx.TypeProto.Tensor, given: Sequence[int] | None) -> Sequence[int]:
-    declared = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
-        for dim in tensor.shape.dim
-    ]
-    if given is None:
-        fixed = [size for size in declared if isinstance(size, int)]
-        if fixed != declared or not tensor.HasField("shape"):
-            raise ModelError(f"its shape {declared} is not fixed; give it with shapes= or --shape")
-        return fixed
-    given = to_ints("its shape", given)
-    agrees = len(given) == len(declared) and all(
-        isinstance(size, str) or size == chosen
-        for size, chosen in zip(declared, given, strict=True)
-    )
-    if tensor.HasField("shape") and not agrees:
-        raise ModelError(f"its shape is {declared}, and cannot be {list(given)}")
-    return given
+def _input_type(input: onnx.ValueInfoProto, shape: Shape) -> Attribute:
+    dtype = boundary_dtype(input_dtype(input))
+    with _blaming(f"input {input.name!r}"):
+        if 0 in shape:
+            raise UnsupportedError(f"an empty tensor, of shape {shape}, is not supported")
+        check_tensor_type(type := tensor_type(shape, dtype))
+    return type

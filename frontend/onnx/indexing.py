@@ -8,22 +8,55 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
-from qnnc.dialects.tensors import FLOAT32, shape_of, tensor_type
+from qnnc.dialects.sizes import MAX_SIZE, count_of, is_fixed, may_hold, sized_range, whole_range
+from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.values import Value, empty, is_empty, shape_of_value
 
+_LENGTH_LIMIT = 256
+"""A slice of a symbolic axis that ends here or later is taken to be a cap on the length."""
+
 
 def take_range(node: Node, input: SSAValue, axis: int, taken: range) -> SSAValue:
-    ranges = [range(size) for size in shape_of(input)]
+    ranges = list(map(whole_range, shape_of(input)))
     ranges[axis] = taken
     return node.emit(nn.SliceOp(input, ranges))
 
 
 def _take(node: Node, ranges: list[range]) -> Value:
     if not all(ranges):
-        return empty(list(map(len, ranges)), node.dtype(0))
-    return node.emit(nn.SliceOp(node.input(0), ranges))
+        return empty(list(map(count_of, ranges)), node.dtype(0))
+    input, ranges = node.input(0), list(ranges)
+    for axis, taken in enumerate(ranges):
+        if not is_fixed(taken.start):  # a slice has fixed starts
+            input = node.gather(input, node.count(taken.start, count_of(taken), taken.step), axis)
+            ranges[axis] = whole_range(count_of(taken))
+    return node.emit(nn.SliceOp(input, ranges))
+
+
+def _symbolic_range(node: Node, start: int, end: int, step: int, size: int) -> range:
+    """Whether an index is clamped depends on the run, so each is assumed to be or not to be."""
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def place(index: int, lowest: int) -> int:
+        if is_fixed(index) and abs(index) >= MAX_SIZE:
+            return last if index > 0 else lowest
+        if is_fixed(index) and not is_fixed(size) and index >= _LENGTH_LIMIT:
+            node.assume(index - last)
+            return last
+        node.assume(index if may_hold(index) else 0)
+        index += 0 if may_hold(index) else size
+        if not may_hold(last - index):
+            return last
+        node.assume(index - lowest)
+        node.assume(last - index)
+        return index
+
+    start, end = place(start, 0), place(end, first)
+    count = -((start - end) // step)
+    node.assume(count - 1 if may_hold(count - 1) else 0)
+    return sized_range(start, count if may_hold(count - 1) else 0, step)
 
 
 def _clamped_range(start: int, end: int, step: int, size: int) -> range:
@@ -36,7 +69,11 @@ def _clamped_range(start: int, end: int, step: int, size: int) -> range:
 
 @converts("Slice", constants=[1, 2, 3, 4])
 def slice_(node: Node) -> Value:
-    shape, starts, ends = node.shape(0), node.listed(1, "starts"), node.listed(2, "ends")
+    shape = node.shape(0)
+    starts, ends = (
+        node.sizes(index, name) if node.has_input(index) else node.listed(index, name)
+        for index, name in ((1, "starts"), (2, "ends"))
+    )
     axes, steps = node.listed(3, "axes", range(len(starts))), node.listed(4, "steps", ())
     steps = steps or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
@@ -45,9 +82,12 @@ def slice_(node: Node) -> Value:
             "must be equally long, and no step may be 0"
         )
     check_axes(axes, shape)
-    ranges = [range(size) for size in shape]
+    ranges = list(map(whole_range, shape))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        ranges[axis] = _clamped_range(start, end, step, shape[axis])
+        bounds = start, end, step, shape[axis]
+        ranges[axis] = (
+            _clamped_range(*bounds) if is_fixed(*bounds) else _symbolic_range(node, *bounds)
+        )
     return _take(node, ranges)
 
 
@@ -57,13 +97,14 @@ def split(node: Node) -> list[Result]:
     axis = check_axis(node.integer("axis", 0), shape)
     size = shape[axis]
     share = -(-size // count)
-    sizes = node.listed(1, "split", ()) or [*[share] * (count - 1), size - share * (count - 1)]
-    if len(sizes) != count or min(sizes) < 0 or sum(sizes) != size:
+    sizes = node.sizes(1, "split") if node.has_input(1) else node.listed(1, "split", ())
+    sizes = sizes or [*[share] * (count - 1), size - share * (count - 1)]
+    if len(sizes) != count or any(each < 0 for each in sizes) or sum(sizes) != size:
         raise ModelError(f"sizes {sizes} do not split axis {axis} of {shape} into {count} outputs")
-    whole = [range(size) for size in shape]
+    whole = list(map(whole_range, shape))
     return [
-        _take(node, [*whole[:axis], range(*bounds), *whole[axis + 1 :]])
-        for bounds in pairwise(accumulate(sizes, initial=0))
+        _take(node, [*whole[:axis], sized_range(start, stop - start), *whole[axis + 1 :]])
+        for start, stop in pairwise(accumulate(sizes, initial=0))
     ]
 
 
@@ -82,7 +123,21 @@ def gather(node: Node) -> Value:
     axis = check_axis(node.integer("axis", 0), shape)
     if 0 in (gathered := (*shape[:axis], *node.shape(1), *shape[axis + 1 :])):
         return empty(gathered, node.dtype(0))
+    if (largest := _last_of_range(node.input(1))) is not None:
+        node.assume(shape[axis] - 1 - largest)  # a table of positions limits the length
     return node.gather(node.input(0), node.input(1), axis)
+
+
+def _last_of_range(indices: SSAValue) -> int | None:
+    match op := indices.owner:
+        case nn.RangeOp():
+            return shape_of(indices)[0] - 1
+        case nn.ReshapeOp() | nn.BroadcastOp() | nn.CastOp():
+            return _last_of_range(op.input)
+        case nn.AddOp() if (offset := constant_value(op.rhs)) is not None and offset.size == 1:
+            last = _last_of_range(op.lhs)
+            return None if last is None else last + int(offset.item())
+    return None
 
 
 @converts("Trilu")
@@ -91,7 +146,9 @@ def trilu(node: Node) -> Value:
         raise ModelError(f"its input must have rank 2 or more, not shape {shape}")
     if is_empty(node.value(0)):
         return node.value(0)
-    diagonals = np.arange(shape[-1], dtype=np.int64) - np.arange(shape[-2])[:, None]
+    diagonals = node.subtract(
+        node.count(0, shape[-1]), node.reshape(node.count(0, shape[-2]), (-1, 1))
+    )
     limit = node.input(1) if node.has_input(1) else 0
     is_upper = node.integer("upper", 1)
     dropped = node.less(diagonals, limit) if is_upper else node.less(limit, diagonals)
@@ -108,13 +165,15 @@ def pad(node: Node) -> Value:
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         low[axis], high[axis] = before, after
     padded = list(map(sum, zip(low, shape, high, strict=True)))
-    if min(padded, default=1) <= 0:
+    if any(size <= 0 for size in padded):
         return empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
     # A negative pad cuts cells off.
     ends = zip(low, shape, high, strict=True)
-    kept = _take(node, [range(max(-lo, 0), size + min(hi, 0)) for lo, size, hi in ends])
+    kept = _take(
+        node, [sized_range(max(-lo, 0), size + min(lo, 0) + min(hi, 0)) for lo, size, hi in ends]
+    )
     low, high = [max(each, 0) for each in low], [max(each, 0) for each in high]
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     if mode != "constant":
@@ -133,6 +192,6 @@ def _pad_with_own_cells(
 ) -> SSAValue:
     for axis, widths in enumerate(zip(low, high, strict=True)):
         if any(widths):
-            cells = np.arange(shape_of(input)[axis], dtype=np.int32)
+            cells = np.arange(int(shape_of(input)[axis]), dtype=np.int32)
             input = node.gather(input, np.pad(cells, widths, mode), axis)
     return input

@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from qnnc.dialects import nn
 from qnnc.dialects.base import TensorOp
 from qnnc.dialects.program import NODE
+from qnnc.dialects.sizes import Size, SizeNeeded, may_hold
 from qnnc.dialects.tensors import FLOAT32, Array, DType, Shape, dtype_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.values import (
@@ -23,8 +24,10 @@ from qnnc.frontend.onnx.values import (
     known,
     materialize,
     shape_of_value,
+    symbols_behind,
 )
 from qnnc.transforms.folding import insert_folded
+from qnnc.transforms.size_arithmetic import sizes_op
 
 Result = Value | Tensor
 """A bare value has the stated type of the first input that is held in the same dtype."""
@@ -38,6 +41,8 @@ Operand = Value | float
 """A Python number takes the type of the operand beside it."""
 
 _REQUIRED: Any = object()
+_INT64 = np.dtype(np.int64)
+_Number = int | float | Size
 
 
 def converts(*op_types: str, constants: Sequence[int] = ()) -> Callable[[Converter], Converter]:
@@ -57,6 +62,8 @@ class Node:
     """The inputs; None stands for an optional one that was left out."""
     opset: int
     builder: Builder
+    assumptions: list[int]
+    """Sizes that the imported graph takes not to be negative."""
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
         """What another op, with this node's attributes, gives for `inputs`."""
@@ -104,6 +111,8 @@ class Node:
 
     def constant(self, index: int, role: str) -> Array:
         array = known(self.value(index))
+        if array is None and (symbols := symbols_behind(self.value(index))):
+            raise SizeNeeded(f"its {role} must be known to compile", symbols)
         if array is None:
             raise UnsupportedError(f"its {role} must be a constant")
         return array
@@ -113,6 +122,19 @@ class Node:
         if array.dtype.kind not in "iu":
             raise ModelError(f"its {role} must hold integers, not {array.dtype}")
         return array.ravel().tolist()
+
+    def sizes(self, index: int, role: str) -> list[int]:
+        """Integers that may be symbolic."""
+        value = self.value(index)
+        if isinstance(value, SSAValue) and isinstance(value.owner, nn.SizesOp):
+            return value.owner.values.ravel().tolist()
+        return self.constant_ints(index, role)
+
+    def assume(self, condition: int) -> None:
+        """Compile only for the sizes at which `condition` is not negative."""
+        if not may_hold(condition):
+            raise SizeNeeded.of(condition)
+        self.assumptions.append(condition)
 
     def constant_int(self, index: int, role: str) -> int:
         values = self.constant_ints(index, role)
@@ -167,7 +189,18 @@ class Node:
         return materialize(self.builder, value)
 
     def scalar(self, value: float, dtype: DType) -> SSAValue:
+        if isinstance(value, Size):
+            return self.cast(self.materialize_sizes(np.array(value, object)), dtype)
         return self.materialize(np.array(value).astype(dtype))
+
+    def materialize_sizes(self, sizes: Array) -> SSAValue:
+        return self.builder.insert(sizes_op(sizes, np.dtype(np.int64))).results[0]
+
+    def count(self, start: int, count: int, step: int = 1, dtype: DType = _INT64) -> SSAValue:
+        """The vector `start, start + step, ...`."""
+        values = self.emit(nn.RangeOp(count, dtype))
+        values = values if step == 1 else self.mul(values, step)
+        return values if start == 0 else self.add(values, start)
 
     def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
         return self.emit(nn.ReshapeOp(value, shape))
@@ -209,9 +242,9 @@ class Node:
         return self.emit(nn.SelectOp(self.materialize(condition), *self._alike(chosen, otherwise)))
 
     def _alike(self, *operands: Operand) -> list[SSAValue]:
-        dtype = next(dtype_of_value(each) for each in operands if not isinstance(each, int | float))
+        dtype = next(dtype_of_value(each) for each in operands if not isinstance(each, _Number))
         return [
-            self.scalar(each, dtype) if isinstance(each, int | float) else self.materialize(each)
+            self.scalar(each, dtype) if isinstance(each, _Number) else self.materialize(each)
             for each in operands
         ]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from math import prod
+from operator import mul
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
@@ -24,7 +24,7 @@ def dropout(node: Node) -> list[Result]:
     is_training = node.has_input(2) and node.constant(2, "training_mode").any()
     if is_training and (not node.has_input(1) or node.constant(1, "ratio").any()):
         raise UnsupportedError("training is not supported")
-    return [node.value(0), np.broadcast_to(np.ones((), BOOL), node.shape(0))]
+    return [node.value(0), node.emit(nn.BroadcastOp(node.scalar(True, BOOL), node.shape(0)))]
 
 
 def _reshaped(node: Node, shape: Sequence[int]) -> Value:
@@ -39,7 +39,7 @@ def _reshaped(node: Node, shape: Sequence[int]) -> Value:
 
 @converts("Reshape", constants=[1])
 def reshape(node: Node) -> Value:
-    sizes = node.constant_ints(1, "shape")
+    sizes = node.sizes(1, "shape")
     if not node.integer("allowzero", 0):
         copied = dict(enumerate(node.shape(0)))
         sizes = [size or copied.get(axis, 0) for axis, size in enumerate(sizes)]
@@ -67,7 +67,7 @@ def transpose(node: Node) -> Value:
 def squeeze(node: Node) -> Value:
     shape = node.shape(0)
     dropped = check_axes(node.listed(1, "axes", ()), shape)
-    dropped = dropped or [axis for axis, size in enumerate(shape) if size == 1]
+    dropped = dropped or [axis for axis, size in enumerate(shape) if int(size) == 1]
     return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in dropped])
 
 
@@ -81,7 +81,7 @@ def unsqueeze(node: Node) -> Value:
 
 @converts("Expand", constants=[1])
 def expand(node: Node) -> Value:
-    shape = broadcast_shapes(node.shape(0), tuple(node.constant_ints(1, "shape")))
+    shape = broadcast_shapes(node.shape(0), tuple(node.sizes(1, "shape")))
     if 0 in shape:
         return empty(shape, node.dtype(0))
     return node.emit(nn.BroadcastOp(node.input(0), shape))
@@ -99,16 +99,16 @@ def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: 
             narrow += (size, 1) if each_element else (1, size)
             wide += (size, count) if each_element else (count, size)
     repeated = node.emit(nn.BroadcastOp(node.reshape(input, narrow), wide))
-    return node.reshape(repeated, np.multiply(shape_of(input), counts).tolist())
+    return node.reshape(repeated, list(map(mul, shape_of(input), counts)))
 
 
 @converts("Tile", constants=[1])
 def tile(node: Node) -> Value:
-    shape, counts = node.shape(0), node.constant_ints(1, "repeats")
-    if len(counts) != len(shape) or min(counts, default=0) < 0:
+    shape, counts = node.shape(0), node.sizes(1, "repeats")
+    if len(counts) != len(shape) or any(count < 0 for count in counts):
         raise ModelError(f"repeats {counts} must have a count for each axis of {shape}")
     if 0 in (*shape, *counts):
-        return empty(np.multiply(shape, counts).tolist(), node.dtype(0))
+        return empty(list(map(mul, shape, counts)), node.dtype(0))
     return repeat(node, node.input(0), counts, each_element=False)
 
 

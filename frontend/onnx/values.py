@@ -11,10 +11,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 from xdsl.builder import Builder
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.sizes import SizeNeeded, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     FLOAT16,
     FLOAT32,
@@ -60,11 +61,29 @@ def known(value: Value) -> Array | None:
     return constant_value(value) if isinstance(value, SSAValue) else value
 
 
+def symbols_behind(value: Value) -> set[str]:
+    """The symbols that a tensor's values come from, if they come from no input."""
+    symbols, pending, seen = set[str](), [value], set[Operation]()
+    while pending:
+        if not isinstance(current := pending.pop(), SSAValue):
+            continue
+        if not isinstance(op := current.owner, Operation):
+            return set()
+        if op not in seen:
+            seen.add(op)
+            elements = op.values.flat if isinstance(op, nn.SizesOp) else ()
+            symbols |= symbols_of(*shape_of(current), *elements)
+            pending += op.operands
+    return symbols
+
+
 def is_empty(value: Value) -> bool:
     return 0 in shape_of_value(value)
 
 
 def empty(shape: Sequence[int], dtype: DType) -> Array:
+    if not is_fixed(*shape):
+        raise SizeNeeded.of(*shape)
     try:
         return np.empty(shape, dtype)
     except ValueError:

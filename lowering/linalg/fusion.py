@@ -75,7 +75,7 @@ def anchor(epilogue: Nest, parts: Sequence[Operation] = ()) -> Access | None:
 def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
     for index, access in enumerate(nest.inputs):
         source = _private_producer(nest, access, parts)
-        if source is None or source.is_reduction:
+        if source is None or source.is_reduction or source.is_iota:
             continue
         # A kernel has one reduction. The other's result is better stored after its own epilogue.
         if anchor(source) and anchor(nest, parts):

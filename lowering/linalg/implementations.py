@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import DType, dtype_of, integers
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.nest import Nest, generics
@@ -28,6 +29,9 @@ TILE = "tile"
 DOT_PRODUCT = "dot-product"
 DEPTHWISE = "depthwise"
 LOOPS = "loops"
+ROWS = "rows"
+"""This one is not chosen. The lowering asks for it, because it fixes the order of a float sum."""
+ROW_LANES = 16
 
 _MAX_TILE_ROWS = 8  # each row's address takes a general register
 _MAX_TILE_VECTORS = 4
@@ -74,7 +78,8 @@ def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] |
     lhs, rhs = contraction.lhs_dtype, contraction.rhs_dtype
     # 64-bit sums gather one run along the depth at a time, and each run must fit 32 bits.
     run = (nest.shape + nest.reduction)[contraction.depth[0]]
-    if dtype_of(nest.element_type) == np.int64 and run * _largest(lhs) * _largest(rhs) > INT32_MAX:
+    is_wide = dtype_of(nest.element_type) == np.int64
+    if is_wide and (not is_fixed(run) or run * _largest(lhs) * _largest(rhs) > INT32_MAX):
         return None
     if (instruction := _choose_instruction(lhs, rhs, target)) is None:
         return None
@@ -89,7 +94,7 @@ def _configure_depthwise(nest: Nest, target: Target) -> dict[str, Attribute] | N
     instruction = _choose_instruction(depthwise.lhs_dtype, depthwise.rhs_dtype, target)
     if instruction is None or nest.shape[depthwise.channel] % instruction.lanes:
         return None
-    is_small = prod(nest.reduction) <= _MAX_UNROLLED_TAPS
+    is_small = is_fixed(*nest.reduction) and prod(nest.reduction) <= _MAX_UNROLLED_TAPS
     return {INSTRUCTION: StringAttr(instruction.name)} if is_small else None
 
 
@@ -116,12 +121,16 @@ def _choose_tile(contraction: Contraction, lanes: int, target: Target) -> Tile |
         arithmetic, loads = (2 * tile.rows + 1) * vectors, tile.rows + vectors
         step = max(arithmetic / 4, loads / 2) + 0.5
         return (
-            -(-contraction.row_count // tile.rows)
-            * -(-contraction.column_count // tile.columns)
+            _tiles_along(contraction.row_count, tile.rows)
             * step
+            * -(-estimate(contraction.column_count) // tile.columns)
         )
 
     return min(tiles, key=cycles, default=None)
+
+
+def _tiles_along(size: int, tile: int) -> float:
+    return -(-size // tile) if is_fixed(size) else estimate(size) / tile
 
 
 IMPLEMENTATIONS = (

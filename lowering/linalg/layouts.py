@@ -19,6 +19,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
 from qnnc.lowering.affine import dims, inverse, position
 from qnnc.lowering.assembly import Assembly, Piece, ends_chain
@@ -102,7 +103,7 @@ def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
 
 
 def _size(value: SSAValue) -> int:
-    return prod(shape_of(value))
+    return estimate(prod(shape_of(value)))
 
 
 def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:

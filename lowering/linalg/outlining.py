@@ -5,6 +5,7 @@ memory. A `tensor.pad` may follow it, and the nest then writes straight into the
 The other kind of kernel joins tensors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
@@ -22,7 +23,9 @@ from qnnc.lowering.assembly import chain, ends_chain
 from qnnc.lowering.linalg.fusion import anchor
 from qnnc.lowering.linalg.implementations import Tile, is_depthwise
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
+from qnnc.lowering.reshaping import storage
 from qnnc.lowering.stages import require_stage
+from qnnc.lowering.symbolic import INDEX
 
 _COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
 
@@ -38,20 +41,14 @@ class OutlineKernels(ModulePass):
         require_stage(program, "linalg", self)
         block = program.main.body.block
         _insert_copies(block)
-        outliner = _Outliner(program.main, len(op.body.block.ops) - 1)
+        sizes = block.args[:1] if program.symbols else ()
+        outliner = _Outliner(program.main, sizes, len(op.body.block.ops) - 1)
         for each in list(block.ops):
             if isinstance(each, GenericOp) and not Nest.of(each).is_reduction:
                 outliner.outline(*_layer(each))
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
                 outliner.outline("join", [*chain(each)])
         erase_unused(block)
-
-
-def storage(value: SSAValue) -> SSAValue:
-    """The tensor whose memory `value` is a view of."""
-    while isinstance(value.owner, tensor.ReshapeOp):
-        value = value.owner.source
-    return value
 
 
 def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
@@ -103,18 +100,22 @@ def _is_local(op: Operation | Block) -> bool:
     """Whether an op is copied into each kernel that uses it, rather than passed in."""
     if isinstance(op, arith.ConstantOp):
         return not isinstance(op.result.type, TensorType)
+    if isinstance(op, Operation) and op.result_types == (INDEX,):
+        return True
     return isinstance(op, tensor.EmptyOp | tensor.ExtractOp | FillOp)
 
 
 @dataclass
 class _Outliner:
     main: func.FuncOp
+    sizes: Sequence[SSAValue]
+    """The vector of sizes, if there is one. Every kernel takes it."""
     count: int
     names: dict[str, str] = field(default_factory=dict)
     """The name of each kernel so far, by its text."""
 
     def outline(self, kind: str, ops: list[Operation]) -> None:
-        body, arguments = _extract(ops)
+        body, arguments = _extract(ops, self.sizes)
         result = ops[-1].results[0]
         kernel = func.FuncOp("", (body.arg_types, [result.type]), Region(body), "private")
         if (name := self.names.get(text := str(kernel))) is None:
@@ -131,10 +132,10 @@ class _Outliner:
             Rewriter.erase_op(op)
 
 
-def _extract(ops: list[Operation]) -> tuple[Block, list[SSAValue]]:
+def _extract(ops: list[Operation], sizes: Sequence[SSAValue]) -> tuple[Block, list[SSAValue]]:
     """A block that returns the last op's result, and the values that its arguments stand for."""
-    body, arguments = Block(), list[SSAValue]()
-    copies: dict[SSAValue, SSAValue] = {}
+    body, arguments = Block(arg_types=[each.type for each in sizes]), list(sizes)
+    copies: dict[SSAValue, SSAValue] = dict(zip(sizes, body.args, strict=True))
 
     def add(op: Operation) -> None:
         for operand in (operand for nested in op.walk() for operand in nested.operands):

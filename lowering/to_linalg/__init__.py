@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -14,10 +15,12 @@ from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
 from qnnc.lowering.expressions import Read
 from qnnc.lowering.nest import erase_unused
+from qnnc.lowering.symbolic import numbered
 from qnnc.lowering.to_linalg import movement, plain, pooling, products, quantized, reductions
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.transforms.expansion import ExpandCompositeOps
+from qnnc.transforms.specialize import substitute_sizes
 
 # They register themselves with `lower`.
 _LOWERINGS = (movement, plain, pooling, products, quantized, reductions)
@@ -36,6 +39,9 @@ class ConvertQnnToLinalg(ModulePass):
         ExpandCompositeOps().apply(ctx, op)
         main = program.main
         program.leave_qnn_stage()
+        symbols = program.symbols
+        if symbols:
+            substitute_sizes(main, {name: numbered(index) for index, name in enumerate(symbols)})
 
         carriers = [carrier(dtype_of(each)) for each in main.args]
         types = [
@@ -47,6 +53,8 @@ class ConvertQnnToLinalg(ModulePass):
         for old, new, dtype in zip(main.args, body.args, carriers, strict=True):
             new.name_hint = old.name_hint
             emitter.values[old] = Read(shape_of(old), dtype, new)
+        if symbols:
+            body.insert_arg(tensor_type([len(symbols)], np.int64), 0).name_hint = "sizes"
 
         *ops, terminator = main.body.block.ops
         for each in ops:
@@ -61,5 +69,5 @@ class ConvertQnnToLinalg(ModulePass):
         results = [emitter.tensor(emitter[result]) for result in terminator.operands]
         body.add_op(func.ReturnOp(*results))
         erase_unused(body)
-        signature = (types, [result.type for result in results])
+        signature = (body.arg_types, [result.type for result in results])
         Rewriter.replace_op(main, func.FuncOp("main", signature, Region(body)))

@@ -8,11 +8,14 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.builder import Builder
-from xdsl.dialects import tensor
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
+from qnnc.dialects.sizes import evaluate, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     Array,
     Shape,
@@ -31,11 +34,15 @@ from qnnc.lowering.expressions import (
     Read,
     element_of,
     known,
+    literal,
     scalar_attribute,
     to_body,
 )
-from qnnc.lowering.nest import Access, Nest
+from qnnc.lowering.linalg.implementations import IMPLEMENTATION
+from qnnc.lowering.nest import Access, Nest, build_body
 from qnnc.lowering.padding import Padding
+from qnnc.lowering.reshaping import reshape
+from qnnc.lowering.symbolic import empty_tensor, position_of
 
 
 @singledispatch
@@ -58,7 +65,7 @@ class Emitter:
     def store(self, expr: Expr, shape: Shape | None = None) -> Expr:
         """Compute an expression, broadcast to `shape`, so that reading it costs nothing more."""
         shape = expr.shape if shape is None else shape
-        if isinstance(expr, Known):
+        if isinstance(expr, Known) and is_fixed(*shape):
             return known(np.broadcast_to(expr.array, shape))
         if isinstance(expr, Read) and shape_of(expr.value) == expr.shape == shape:
             return expr
@@ -74,6 +81,27 @@ class Emitter:
             return stored.value
         assert isinstance(stored, Known)
         return self.builder.insert(constant_op(stored.array.view(signless(expr.dtype)))).result
+
+    def size(self, size: int, dtype: DTypeLike) -> Expr:
+        """A size as a scalar."""
+        if is_fixed(size):
+            return literal(size, dtype)
+        vector, wide = self.builder.insertion_point.block.args[0], np.dtype(np.int64)
+        symbols = {
+            name: element_of(vector, wide, literal(position_of(name), wide))
+            for name in symbols_of(size)
+        }
+        return self.store(evaluate(size, symbols).astype(dtype))
+
+    def iota(self, shape: Shape) -> Expr:
+        """Each element's position in row-major order."""
+        if is_fixed(count := prod(shape)):
+            return known(np.arange(count, dtype=np.int32).reshape(shape))
+        body = build_body(
+            [i32], lambda b, _: b.insert(arith.IndexCastOp(b.insert(IndexOp(0)), i32)).result
+        )
+        vector = Nest((count,), (), body).emit(self.builder)
+        return self.reshape(Read((count,), np.dtype(np.int32), vector), shape)
 
     def rearrange(self, source: Expr, indices: Indices, shape: Shape) -> Expr:
         """A tensor of that shape, whose element at each position is `source[indices]`."""
@@ -105,6 +133,7 @@ class Emitter:
         combine: Callable[[Expr, Expr], Expr],
         expr: Expr,
         indices: Indices,
+        implementation: str | None = None,
     ) -> Expr:
         """Like `reduce` over `expr[indices]`, but computes each element as it is needed."""
         leaves = list(_leaves(expr))
@@ -113,9 +142,10 @@ class Emitter:
         inputs.append(Access(self.tensor(extents), dims(len(reduction), len(shape))))
         so_far = Expr((), initial.dtype)
         body = to_body([*leaves, extents, so_far], combine(so_far, expr))
-        nest = Nest(
-            shape, tuple(inputs), body, reduction, scalar_attribute(initial), self.attributes
-        )
+        attributes = dict(self.attributes)
+        if implementation is not None:
+            attributes[IMPLEMENTATION] = StringAttr(implementation)
+        nest = Nest(shape, tuple(inputs), body, reduction, scalar_attribute(initial), attributes)
         return Read(shape, initial.dtype, nest.emit(self.builder))
 
     def reduce(
@@ -158,30 +188,27 @@ class Emitter:
     def reshape(self, expr: Expr, shape: Shape) -> Expr:
         if isinstance(expr, Known) or _without_ones(expr.shape) == _without_ones(shape):
             return expr.view(shape)
-        sizes = self.tensor(known(np.array(shape, np.int64)))
-        result = tensor_type(shape, signless(expr.dtype))
-        reshaped = self.builder.insert(tensor.ReshapeOp(self.tensor(expr), sizes, result))
-        return Read(shape, expr.dtype, reshaped.result)
+        return Read(shape, expr.dtype, reshape(self.builder, self.tensor(expr), shape))
 
     def shape_only(self, shape: Shape, dtype: DTypeLike) -> Expr:
         """A tensor that is never read. It gives loops their extents, as in upstream's pools."""
-        empty = self.builder.insert(tensor.EmptyOp((), tensor_type(shape, signless(dtype))))
-        return Read(shape, np.dtype(dtype), empty.tensor)
+        empty = empty_tensor(self.builder, tensor_type(shape, signless(dtype)))
+        return Read(shape, np.dtype(dtype), empty)
 
     def _broadcast(self, leaf: Expr, shape: Shape) -> Access:
         loops = dims(len(leaf.shape), len(shape) - len(leaf.shape))
         if isinstance(leaf, Read) and shape_of(leaf.value) == leaf.shape == shape:
             return Access(leaf.value, loops)
-        moving = (loop for loop, size in zip(loops, leaf.shape, strict=True) if size > 1)
+        moving = (loop for loop, size in zip(loops, leaf.shape, strict=True) if size != 1)
         if isinstance(leaf, Read):
             value = leaf.value
         else:
             value = self.tensor(leaf.view(_without_ones(leaf.shape)))
-        return Access(value, tuple(next(moving) if size > 1 else ZERO for size in shape_of(value)))
+        return Access(value, tuple(next(moving) if size != 1 else ZERO for size in shape_of(value)))
 
 
 def _without_ones(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size > 1)
+    return tuple(size for size in shape if size != 1)
 
 
 def _leaves(expr: Expr) -> Iterator[Expr]:

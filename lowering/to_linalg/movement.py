@@ -7,7 +7,8 @@ import numpy as np
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.tensors import shape_of
+from qnnc.dialects.sizes import is_fixed
+from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.affine import dims, inverse, times
 from qnnc.lowering.expressions import Expr, Known, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
@@ -36,7 +37,7 @@ def transpose(op: nn.TransposeOp, emitter: Emitter) -> Expr:
 @lower.register
 def slice_(op: nn.SliceOp, emitter: Emitter) -> Expr:
     input, ranges = emitter[op.input], op.ranges
-    if isinstance(input, Known):
+    if isinstance(input, Known) and is_fixed(*shape_of(op.result)):
         return known(input.array[np.ix_(*ranges)])
     loops = zip(dims(len(ranges)), ranges, strict=True)
     indices = tuple(times(loop, taken.step) + taken.start for loop, taken in loops)
@@ -60,14 +61,30 @@ def gather(op: nn.GatherOp, emitter: Emitter) -> Expr:
         position = indices.astype(f"u{indices.dtype.itemsize}").astype(np.int32)
     else:
         wide = indices.astype(np.promote_types(indices.dtype, np.int32))
-        inside = minimum(maximum(wide, -size), size - 1).astype(np.int32)
-        position = where(inside < 0, inside + size, inside)
-    if prod(inner) > 1:
-        position = position * prod(inner) + known(
-            np.arange(prod(inner), dtype=np.int32).reshape(inner)
-        )
-    starts = np.arange(prod(outer), dtype=np.int32) * (size * prod(inner))
-    return emitter.take(input, position + known(starts.reshape(outer + (1,) * (len(shape) - axis))))
+        first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
+        inside = minimum(maximum(wide, first), last).astype(np.int32)
+        position = where(inside < 0, inside + emitter.size(size, np.int32), inside)
+    if prod(inner) != 1:
+        position = position * emitter.size(prod(inner), np.int32) + emitter.iota(inner)
+    if prod(outer) != 1:
+        starts = emitter.iota(outer + (1,) * (len(shape) - axis))
+        position += starts * emitter.size(size * prod(inner), np.int32)
+    return emitter.take(input, position)
+
+
+@lower.register
+def sizes(op: nn.SizesOp, emitter: Emitter) -> Expr:
+    values, dtype = op.values, dtype_of(op.result)
+    result: Expr = known(np.zeros(values.shape, dtype))
+    for size in dict.fromkeys(values.flat):
+        places = np.array([each == size for each in values.flat], dtype).reshape(values.shape)
+        result += emitter.size(size, dtype) * known(places)
+    return result
+
+
+@lower.register
+def range_(op: nn.RangeOp, emitter: Emitter) -> Expr:
+    return emitter.iota(shape_of(op.result)).astype(dtype_of(op.result))
 
 
 @lower.register

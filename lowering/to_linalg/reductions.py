@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
-from xdsl.ir.affine import AffineExpr
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import MAX_SIZE, may_hold
 from qnnc.dialects.tensors import Array, DType, Shape, constant_value
 from qnnc.lowering.affine import dims
 from qnnc.lowering.expressions import (
@@ -19,14 +19,11 @@ from qnnc.lowering.expressions import (
     minimum,
     where,
 )
+from qnnc.lowering.linalg.implementations import ROW_LANES, ROWS
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.functions import exp_of_negative
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import to_stored
-
-LANES = 16
-"""A long last axis is reduced in this many interleaved parts, on every target. That suits any
-vector width, and yet fixes the order of a float sum."""
 
 Combine = Callable[[Expr, Expr], Expr]
 
@@ -34,31 +31,32 @@ Combine = Callable[[Expr, Expr], Expr]
 def reduce(
     emitter: Emitter, expr: Expr, axes: Sequence[int], initial: Array, combine: Combine
 ) -> Expr:
-    """Fold `combine(so_far, element)` over `axes`, which keep size 1."""
+    """Fold `combine(so_far, element)` over `axes`, which keep size 1.
+
+    The order of the steps depends on the sizes, but not on whether they are symbolic.
+    """
+    last = len(expr.shape) - 1
+    if last in axes:
+        is_short = not may_hold(expr.shape[last] - ROW_LANES)
+        expr = _fold(emitter, expr, [last], initial, combine, None if is_short else ROWS)
+    others = [axis for axis in axes if axis != last and (last not in axes or expr.shape[axis] != 1)]
+    return _fold(emitter, expr, others, initial, combine) if others else expr
+
+
+def _fold(
+    emitter: Emitter,
+    expr: Expr,
+    axes: Sequence[int],
+    initial: Array,
+    combine: Combine,
+    implementation: str | None = None,
+) -> Expr:
     rank = len(expr.shape)
-    axes = [axis for axis in axes if expr.shape[axis] > 1]
-    if rank - 1 in axes and expr.shape[-1] >= 2 * LANES:
-        rows = _reduce_rows(emitter, expr, initial, combine)
-        return reduce(emitter, rows, axes, initial, combine)
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(expr.shape))
-    if not axes:
-        return expr
     loops = dict(zip(axes, dims(len(axes), start=rank), strict=True))
     indices = tuple(loops.get(axis, loop) for axis, loop in enumerate(dims(rank)))
     extents = tuple(expr.shape[axis] for axis in axes)
-    return emitter.fold(shape, extents, initial, combine, expr, indices)
-
-
-def _reduce_rows(emitter: Emitter, expr: Expr, initial: Array, combine: Combine) -> Expr:
-    *outer, size = expr.shape
-    *rows, lane, step = dims(len(expr.shape) + 1)
-    whole, tail = divmod(size, LANES)
-
-    def fold(source: Expr, width: int, count: int, index: AffineExpr) -> Expr:
-        return emitter.fold((*outer, width), (count,), initial, combine, source, (*rows, index))
-
-    total = fold(fold(expr, LANES, whole, step * LANES + lane), 1, LANES, step)
-    return combine(total, fold(expr, 1, tail, step + whole * LANES)) if tail else total
+    return emitter.fold(shape, extents, initial, combine, expr, indices, implementation)
 
 
 def _lowest(dtype: DType) -> Array:
@@ -86,7 +84,8 @@ def _product(emitter: Emitter, expr: Expr, axes: Shape) -> Expr:
 
 
 def _mean(emitter: Emitter, expr: Expr, axes: Shape) -> Expr:
-    return _sum(emitter, expr, axes) / prod(expr.shape[axis] for axis in axes)
+    count = emitter.size(prod(expr.shape[axis] for axis in axes), expr.dtype)
+    return _sum(emitter, expr, axes) / count
 
 
 _REDUCTIONS: dict[type[nn.ReduceOp], Callable[[Emitter, Expr, Shape], Expr]] = {
@@ -108,8 +107,8 @@ def arg_extreme(op: nn.ArgExtremeOp, emitter: Emitter) -> Expr:
     input, axis = emitter[op.input], op.reduced_axis
     extreme = (_max if isinstance(op, nn.ArgMaxOp) else _min)(emitter, input, (axis,))
     size = input.shape[axis]
-    index = known(np.arange(size, dtype=np.int32)).along(axis, len(input.shape))
-    candidate = where(input.equals(emitter.store(extreme)), index, size)
+    index = emitter.iota((size,)).along(axis, len(input.shape))
+    candidate = where(input.equals(emitter.store(extreme)), index, MAX_SIZE)
     if input.dtype.kind == "f":  # if there is a NaN, it is the extreme, and equals nothing
         candidate = where(input.equals(input), candidate, index)
     return _min(emitter, candidate, (axis,)).astype(np.int64)

@@ -37,7 +37,7 @@ class ConvertLoopsToLlvm(ModulePass):
         converted: list[Operation] = [*runtime_declarations()]
         for kernel in program.kernels:
             converted += convert_kernel(kernel, target)
-        converted.append(convert_plan(program.main, len(program.signature.inputs), target))
+        converted.append(convert_plan(program, target))
         for old in list(op.ops):
             if isinstance(old, memref.GlobalOp):
                 array = llvm.LLVMArrayType(shape_of(old.type)[0], i8)

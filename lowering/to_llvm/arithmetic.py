@@ -71,8 +71,10 @@ def compare(op: arith.CmpiOp, function: Function) -> SSAValue:
 
 @convert.register
 def index_cast(op: arith.IndexCastOp, function: Function) -> SSAValue:
-    value = function[op.input]
-    return value if value.type == i64 else function.emit(llvm.SExtOp(value, i64))
+    value, type = function[op.input], llvm_type(op.result.type)
+    if value.type == type:
+        return value
+    return function.emit((llvm.SExtOp if type == i64 else llvm.TruncOp)(value, type))
 
 
 @convert.register(kernel.CompareOp)

@@ -5,7 +5,8 @@ function that unpacks them from an array. The plan becomes
 
     i32 qnnc_run(context, weights, inputs[], outputs[])
 
-which has no state of its own: the arena and the threads belong to the context.
+which has no state of its own: the arena and the threads belong to the context. If the model has
+symbolic sizes, `inputs[0]` is the vector of their values.
 """
 
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from qnnc.codegen import abi
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
+from qnnc.dialects.program import Program
 from qnnc.lowering.to_llvm.values import POINTER, Function, convert, llvm_type
 
 _EXTERNAL = llvm.LinkageAttr("external")
@@ -78,7 +80,8 @@ def convert_kernel(old: func.FuncOp, target: Target) -> list[llvm.FuncOp]:
     return [converted, _define(_task_name(name), unpack.block)]
 
 
-def convert_plan(main: func.FuncOp, input_count: int, target: Target) -> llvm.FuncOp:
+def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
+    main, signature, vectors = program.main, program.signature, int(bool(program.symbols))
     function = Function(target, Block(arg_types=[POINTER] * 4))
     context, weights, inputs, outputs = function.block.args
     for value, name in zip(
@@ -90,11 +93,13 @@ def convert_plan(main: func.FuncOp, input_count: int, target: Target) -> llvm.Fu
     array = function.emit(llvm.AllocaOp(function.integer(width), POINTER, 8))
     slots = [function.element(array, index, POINTER) for index in range(width)]
 
+    given = _load_pointers(function, inputs, vectors + len(signature.inputs))
     buffers = [
+        *given[:vectors],
         function.emit(llvm.CallOp(abi.BEGIN, context, return_type=POINTER)),
         weights,
-        *_load_pointers(function, inputs, input_count),
-        *_load_pointers(function, outputs, len(main.args) - 2 - input_count),
+        *given[vectors:],
+        *_load_pointers(function, outputs, len(signature.outputs)),
     ]
     function.values.update(zip(main.args, buffers, strict=True))
     for op in main.body.ops:

@@ -2,11 +2,12 @@
 
 `main` becomes `(arena, weights, inputs..., outputs...)`, all of them bytes, and hands each kernel
 flat views into those. A kernel takes its destination last, and gives each flat buffer its shape
-with `memref.reinterpret_cast`.
+with `memref.reinterpret_cast`. The vector of sizes, if there is one, stays first in both.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -15,8 +16,6 @@ from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, tensor
 from xdsl.dialects.builtin import (
-    IndexType,
-    IntegerAttr,
     MemRefType,
     ModuleOp,
     StridedLayoutAttr,
@@ -32,6 +31,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import WEIGHTS, Program, describe, inherit_node
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import (
     Array,
     Shape,
@@ -40,13 +40,15 @@ from qnnc.dialects.tensors import (
     dtype_of,
     element_type,
     shape_of,
+    with_gaps,
 )
 from qnnc.lowering.affine import dims
 from qnnc.lowering.assembly import Assembly
-from qnnc.lowering.linalg.outlining import storage
 from qnnc.lowering.nest import Access, Nest
 from qnnc.lowering.padding import Padding
+from qnnc.lowering.reshaping import View, storage
 from qnnc.lowering.stages import require_stage
+from qnnc.lowering.symbolic import INDEX, index_value, split_sizes
 from qnnc.lowering.to_loops.arena import ALIGNMENT, Lifetime, align, plan_arena
 
 
@@ -68,7 +70,7 @@ class BufferizeToArena(ModulePass):
 
 
 def _flat(value: SSAValue | Attribute) -> MemRefType[Any]:
-    return MemRefType(element_type(dtype_of(value)), [prod(shape_of(value))])
+    return MemRefType(element_type(dtype_of(value)), with_gaps([prod(shape_of(value))]))
 
 
 def _size_in_bytes(value: SSAValue) -> int:
@@ -100,10 +102,12 @@ class _Weights:
 def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     *ops, terminator = main.body.block.ops
     for op in ops:
-        if not isinstance(op, func.CallOp | arith.ConstantOp | tensor.ReshapeOp):
+        is_size = op.result_types == (INDEX,) or isinstance(op, tensor.ExtractOp)
+        if not is_size and not isinstance(op, func.CallOp | arith.ConstantOp | View):
             raise PassFailedException(f"{describe(op)} is in no kernel; run outline-kernels first")
     calls = [op for op in ops if isinstance(op, func.CallOp)]
-    external = [*main.args, *map(storage, terminator.operands)]
+    vector = main.args[:1] if program.symbols else ()
+    external = [*main.args[len(vector) :], *map(storage, terminator.operands)]
 
     weights, weight_offsets = _Weights(), dict[SSAValue, int]()
     lifetimes: dict[SSAValue, Lifetime] = {}
@@ -111,25 +115,30 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
         for value in map(storage, (*call.operands, *call.results)):
             if (array := constant_value(value)) is not None:
                 weight_offsets[value] = weights.add(array)
-            elif value not in external:
+            elif value not in external and value not in vector:
                 lifetimes.setdefault(value, Lifetime(_size_in_bytes(value), step, step)).last = step
     arena_offsets, program.arena_bytes = plan_arena(lifetimes)
     weights_global = weights.to_global()
 
     sizes = [program.arena_bytes, *shape_of(weights_global.type), *map(_size_in_bytes, external)]
-    body = Block(arg_types=[MemRefType(i8, [size]) for size in sizes])
+    body = Block(arg_types=[MemRefType(i8, with_gaps([size])) for size in sizes])
     arena, weight_bytes, *external_bytes = body.args
     arena.name_hint, weight_bytes.name_hint = "arena", "weights"
     homes = {value: (buffer, 0) for value, buffer in zip(external, external_bytes, strict=True)}
     homes |= {value: (arena, offset) for value, offset in arena_offsets.items()}
     homes |= {value: (weight_bytes, offset) for value, offset in weight_offsets.items()}
 
+    for value in vector:
+        body.insert_arg(_flat(value), 0).name_hint = "sizes"
     builder = Builder(InsertPoint.at_end(body))
+    index = cache(partial(index_value, builder))
 
     def view(value: SSAValue) -> SSAValue:
+        if value in vector:
+            return body.args[0]
         buffer, offset = homes[storage(value)]
-        shift = builder.insert(arith.ConstantOp(IntegerAttr(offset, IndexType())))
-        return builder.insert(memref.ViewOp(buffer, shift, (), _flat(value))).result
+        symbolic = [index(count) for count in [prod(shape_of(value))] if not is_fixed(count)]
+        return builder.insert(memref.ViewOp(buffer, index(offset), symbolic, _flat(value))).result
 
     for call in calls:
         views = [view(value) for value in (*call.operands, *call.results)]
@@ -162,13 +171,14 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
         if value not in buffers:
             assert isinstance(value.type, TensorType)
             element = element_type(dtype_of(value))
+            shape, symbolic = split_sizes(builder, shape_of(value))
             buffers[value] = builder.insert(
-                memref.AllocOp.get(element, shape=shape_of(value))
+                memref.AllocOp.get(element, None, shape, symbolic)
             ).memref
         return buffers[value]
 
-    for op in list(old.walk()):
-        if isinstance(op, tensor.ExtractOp) and op.indices:  # a lookup in a vector
+    for op in [each for top in old.ops if isinstance(top, GenericOp) for each in top.walk()]:
+        if isinstance(op, tensor.ExtractOp):  # a lookup in a vector
             table = inputs[old.args.index(op.tensor)]
             Rewriter.replace_op(op, memref.LoadOp.get(table, op.indices))
     if isinstance(result.owner, tensor.InsertSliceOp):
@@ -203,10 +213,15 @@ def _window(
     offset = sum(index * stride for index, stride in zip(start or (), strides, strict=False))
     if steps is not None:
         strides = [stride * step for stride, step in zip(strides, steps, strict=True)]
-    type = MemRefType(element_type(dtype_of(flat)), shape)
-    if shape != whole:
-        type = MemRefType(type.element_type, shape, StridedLayoutAttr(strides, offset))
-    cast = memref.ReinterpretCastOp.from_dynamic(flat, [offset], shape, strides, type)
+    type = MemRefType(element_type(dtype_of(flat)), with_gaps(shape))
+    if shape != whole or not is_fixed(*strides):
+        first, *rest = (size if is_fixed(size) else None for size in (offset, *strides))
+        type = MemRefType(type.element_type, type.shape, StridedLayoutAttr(rest, first))
+    mixed = (
+        [size if is_fixed(size) else index_value(builder, size) for size in sizes]
+        for sizes in ([offset], shape, strides)
+    )
+    cast = memref.ReinterpretCastOp.from_dynamic(flat, next(mixed), next(mixed), next(mixed), type)
     return builder.insert(cast).result
 
 

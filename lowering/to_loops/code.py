@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.builder import Builder
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.codegen.targets import Target
-
-INDEX = IndexType()
+from qnnc.dialects.sizes import is_fixed
+from qnnc.lowering.symbolic import INDEX, index_value
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Code:
         self.target = target
         self._entry = self._block = entry
         self._constants: dict[Attribute, SSAValue] = {}
+        self._sizes: dict[int, SSAValue] = {}
 
     def emit(self, op: Operation) -> Any:
         """Append an op, and return its result if it has one."""
@@ -74,7 +76,11 @@ class Code:
     def value(self, index: Index) -> SSAValue:
         if isinstance(index, Variable):
             return index.value
-        return self.constant(IntegerAttr(index, INDEX))
+        if is_fixed(index):
+            return self.constant(IntegerAttr(index, INDEX))
+        if index not in self._sizes:
+            self._sizes[index] = index_value(Builder(InsertPoint.at_start(self._entry)), index)
+        return self._sizes[index]
 
     def compute(self, kind: Callable[..., Operation], lhs: Index, rhs: Index) -> Variable:
         return Variable(self, self.emit(kind(self.value(lhs), self.value(rhs))))

@@ -11,6 +11,7 @@ for each pixel in the block:
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import mul
 
 import numpy as np
 from xdsl.dialects import memref
@@ -112,7 +113,7 @@ class _Depthwise:
             vectors.load(
                 code,
                 stream.buffer,
-                offset + int(np.dot(tap, strides)),
+                offset + sum(map(mul, tap, strides)),
                 stride,
                 self.instruction.lanes,
             )

@@ -25,6 +25,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
+from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import Tile, instruction_of
@@ -58,17 +59,20 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
 
 
 def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane) -> Grid:
-    rows, columns = contraction.row_count, contraction.column_count
-    depth = prod(contraction.nest.reduction)
+    rows, columns = contraction.row_count, estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
+    depth = estimate(prod(contraction.nest.reduction))
     cached_columns = _CACHED_WEIGHT_BYTES // (depth * contraction.rhs_dtype.itemsize)
     is_cached = columns <= cached_columns
     block_columns = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
     block_columns = -(-block_columns // tile.columns) * tile.columns
 
-    products_per_task = max(_MIN_PRODUCTS_PER_TASK, plane.row_count * columns * depth // _TASKS)
+    # A larger symbolic size makes more tasks, not larger ones.
+    products = estimate(plane.row_count, 1) * columns * depth
+    products_per_task = max(_MIN_PRODUCTS_PER_TASK, products // _TASKS)
     block_rows = max(1, products_per_task // (tile.rows * block_columns * depth)) * tile.rows
+    sheets = prod(plane.shape[dim] for dim in contraction.batch)
     # Weights that outgrow the cache are read once: tasks go down a block of them, then move on.
-    return Grid(plane.row_count // rows, rows, columns, block_rows, block_columns, is_cached)
+    return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, is_cached)
 
 
 @dataclass(frozen=True)
@@ -88,13 +92,12 @@ class _DotProduct:
         strip = code.at_entry(memref.AllocaOp.get(sum_type, 64, [tile.rows * width]))
         rhs_start = plane.row_offset(self.rhs, rows.start)
 
-        with code.loop(*rows, tile.rows) as first:
-            tile_rows, stop = [first + row for row in range(tile.rows)], first + tile.rows
+        def emit_strip(first: Index, height: int) -> None:
+            tile_rows = [first + row for row in range(height)]
             if self.grid.rows % tile.rows:
                 # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
                 last = rows.stop - 1
                 tile_rows = [code.minimum(row, last) for row in tile_rows]
-                stop = code.minimum(stop, rows.stop)
             lhs_starts = [plane.row_offset(self.lhs, row) for row in tile_rows]
 
             with code.loop(*columns, tile.columns) as column:
@@ -105,6 +108,20 @@ class _DotProduct:
                 for index, vector in enumerate(sums):
                     row, lane = divmod(index * self.instruction.lanes, tile.columns)
                     vectors.store(code, vector, strip, corner + (row * width + lane), 1)
+
+        with code.loop(*rows, tile.rows) as first:
+            stop = first + tile.rows
+            if self.grid.rows % tile.rows:
+                stop = code.minimum(stop, rows.stop)
+            # With few rows the repeats would cost much, so a short last tile has half the height.
+            half = -(-tile.rows // 2)
+            if is_fixed(self.grid.rows % tile.rows) or tile.rows == 1:
+                emit_strip(first, tile.rows)
+            else:
+                with code.when_less(half, stop - first):
+                    emit_strip(first, tile.rows)
+                with code.when_less(stop - first, half + 1):
+                    emit_strip(first, half)
 
             def results(row: Index, column: Index, lanes: int) -> SSAValue:
                 offset = (row - first) * width + (column - columns.start)
@@ -117,8 +134,8 @@ class _DotProduct:
     def _sum_tile(self, code: Code, offsets: Sequence[Index]) -> Sequence[SSAValue]:
         """The tile's sums, row by row. `offsets` are those of the panel and of each row."""
         nest, lanes = self.contraction.nest, self.instruction.lanes
-        extents, count = nest.shape + nest.reduction, prod(self.tile) // lanes
-        streams = [self.rhs, *[self.lhs] * self.tile.rows]
+        extents, height = nest.shape + nest.reduction, len(offsets) - 1
+        count, streams = height * self.tile.columns // lanes, [self.rhs, *[self.lhs] * height]
         *outer, depth, _ = range(len(nest.shape), len(extents))
         initial = [vectors.splat(code, nest.initial, lanes)] * count
         multiply = partial(self._multiply, code)

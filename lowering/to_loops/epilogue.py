@@ -1,13 +1,17 @@
 """The output half of every implementation: run the epilogue over a block, and store."""
 
 from collections.abc import Callable, Sequence
+from math import gcd
 
 from xdsl.ir import SSAValue
 
+from qnnc.dialects.sizes import is_fixed
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.plane import Plane, Span
+
+_NARROW_LANES = 8
 
 Results = Callable[[Index, Index, int], SSAValue]
 """The reduction's results at a row and a column, for so many lanes."""
@@ -39,16 +43,26 @@ def emit_epilogue(
                 vectors.load(code, *place(stream, start, column), lanes) if stream else reduced
                 for stream, start in zip(inputs, starts, strict=False)
             ]
-            value = vectors.apply(code, layer.epilogue.body, arguments, lanes)
+            value = vectors.apply(code, layer.epilogue.body, arguments, lanes, column)
             vectors.store(code, value, *place(layer.output, starts[-1], column))
 
-        # The edge gets a shorter vector of its own, so that nothing is read past a buffer's end.
-        tail = plane.column_count % lanes
-        whole = plane.column_count - tail
-        if whole:
-            stop = code.minimum(columns.stop, whole) if tail else columns.stop
-            with code.loop(columns.start, stop, lanes) as column:
-                emit_vector(column, lanes)
-        if tail:
-            with code.when_less(whole, columns.stop):
-                emit_vector(whole, tail)
+        # The edge gets shorter vectors of its own, so that nothing is read past a buffer's end.
+        count, done = plane.column_count, 0
+        for width in _widths(count, lanes):
+            end = count - count % width if width == lanes or not is_fixed(count) else count
+            if width != lanes and is_fixed(count):
+                with code.when_less(done, columns.stop):
+                    emit_vector(done, width)
+            elif end != done:
+                stop = columns.stop if end == count else code.minimum(columns.stop, end)
+                with code.loop(columns.start if width == lanes else done, stop, width) as column:
+                    emit_vector(column, width)
+            done = end
+
+
+def _widths(count: int, lanes: int) -> list[int]:
+    """The lanes of the vectors that cover `count` columns between them, widest first."""
+    if is_fixed(count):
+        return [lanes, count % lanes] if count % lanes else [lanes]
+    narrow = gcd(lanes, _NARROW_LANES)
+    return list(dict.fromkeys([lanes, narrow, 1]))

@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.dialects.tensors import Shape
 from qnnc.lowering.affine import ZERO, Indices, Linear, dims, position, substitute
 from qnnc.lowering.nest import Nest, generics
+from qnnc.lowering.symbolic import join_sizes
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Stream:
         """None for a buffer that never reaches memory."""
         if not isinstance(cast := view.owner, memref.ReinterpretCastOp):
             return None
-        strides, (start,) = cast.static_strides.get_values(), cast.static_offsets.get_values()
+        strides = join_sizes(cast.static_strides.get_values(), cast.strides)
+        (start,) = join_sizes(cast.static_offsets.get_values(), cast.offsets)
         return Stream(cast.source, Linear.of(indices, strides, start))
 
     def stride(self, dim: int) -> int:

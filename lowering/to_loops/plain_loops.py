@@ -10,26 +10,29 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.targets import Target
+from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
+from qnnc.lowering.symbolic import INDEX
 from qnnc.lowering.to_loops import vectors
-from qnnc.lowering.to_loops.code import INDEX, Code, Index
+from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
 
-_SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
+SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
+_FEW = 12  # what a symbolic size counts as, so that a long fixed axis is preferred to it
 _STRIDED_LANES = 8  # a strided access is unrolled lane by lane
 
 
 def schedule_plain_loops(layer: Layer, target: Target) -> Schedule:
     work = layer.epilogue.cost
     if layer.reduction:
-        work += layer.reduction.cost * prod(layer.reduction.nest.reduction)
+        work += layer.reduction.cost * estimate(prod(layer.reduction.nest.reduction))
     plane = _choose_plane(layer, _widest_lanes(layer, target))
     lanes = _lanes(layer, plane, _widest_lanes(layer, target))
 
-    block_columns = max(1, _SCALAR_OPS_PER_TASK // (work * lanes)) * lanes
-    block_rows = max(1, _SCALAR_OPS_PER_TASK // (work * plane.column_count))
+    block_columns = max(1, SCALAR_OPS_PER_TASK // (work * lanes)) * lanes
+    block_rows = max(1, SCALAR_OPS_PER_TASK // (work * estimate(plane.column_count)))
     grid = Grid(1, plane.row_count, plane.column_count, block_rows, block_columns)
 
     def emit_block(code: Code, rows: Span, columns: Span) -> None:
@@ -58,23 +61,27 @@ def _widest_lanes(layer: Layer, target: Target) -> int:
 
 def _lanes(layer: Layer, plane: Plane, widest: int) -> int:
     is_strided = any(plane.column_stride(stream) not in (0, 1) for stream in _streams(layer))
-    return min(plane.column_count, _STRIDED_LANES if is_strided else widest)
+    lanes = _STRIDED_LANES if is_strided else widest
+    return min(plane.column_count, lanes) if is_fixed(plane.column_count) else lanes
 
 
 def _choose_plane(layer: Layer, widest: int) -> Plane:
     streams, shape = _streams(layer), layer.shape
     irregular = {dim for stream in streams for dim in stream.offset.irregular_dims}
-    regular = [dim for dim in range(len(shape)) if shape[dim] > 1 and dim not in irregular]
+    regular = [dim for dim in range(len(shape)) if shape[dim] != 1 and dim not in irregular]
+
+    def output_stride(dim: int) -> int:
+        return estimate(layer.output.stride(dim))
 
     def plane_along(columns: list[int]) -> Plane:
-        for dim in sorted(regular, key=layer.output.stride):
+        for dim in sorted(regular, key=output_stride):
             if columns and len(merge_loops(shape, [dim, *columns], streams)) == 1:
                 columns = [dim, *columns]
         rows = [dim for dim in range(len(shape)) if dim not in columns]
-        return Plane(shape, tuple(sorted(rows, key=layer.output.stride)[::-1]), tuple(columns))
+        return Plane(shape, tuple(sorted(rows, key=output_stride)[::-1]), tuple(columns))
 
     def accesses_per_element(plane: Plane) -> float:
-        per_vector = 1 / _lanes(layer, plane, widest)
+        per_vector = 1 / min(_lanes(layer, plane, widest), estimate(plane.column_count, _FEW))
 
         def cost(streams: Sequence[Stream]) -> float:
             strides = map(plane.column_stride, streams)
@@ -82,7 +89,8 @@ def _choose_plane(layer: Layer, widest: int) -> Plane:
 
         total = cost([*layer.epilogue.streams, layer.output])
         if layer.reduction:
-            total += prod(layer.reduction.nest.reduction) * cost(layer.reduction.streams)
+            steps = estimate(prod(layer.reduction.nest.reduction))
+            total += steps * cost(layer.reduction.streams)
         return total
 
     candidates = [plane_along([dim]) for dim in reversed(regular)] or [plane_along([])]

@@ -34,7 +34,7 @@ def merge_loops(extents: Shape, loops: Sequence[int], streams: Sequence[Stream])
         run = Run(extents[dim], tuple(stream.stride(dim) for stream in streams))
         if runs and runs[-1].strides == tuple(stride * run.extent for stride in run.strides):
             runs[-1] = Run(runs[-1].extent * run.extent, run.strides)
-        elif run.extent > 1:
+        elif run.extent != 1:
             runs.append(run)
     return runs
 
@@ -144,7 +144,7 @@ class Grid:
         else:
             row, column = task % down, task // down % across
         rows = _span(code, row, self.block_rows, self.rows)
-        first = task // (down * across) * self.rows if self.sheets > 1 else 0
+        first = task // (down * across) * self.rows if self.sheets != 1 else 0
         columns = _span(code, column, self.block_columns, self.columns)
         return Span(rows.start + first, rows.stop + first), columns
 

@@ -2,31 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
+from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
-from qnnc.lowering.linalg.implementations import DEPTHWISE, DOT_PRODUCT, IMPLEMENTATION, LOOPS
+from qnnc.lowering.linalg.implementations import DEPTHWISE, DOT_PRODUCT, IMPLEMENTATION, LOOPS, ROWS
 from qnnc.lowering.stages import commit_to_target, require_stage
-from qnnc.lowering.to_loops.code import INDEX, Code, Variable
+from qnnc.lowering.symbolic import INDEX, index_value
+from qnnc.lowering.to_loops.code import Code, Variable
 from qnnc.lowering.to_loops.depthwise import schedule_depthwise
 from qnnc.lowering.to_loops.dot_product import schedule_dot_product
 from qnnc.lowering.to_loops.layers import Layer, read_layers
 from qnnc.lowering.to_loops.plain_loops import schedule_plain_loops
 from qnnc.lowering.to_loops.plane import Schedule
+from qnnc.lowering.to_loops.rows import schedule_rows
 
 _SCHEDULERS: dict[StringAttr, Callable[[Layer, Target], Schedule]] = {
     StringAttr(DOT_PRODUCT): schedule_dot_product,
     StringAttr(DEPTHWISE): schedule_depthwise,
     StringAttr(LOOPS): schedule_plain_loops,
+    StringAttr(ROWS): schedule_rows,
 }
 
 
@@ -43,13 +48,14 @@ class TileToLoops(ModulePass):
             raise PassFailedException(f"{self.name} needs buffers; run bufferize-to-arena first")
         target = commit_to_target(program)
         tasks = {each.sym_name.data: _tile(each, target) for each in program.kernels}
-        for call in list(program.main.body.ops):
+        block = program.main.body.block
+        index = cache(partial(index_value, Builder(InsertPoint.at_start(block))))
+        for call in list(block.ops):
             if isinstance(call, func.CallOp):
                 name = call.callee.string_value()
-                count = arith.ConstantOp(IntegerAttr(tasks[name], INDEX))
-                launch = kernel.LaunchOp(name, count.result, call.arguments)
+                launch = kernel.LaunchOp(name, index(tasks[name]), call.arguments)
                 inherit_node(launch, call)
-                Rewriter.replace_op(call, [count, launch])
+                Rewriter.replace_op(call, launch)
         program.stage = "loops"
 
 

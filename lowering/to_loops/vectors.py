@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import arith, math, memref, vector
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i32
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import DType, dtype_of, element_type, integers, shape_of, signless
 from qnnc.lowering.nest import yielded
-from qnnc.lowering.to_loops.code import INDEX, Code, Index
+from qnnc.lowering.symbolic import INDEX
+from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.software_fma import software_fma
 
 _CASTS: dict[type[Operation], str] = {
@@ -95,12 +97,28 @@ def widen(code: Code, value: SSAValue, stored: DType, wanted: DTypeLike) -> SSAV
     return code.emit(kernel.CastOp(kind, value, element_type(signless(wanted))))
 
 
-def apply(code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: int) -> SSAValue:
-    """Inline a scalar body on vectors. An argument that it never reads may be None, or left off."""
+def _positions(code: Code, first: Index, lanes: int) -> SSAValue:
+    type = VectorType(i32, [lanes])
+    start = code.emit(
+        vector.BroadcastOp(code.emit(arith.IndexCastOp(code.value(first), i32)), type)
+    )
+    steps = code.constant(DenseIntOrFPElementsAttr.from_list(type, range(lanes)))
+    return code.emit(arith.AddiOp(start, steps))
+
+
+def apply(
+    code: Code, body: Block, arguments: Sequence[SSAValue | None], lanes: int, first: Index = 0
+) -> SSAValue:
+    """Inline a scalar body on vectors. An argument that it never reads may be None, or left off.
+
+    `first` is the loop's index in the first lane.
+    """
     values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
     for op in body.ops:
         if isinstance(op, arith.ConstantOp):
             values[op.result] = splat(code, op.value, lanes)
+        elif isinstance(op, IndexOp):
+            values[op.result] = _positions(code, first, lanes)
         elif isinstance(op, arith.IndexCastOp):
             values[op.result] = values[op.input]  # each lane is cast when it is looked up
         elif isinstance(op, memref.LoadOp):
