@@ -207,6 +207,15 @@ def test_a_transpose_sinks_through_a_sum_only_once():
     assert ops == {"nn.mul": 1, "nn.add": 2, "nn.transpose": 1}
 
 
+def test_a_matrix_plus_its_own_transpose():
+    g = Graph()
+    x = g.input("x", (3, 3), F32)
+    assert op_counts(g.model(g.Transpose(g.Add(x, g.Transpose(x))))) == {
+        "nn.add": 1,
+        "nn.transpose": 2,
+    }
+
+
 def test_layouts_merge():
     b = qnnc.Builder()
     x = b.transpose(b.transpose(b.input("x", (2, 3, 4), "int8"), (1, 2, 0)), (0, 2, 1))

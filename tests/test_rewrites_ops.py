@@ -178,6 +178,7 @@ INTEGER = {
         lambda g, x: g.q(g.Where(MASK, real(g, x), other(g, x)), SCALES, ZERO_POINTS),
     ),
     "reduce-max": (nn.ReduceMaxOp, lambda g, x: close(g, g.ReduceMax(per_channel(g, x), [0, 3]))),
+    "reduce-channels": (nn.ReduceMaxOp, lambda g, x: close(g, g.ReduceMax(per_channel(g, x), [1]))),
     "reduce-min": (nn.ReduceMinOp, lambda g, x: close(g, g.ReduceMin(conv(g, x), [1]))),
     "argmax": (nn.ArgMaxOp, lambda g, x: g.ArgMax(per_channel(g, x), axis=2)),
     "argmin": (nn.ArgMinOp, lambda g, x: g.ArgMin(real(g, x), axis=1)),
@@ -230,7 +231,7 @@ INTEGER = {
 FLOAT = {
     "lie along axis 0, inside the sum": lambda g, x: transposed_conv(g, x, WEIGHTS, 0),
     "only a scale may vary": lambda g, x: close(g, g.MatMul(per_channel(g, x), other(g, x))),
-    "does not keep axis 1": lambda g, x: close(g, g.ReduceMax(per_channel(g, x), [1])),
+    "does not keep axis 1": lambda g, x: g.ReduceMax(per_channel(g, x), [1]),
     "does not keep axis 0": lambda g, x: g.q(
         g.Reshape(conv(g, x), [4, 18]), SCALES, ZERO_POINTS, 0
     ),

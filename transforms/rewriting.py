@@ -53,6 +53,8 @@ class Rule(RewritePattern):
 
     root: type[TensorOp] | UnionType
     rewrite: Callable[[Any, Rewrite], SSAValue | None]
+    is_last_resort: bool = False
+    """Whether its reason for declining says less than that of a rule tried before it."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, self.root):
@@ -61,7 +63,8 @@ class Rule(RewritePattern):
             with np.errstate(all="ignore"):
                 replacement = self.rewrite(op, Rewrite(rewriter))
         except Declined as declined:
-            declined.op.attributes[STAYS_FLOAT] = StringAttr(str(declined))
+            if not (self.is_last_resort and STAYS_FLOAT in declined.op.attributes):
+                declined.op.attributes[STAYS_FLOAT] = StringAttr(str(declined))
             return
         if replacement is not None:
             rewriter.replace(op, [], [replacement])

@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Rewrite, Rule, rebuilt
 
 # No dequantize: a transpose is cheaper before it than after.
@@ -49,25 +49,32 @@ def sink_transposes(op: _Elementwise, rewrite: Rewrite) -> SSAValue | None:
 
     Converters from NHWC wrap each convolution in a pair, with activations and sums in between.
     """
-    shape = shape_of(op.result)
-    tensors = _tensor_operands(op)
-    moves = [
-        op.operands[index].owner for index in tensors if constant_value(op.operands[index]) is None
-    ]
-    permutations = {
-        move.permutation.get_values() if isinstance(move, nn.TransposeOp) else None
-        for move in moves
-    }
-    permutation = permutations.pop() if len(permutations) == 1 else None
-    if permutation is None or len(permutation) != len(shape) or not _reaches_transpose(op):
+    shape, tensors = shape_of(op.result), _tensor_operands(op)
+    owners = (op.operands[index].owner for index in tensors)
+    moves = {each for each in owners if isinstance(each, nn.TransposeOp)}
+    permutations = {move.permutation.get_values() for move in moves}
+    if len(permutations) != 1 or len(permutation := permutations.pop()) != len(shape):
         return None
-    inverse = np.argsort(permutation).tolist()
+    if len(moves) == 1 and not _meets_transpose(op):
+        return None
+    inverse = tuple(np.argsort(permutation).tolist())
 
-    operands = list(op.operands)
+    operands, constants = list(op.operands), dict[int, Array]()
     for index in tensors:
         if isinstance(move := operands[index].owner, nn.TransposeOp):
             operands[index] = move.input
-        elif (constant := constant_value(operands[index])) is not None and constant.size > 1:
+        elif (constant := constant_value(operands[index])) is not None:
+            constants[index] = constant
+        # A shortcut around a convolution can share the transpose that leads into it. That one then
+        # has two users, so the rule cannot undo itself.
+        elif all(each.result.has_one_use() for each in moves) and (
+            shared := _transpose_for_others(operands[index], inverse, op)
+        ):
+            operands[index] = shared.result
+        else:
+            return None
+    for index, constant in constants.items():
+        if constant.size > 1:
             constant = constant.reshape((1,) * (len(shape) - constant.ndim) + constant.shape)
             operands[index] = rewrite.constant(constant.transpose(inverse))
     new = rebuilt(op, operands, tuple(shape[axis] for axis in inverse), dtype_of(op.result))
@@ -83,13 +90,30 @@ def _tensor_operands(op: _Elementwise) -> tuple[int, ...]:
     return (0, 1) if isinstance(op, nn.BinaryOp) else (0,)
 
 
-def _reaches_transpose(op: TensorOp) -> bool:
+def _transpose_for_others(
+    value: SSAValue, permutation: tuple[int, ...], op: Operation
+) -> nn.TransposeOp | None:
+    for use in value.uses:
+        if (
+            isinstance(move := use.operation, nn.TransposeOp)
+            and move.permutation.get_values() == permutation
+            and any(each.operation is not op for each in move.result.uses)
+            and move.is_before_in_block(op)
+        ):
+            return move
+    return None
+
+
+def _meets_transpose(op: TensorOp) -> bool:
+    """Whether elementwise ops lead from `op` to a transpose, or join it with one."""
     pending, seen = [op], set[Operation]()
     while pending:
         for use in pending.pop().result.uses:
             if isinstance(user := use.operation, nn.TransposeOp):
                 return True
             if isinstance(user, _Elementwise) and user not in seen:
+                if any(isinstance(each.owner, nn.TransposeOp) for each in user.operands):
+                    return True
                 seen.add(user)
                 pending.append(user)
     return False

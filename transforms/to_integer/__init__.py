@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
+from qnnc.transforms import simplify_layouts
 from qnnc.transforms.duplicates import merge_duplicates
 from qnnc.transforms.rewriting import apply_rules
 from qnnc.transforms.to_integer import affine, closing, functions, hoisting, products, sinking
@@ -48,8 +49,9 @@ class FakeQuantizationToInteger(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_rules(op, RULES)
-        # Quantizes that met on their way up are now one, which may be free to go further.
-        while merge_duplicates(op):
+        # A quantize may be free to go further once it has merged with its equals, or once the
+        # reshapes and transposes in its way have cancelled.
+        while merge_duplicates(op) | apply_rules(op, simplify_layouts.RULES):
             apply_rules(op, RULES)
         if self.strict and (leftovers := float_leftovers(op)):
             lines = (f"\n  {describe(each)}: {why_float(each)}" for each in leftovers)

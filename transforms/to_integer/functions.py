@@ -135,4 +135,4 @@ def _scalar(value: SSAValue) -> Array:
 
 
 FUNCTION_RULE = Rule(qnn.QuantizeOp, map_integers)
-TABLE_RULE = Rule(qnn.QuantizeOp, tabulate)
+TABLE_RULE = Rule(qnn.QuantizeOp, tabulate, is_last_resort=True)
