@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, Shape, constant_value, dtype_of, shape_of
 from qnnc.reference.interpreter import meaning
 from qnnc.transforms.rewriting import Rewrite, Rule, apply_rules, rebuilt
@@ -125,7 +126,7 @@ class _View:
         whole, conversions = parts[0].whole, parts[0].conversions
         if not all(p.whole is whole and _are_alike(p.conversions, conversions) for p in parts):
             return None
-        if prod(shape_of(whole)) != len(parts) * prod(matrix):
+        if not is_fixed(*shape_of(whole)) or prod(shape_of(whole)) != len(parts) * prod(matrix):
             return None
         indices = np.arange(prod(shape_of(whole)), dtype=np.int32).reshape(shape_of(whole))
         stacked = np.stack([part.follow(indices).reshape(matrix) for part in parts])

@@ -3,8 +3,8 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc import reference
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import FLOAT32, Shape, constant_value, dtype_of, integers, shape_of
 from qnnc.transforms.rewriting import Rewrite, Rule, rebuilt
 from qnnc.transforms.to_integer.affine import Step
@@ -41,7 +41,8 @@ def fold_pad(op: nn.Conv2DOp | qnn.Conv2DOp, rewrite: Rewrite) -> SSAValue | Non
         if isinstance(layout, nn.TransposeOp):
             input = rewrite.emit(nn.TransposeOp(input, layout.permutation.get_values()), layout)
         else:
-            shape = np.subtract(shape_of(layout.result), np.sum(moved, axis=1)).tolist()
+            padded = zip(shape_of(layout.result), moved, strict=True)
+            shape = [extent - low - high for extent, (low, high) in padded]
             input = rewrite.emit(nn.ReshapeOp(input, shape), layout)
     padding = integers(np.add(op.window.padding, (top, left, bottom, right)).tolist())
     result = shape_of(op.result), dtype_of(op.result)
@@ -84,6 +85,9 @@ def fold_scale_and_shift(op: nn.Conv2DOp, rewrite: Rewrite) -> SSAValue | None:
         scale, shift = step.after(scale, shift)
         if not (is_normal(scale.astype(np.float32)) & (abs(shift / scale) <= _LARGEST_OFFSET)):
             return None
+    is_padded, image = any(op.window.padding), shape_of(op.input)[1:]
+    if shift.any() and is_padded and not is_fixed(*image):
+        return None
     scaled = (weights * scale.reshape(())).astype(np.float32)
     if not (is_normal(scaled) | (weights == 0)).all():
         return None
@@ -93,11 +97,13 @@ def fold_scale_and_shift(op: nn.Conv2DOp, rewrite: Rewrite) -> SSAValue | None:
     result = rewrite.emit(nn.Conv2DOp(value, rewrite.constant(scaled), **op.properties), op)
     if not shift.any():
         return result
-    everywhere = np.full(shape_of(op.input), shift.item())
-    offsets = reference.evaluate(op, [everywhere, weights])[0][0]
-    if not any(op.window.padding):
-        offsets = offsets[:, :1, :1]
-    return rewrite.emit(nn.AddOp(result, rewrite.constant(offsets)), op)
+    if is_padded:
+        everywhere = rewrite.constant(np.full((1, *image), shift.item(), FLOAT32))
+        offsets = rewrite.emit(nn.Conv2DOp(everywhere, op.weights, **op.properties), op)
+    else:
+        sums = weights.sum(axis=(1, 2, 3), dtype=np.float64).reshape(-1, 1, 1)
+        offsets = rewrite.constant((shift.item() * sums).astype(FLOAT32))
+    return rewrite.emit(nn.AddOp(result, offsets), op)
 
 
 def _layouts_before(value: SSAValue) -> tuple[list[Layout], SSAValue]:

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_rank
+from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.functions import tanh_gelu
@@ -94,14 +95,14 @@ def embed_layer_normalization(node: Node) -> list[Result]:
 
     embeddings = [
         real(2, node.gather(node.input(2), node.input(0), 0)),
-        real(3, take_range(node, node.input(3), 0, range(tokens))),
+        real(3, take_range(node, node.input(3), 0, whole_range(tokens))),
     ]
     if node.has_input(1):
         embeddings.append(real(4, node.gather(node.input(4), node.input(1), 0)))
     values = standardize(node, reduce(node.add, embeddings), (-1,), _EPSILON).values
     result = node.add(node.mul(values, real(5, node.input(5))), real(6, node.input(6)))
     if not node.has_input(7):
-        return [result, np.zeros(batch, np.int32)]
+        return [result, node.emit(nn.BroadcastOp(node.scalar(0, np.dtype(np.int32)), (batch,)))]
     is_word = node.cast(node.equal(node.input(7), 1), np.dtype(np.int32))
     return [result, node.reshape(node.emit(nn.ReduceSumOp(is_word, [1])), (batch,))]
 
@@ -110,7 +111,7 @@ def _attended(node: Node, batch: int, tokens: int) -> SSAValue:
     """Which keys the mask lets through, in a shape that broadcasts against the scores."""
     mask = node.input(5)
     if shape_of(mask) == (batch,):  # the length of each sequence
-        positions = np.arange(tokens, dtype=dtype_of(mask))
+        positions = node.cast(node.count(0, tokens), dtype_of(mask))
         return node.less(positions, node.reshape(mask, (batch, 1, 1, 1)))
     if shape_of(mask) in ((batch, tokens), (batch, tokens, tokens)):
         return node.less(0, node.reshape(mask, (batch, 1, -1, tokens)))
@@ -139,6 +140,8 @@ def attention(node: Node) -> SSAValue:
         penalty = node.scalar(node.real("mask_filter_value", -10000), FLOAT32)
         scores = node.add(scores, node.select(_attended(node, batch, tokens), 0, penalty))
     if node.integer("unidirectional", 0):
-        scores = node.select(np.tri(tokens, dtype=bool), scores, float(np.finfo(FLOAT32).min))
+        positions = node.count(0, tokens)
+        is_ahead = node.less(node.reshape(positions, (tokens, 1)), positions)
+        scores = node.select(is_ahead, float(np.finfo(FLOAT32).min), scores)
     mixed = node.emit(nn.BatchMatmulOp(node.emit(nn.SoftmaxOp(scores, 3)), values))
     return node.reshape(node.transpose(mixed, (0, 2, 1, 3)), (batch, tokens, -1))

@@ -2,14 +2,17 @@
 
 from fractions import Fraction
 from functools import reduce
+from itertools import compress
 from math import ceil, floor, isfinite, prod
-from typing import NamedTuple
+from operator import ne
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.dialects import qnn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import MAX_ELEMENTS, check_axes, check_axis
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import FLOAT32, NARROW_INTEGERS, Array, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
@@ -42,12 +45,16 @@ def _transformation(node: Node) -> str:
     )
 
 
-def _listed(node: Node, index: int, role: str, count: int) -> list[float]:
+def _listed(node: Node, index: int, role: str, count: int) -> list[Any]:
     """Exporters write an empty tensor for an input that they leave out."""
     if not node.has_input(index) or is_empty(node.value(index)):
         return []
-    values = node.constant(index, role).ravel().tolist()
-    if len(values) != count or not all(map(isfinite, values)):
+    value = node.value(index)
+    if isinstance(value, SSAValue) and isinstance(value.owner, nn.SizesOp):
+        values = node.sizes(index, role)
+    else:
+        values = node.constant(index, role).ravel().tolist()
+    if len(values) != count or not all(map(isfinite, filter(is_fixed, values))):
         raise ModelError(f"its {role} must be {count} finite numbers, not {values}")
     return values
 
@@ -57,22 +64,31 @@ def _stretches(node: Node) -> list[Stretch]:
     axes = [check_axis(axis, shape) for axis in node.integers("axes", range(len(shape)))]
     sizes, count = [shape[axis] for axis in axes], len(check_axes(axes, shape))
     factors = _listed(node, 1 if node.opset < 11 else 2, "scales", count)
-    new_sizes = list(map(int, _listed(node, 3, "sizes", count)))
-    if bool(factors) == bool(new_sizes) or min(factors + new_sizes) <= 0:
+    new_sizes = _listed(node, 3, "sizes", count)
+    if bool(factors) == bool(new_sizes) or any(each <= 0 for each in factors + new_sizes):
         raise ModelError("either scales or sizes must be given, and be positive")
+    policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 
+    if policy == "stretch" and _transformation(node) not in (_CROP, "tf_half_pixel_for_nn"):
+        # An axis that does not change, such as the batch, may have a run-time size.
+        changes = [each != 1 for each in factors] or list(map(ne, new_sizes, sizes))
+        axes, sizes, factors, new_sizes = (
+            list(compress(each, changes)) for each in (axes, sizes, factors, new_sizes)
+        )
+        count = len(axes)
     if factors:
         scales = list(map(Fraction, factors))
         # Rounded to float32, so that 10 times 0.7 is 7.
         exact = (min(size * each, 2**32) for size, each in zip(sizes, factors, strict=True))
         new_sizes = [int(np.float32(each)) for each in exact]
     else:
+        new_sizes = list(map(int, new_sizes))
         scales = list(map(Fraction, new_sizes, sizes))
-        policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy != "stretch":
             scales = [min(scales) if policy == "not_larger" else max(scales)] * count
             new_sizes = [floor(size * scales[0] + Fraction(1, 2)) for size in sizes]
-    if not 0 < prod(new_sizes) <= MAX_ELEMENTS:
+    kept = (size for axis, size in enumerate(shape) if axis not in axes and is_fixed(size))
+    if not 0 < prod(new_sizes) * prod(kept) <= MAX_ELEMENTS:
         raise UnsupportedError(f"sizes {new_sizes} must make from 1 to {MAX_ELEMENTS} elements")
 
     roi = _listed(node, 1, "roi", 2 * count) if _transformation(node) == _CROP else []

@@ -7,10 +7,10 @@ the kernel, so a phase is a convolution with stride 1. The phases are then inter
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.transforms.expansion.expander import Expander, Expansion
 
@@ -69,8 +69,9 @@ class ExpandTransposedConvolution(Expansion):
         def convolve(row: _Phase, column: _Phase) -> SSAValue:
             if not (row.inputs and column.inputs):
                 shape = (batch, groups * width, row.outputs, column.outputs)
-                return emit.constant(np.zeros(shape), dtype)
-            image = nn.SliceOp(op.input, [range(batch), range(inputs), row.inputs, column.inputs])
+                return emit(nn.BroadcastOp(emit.constant(0, dtype), shape))
+            planes = whole_range(batch), range(inputs)
+            image = nn.SliceOp(op.input, [*planes, row.inputs, column.inputs])
             taps = nn.SliceOp(filters, [*map(range, shape_of(filters)[:2]), row.taps, column.taps])
             padding = (row.before, column.before, row.after, column.after)
             window = nn.Window((1, 1), (1, 1), (row.dilation, column.dilation), padding)

@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.channels import broadcast_axis
@@ -90,6 +91,8 @@ def pool_for_mean(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     axis = common_axis(mean, source.channel_axis, op.channel_axis)
     if axis in reduced:
         raise Declined(mean, f"its parameters lie along the averaged axis {axis}")
+    if not is_fixed(*(shape[each] for each in reduced)):
+        raise Declined(mean, "it averages over a run-time size")
     require_multiplier(mean, source.scale, op.scale)
 
     kept = sorted(set(range(len(shape))) - set(reduced), key=lambda each: (each == axis, each))

@@ -5,6 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from qnnc import reference
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import MAX_SIZE, is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.channels import Clamp
@@ -62,8 +63,11 @@ def _require_accurate_softmax(
     # Each exponential is off by up to half a unit, in the numerator and all over the sum.
     steps_in_one = float(1 / abs(scale.reshape(())))
     largest_output = min(steps_in_one, 2.0 ** (8 * dtype_of(op.result).itemsize))
-    length = shape_of(softmax.input)[softmax.reduced_axis]
-    error = (steps_in_one + length * largest_output) / (2 * qnn.SoftmaxOp.ONE)
+    shape = shape_of(softmax.input)
+    length = shape[softmax.reduced_axis]
+    # Attention's scores are square, so the limit on a tensor's size bounds a run-time length.
+    longest = length if is_fixed(length) else MAX_SIZE ** (1 / shape.count(length))
+    error = (steps_in_one + longest * largest_output) / (2 * qnn.SoftmaxOp.ONE)
     if not error <= _SOFTMAX_TOLERANCE:
         raise Declined(softmax, "its output steps are too fine for 30-bit exponentials")
 

@@ -7,6 +7,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import broadcast_shapes
+from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.channels import (
@@ -33,7 +35,7 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
         if not comes_from_integers(move.input):
             return None
         require_positive(move, op.scale)
-    elif prod(shape_of(move.result)) < prod(shape_of(move.input)) and not _absorbs(move.input):
+    elif _size(move.result) < _size(move.input) and not _absorbs(move.input):
         return None
     axis, parameters = op.channel_axis, op.quantization()
     if axis is not None:
@@ -42,6 +44,10 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
             parameters = _spread(parameters, move, axis, rewrite)
     quantized = rewrite.emit(qnn.QuantizeOp(move.input, parameters, axis), op)
     return rewrite.emit(apply_to(move, quantized), move)
+
+
+def _size(value: SSAValue) -> int:
+    return estimate(prod(shape_of(value)))
 
 
 def _spread(
@@ -114,7 +120,7 @@ def _quantize(operand: SSAValue, like: qnn.QuantizeOp, rewrite: Rewrite) -> SSAV
     """Quantize an operand that broadcasts to the shape of `like`."""
     axis = None
     if like.channel_axis is not None:
-        shape = np.broadcast_shapes(shape_of(operand), channel_shape(like))
+        shape = broadcast_shapes(shape_of(operand), channel_shape(like))
         operand = rewrite.emit(nn.BroadcastOp(operand, shape), like)
         axis = len(shape) - len(channel_shape(like))
     return rewrite.emit(qnn.QuantizeOp(operand, like.quantization(), axis), like)
