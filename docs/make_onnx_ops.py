@@ -1,0 +1,218 @@
+"""Writes onnx-ops.md from the table of converters, and from a run of ONNX's node tests."""
+
+import argparse
+import re
+import textwrap
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.test_case import TestCase
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import qnnc.backend
+from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.analysis import op_type_of
+from qnnc.frontend.onnx.converters import CONVERTERS, FAMILIES
+
+PAGE = Path(__file__).with_name("onnx-ops.md")
+PASSED, DIFFERS = "passed", "differs"
+
+REASONS = {
+    "float8|float4": "float8 and float4",
+    "bfloat16": "bfloat16",
+    "float64": "Functions and products of float64",
+    "string|sequences": "Strings, sequences and optional values",
+    "empty tensor": "Arithmetic on an empty tensor",
+    "training": "Training",
+    "remainder of floats": "Mod of floats",
+    "constant exponent": "Pow of integers by a run-time exponent",
+    "spatial axes": "3-D convolution",
+}
+"""A heading for each refusal, by a pattern that its message matches."""
+
+DISPUTED = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The expected values count the cells that only `ceil_mode` adds."
+    ),
+    "logsoftmax_small_log_probability_float32_axis_*_expanded*": (
+        "The graph takes the logarithm of 1 + 3e-8, which is 1 in float32. "
+        "The LogSoftmax op itself passes."
+    ),
+    "attention_4d_causal_fp16_expanded": (
+        "The expected values are rounded to float16 after each op."
+    ),
+}
+"""Tests whose expected values qnnc does not give, by a pattern of their names."""
+
+TEXT = """\
+# ONNX ops
+
+`python docs/make_onnx_ops.py` writes this page. A graph with other ops is refused, with all of
+them listed. `outputs=` or `--output-names` can cut it before them.
+
+## Imported ops
+
+{ops}
+
+## Types
+
+| ONNX type | In qnnc |
+|---|---|
+| bool, integers of 8 to 64 bits, float32 | As they are |
+| float16 | Computed in float32. Inputs and outputs stay float16, and only they and a Cast round to it. |
+| int4, uint4, int2, uint2 | Held in int8 or uint8, as inputs and outputs too |
+| float64 | Arithmetic, comparisons, casts and moves; no functions, products or normalizations |
+| bfloat16, float8, float6, float4, complex, strings, sequences | Refused |
+
+## Limits
+
+- Opset 10 and later. An older file is read if none of its ops changed before opset 10. A model's
+  own functions are inlined.
+- A tensor has at most 2^31 - 1 elements.
+- Shapes, axes, pads and Resize's scales must be constants, or follow from constants and shapes.
+- An empty tensor can take part in shape arithmetic, Concat and reductions, but cannot be an input
+  or an output.
+- Convolutions have 1 or 2 spatial axes, and pools up to 3.
+- Gather clamps a run-time index that is out of range.
+- Sin, Cos and Tan are computed with float64 arithmetic, and are accurate for angles of any size.
+- Mod takes integers. Pow of integers takes a constant exponent from 1 to 4.
+- BatchNormalization and Dropout do not train.
+- Linear and cubic Resize of 8-bit or 16-bit integers rounds to nearest and saturates.
+- QLinearMatMul takes a scale for each row of `a` and each column of `b`, and one for its output.
+- MatMulNBits computes in float32, whatever its `accuracy_level`.
+- QAttention takes no past keys and no rotary embedding.
+
+## The backend
+
+`qnnc.backend` implements `onnx.backend`. It compiles a model when it first runs, and again for new
+shapes, or for new values of inputs that must be constants. Unlike `qnnc.compile`, it takes and
+returns empty, 4-bit and 2-bit arrays.
+
+```python
+import qnnc.backend
+
+outputs = qnnc.backend.prepare(model, target="host", threads=2).run([x])
+```
+
+## ONNX's node tests
+
+ONNX {version} has {total} node tests, and {imported} of them use only imported ops. On the target
+`{target}`, **{passed} pass**, {refused} are refused with an `UnsupportedError`, and {differing} give other values
+than they expect. `pytest tests/test_onnx_backend.py --all-workloads` holds both `reference` and
+`host` to the lists below.
+
+### Other values
+
+For these, the suite compares qnnc with ONNX Runtime instead, at each test's own tolerance.
+
+| Tests | Why |
+|---|---|
+{disputes}
+
+### Refused
+
+{refusals}
+"""  # noqa: E501
+
+
+def op_table() -> str:
+    rows = ["| Family | Standard ops | `com.microsoft` ops |", "|---|---|---|"]
+    for family, module in FAMILIES.items():
+        ops = sorted(op for op, each in CONVERTERS.items() if each.__module__ == module.__name__)
+        standard = ", ".join(op for op in ops if "." not in op)
+        contributed = ", ".join(op.rpartition(".")[2] for op in ops if "." in op)
+        rows.append(f"| {family} | {standard} | {contributed} |")
+    return "\n".join(rows)
+
+
+def node_tests() -> list[TestCase]:
+    with warnings.catch_warnings():  # some expected values come from a division by zero
+        warnings.simplefilter("ignore")
+        return sorted(load_model_tests(kind="node"), key=short_name)
+
+
+def short_name(case: TestCase) -> str:
+    return case.name.removeprefix("test_")
+
+
+def uses_imported_ops(case: TestCase) -> bool:
+    assert case.model is not None
+    return all(op_type_of(node) in CONVERTERS for node in case.model.graph.node)
+
+
+def is_disputed(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in DISPUTED)
+
+
+def outcome(case: TestCase, target: str) -> str:
+    """PASSED, DIFFERS, or the reason for a refusal."""
+    assert case.model is not None and case.data_sets
+    for inputs, expected in case.data_sets:
+        try:
+            actual = qnnc.backend.prepare(case.model, target=target).run(inputs)
+        except UnsupportedError as error:
+            reasons = (text for pattern, text in REASONS.items() if re.search(pattern, str(error)))
+            return next(reasons, str(error))
+        try:
+            Runner.assert_similar_outputs(_arrays(expected), actual, case.rtol, case.atol)
+        except AssertionError:
+            return DIFFERS
+    return PASSED
+
+
+def _arrays(values: Iterable[Any]) -> list[Any]:
+    return [
+        numpy_helper.to_array(each) if isinstance(each, onnx.TensorProto) else np.asarray(each)
+        for each in values
+    ]
+
+
+def _refusal_list(reason: str, names: Sequence[str]) -> str:
+    listed = textwrap.fill(" ".join(names), 100, break_long_words=False, break_on_hyphens=False)
+    return f"#### {reason} ({len(names)})\n\n```text\n{listed}\n```"
+
+
+def listed_refusals(page: str) -> dict[str, str]:
+    """The reason for each test that the page lists as refused."""
+    sections = re.findall(r"#### (.*) \(\d+\)\n\n```text\n([^`]*)```", page)
+    return {name: reason for reason, names in sections for name in names.split()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", default="host")
+    target = parser.parse_args().target
+    cases = node_tests()
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for case in filter(uses_imported_ops, cases):
+        names[outcome(case, target)].append(short_name(case))
+    imported = sum(map(len, names.values()))
+    passed, differing = names.pop(PASSED), names.pop(DIFFERS, [])
+    if unexplained := [name for name in differing if not is_disputed(name)]:
+        raise SystemExit(f"wrong answers: {', '.join(unexplained)}")
+    PAGE.write_text(
+        TEXT.format(
+            ops=op_table(),
+            version=onnx.__version__,
+            total=len(cases),
+            imported=imported,
+            target=target,
+            passed=len(passed),
+            refused=sum(map(len, names.values())),
+            differing=len(differing),
+            disputes="\n".join(f"| `{pattern}` | {why} |" for pattern, why in DISPUTED.items()),
+            refusals="\n\n".join(_refusal_list(*each) for each in sorted(names.items())),
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
