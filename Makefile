@@ -5,11 +5,20 @@ PACKAGES := codegen dialects frontend lowering reference runtime tools transform
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-all lint format bench clean
+.PHONY: demo demo-c test test-all lint format bench clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
 
+# The same model as a shared library, called from C.
+demo-c: .venv/qnnc
+	mkdir -p build/c
+	$(BIN)/qnnc compile examples/digits/digits.qdq.onnx -o build/c/digits.so
+	$(CC) examples/c/classify.c build/c/digits.so -Ibuild/c -Wl,-rpath,$(abspath build/c) -o build/c/classify
+	build/c/classify < examples/c/digit.txt
+
+# Targets that this machine can neither run nor emulate are skipped, and listed at the end. With
+# QNNC_REQUIRE_TARGETS=1 they fail instead.
 test: .venv/qnnc-test
 	$(BIN)/lit --succinct --verbose tests/filecheck
 	$(BIN)/pytest -q -n auto $(PYTEST_FLAGS)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from qnnc.frontend.builder import Builder
     from qnnc.runtime.loading import load
     from qnnc.runtime.model import Model, TensorSpec
+    from qnnc.shipping import export
 
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "TensorSpec",
     "UnsupportedError",
     "compile",
+    "export",
     "load",
 ]
 
@@ -31,6 +33,7 @@ _HOMES = {
     "Model": "qnnc.runtime.model",
     "TensorSpec": "qnnc.runtime.model",
     "compile": "qnnc.compiler",
+    "export": "qnnc.shipping",
     "load": "qnnc.runtime.loading",
 }
 

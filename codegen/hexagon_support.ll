@@ -1,5 +1,5 @@
 ; Hexagon has no instructions for these, so LLVM calls them by name. They come with the model, which
-; then needs nothing from the vendor's compiler runtime. They are exact, and none is in a hot loop.
+; then needs nothing from the vendor's compiler runtime. They are exact, and not fast.
 
 %Division = type { i64, i64 } ; the quotient and the remainder
 
@@ -94,6 +94,114 @@ define weak hidden i32 @__hexagon_modsi3(i32 %a, i32 %b) {
   %multiple = mul i32 %quotient, %b
   %remainder = sub i32 %a, %multiple
   ret i32 %remainder
+}
+
+; The significand is shifted to 49 or 50 bits, so that its power of two is even. Its integer root
+; then has one bit more than a float, and is never a tie.
+define weak hidden float @__hexagon_sqrtf(float %x) {
+entry:
+  %is_positive = fcmp ogt float %x, 0.0
+  %is_finite = fcmp olt float %x, 0x7FF0000000000000
+  %is_ordinary = and i1 %is_positive, %is_finite
+  br i1 %is_ordinary, label %split, label %special
+special:
+  %is_negative = fcmp olt float %x, 0.0
+  %same_or_nan = select i1 %is_negative, float 0x7FF8000000000000, float %x
+  ret float %same_or_nan
+split:
+  %normalized = fpext float %x to double
+  %bits = bitcast double %normalized to i64
+  %exponent = lshr i64 %bits, 52
+  %fraction = and i64 %bits, u0xFFFFFFFFFFFFF
+  %significand = or i64 %fraction, u0x10000000000000
+  %parity = and i64 %exponent, 1
+  %dropped = add i64 %parity, 3
+  %radicand = lshr i64 %significand, %dropped
+  br label %step
+step:
+  %bit = phi i64 [ u0x1000000, %split ], [ %lower, %step ]
+  %so_far = phi i64 [ 0, %split ], [ %root, %step ]
+  %guess = or i64 %so_far, %bit
+  %square = mul i64 %guess, %guess
+  %fits = icmp ule i64 %square, %radicand
+  %root = select i1 %fits, i64 %guess, i64 %so_far
+  %lower = lshr i64 %bit, 1
+  %is_last = icmp eq i64 %lower, 0
+  br i1 %is_last, label %round, label %step
+round:
+  %raised = add i64 %root, 1
+  %rounded = lshr i64 %raised, 1
+  ; (exponent - 1023) / 2 + 127, less the 1 that the root's leading bit adds.
+  %rebiased = sub i64 %exponent, 771
+  %halved = lshr i64 %rebiased, 1
+  %placed = shl i64 %halved, 23
+  %wide = add i64 %placed, %rounded
+  %result.bits = trunc i64 %wide to i32
+  %result = bitcast i32 %result.bits to float
+  ret float %result
+}
+
+define weak hidden double @__hexagon_muldf3(double %a, double %b) {
+entry:
+  %a.bits = bitcast double %a to i64
+  %b.bits = bitcast double %b to i64
+  %a.size = and i64 %a.bits, u0x7FFFFFFFFFFFFFFF
+  %b.size = and i64 %b.bits, u0x7FFFFFFFFFFFFFFF
+  %larger = call i64 @llvm.umax.i64(i64 %a.size, i64 %b.size)
+  %smaller = call i64 @llvm.umin.i64(i64 %a.size, i64 %b.size)
+  %has_zero = icmp eq i64 %smaller, 0
+  %is_finite = icmp ult i64 %larger, u0x7FF0000000000000
+  br i1 %is_finite, label %finite, label %special
+special:
+  %infinity_or_nan = select i1 %has_zero, i64 u0x7FF8000000000000, i64 %larger
+  br label %done
+finite:
+  br i1 %has_zero, label %done, label %multiply
+multiply:
+  ; Exponents count from 0 here, for the subnormals and for the smallest normal numbers alike.
+  %a.field = lshr i64 %a.size, 52
+  %b.field = lshr i64 %b.size, 52
+  %a.exponent = call i64 @llvm.usub.sat.i64(i64 %a.field, i64 1)
+  %b.exponent = call i64 @llvm.usub.sat.i64(i64 %b.field, i64 1)
+  %a.placed = shl i64 %a.exponent, 52
+  %b.placed = shl i64 %b.exponent, 52
+  %a.significand = sub i64 %a.size, %a.placed
+  %b.significand = sub i64 %b.size, %b.placed
+  %a.wide = zext i64 %a.significand to i128
+  %b.wide = zext i64 %b.significand to i128
+  %product = mul i128 %a.wide, %b.wide
+  %zeros.wide = call i128 @llvm.ctlz.i128(i128 %product, i1 false)
+  %zeros = trunc i128 %zeros.wide to i64
+  %exponents = add i64 %a.exponent, %b.exponent
+  %unshifted = sub i64 %exponents, 1074
+  %beyond_53_bits = sub i64 75, %zeros
+  %if_normal = add i64 %unshifted, %beyond_53_bits
+  %exponent = call i64 @llvm.smax.i64(i64 %if_normal, i64 0)
+  %wanted_shift = sub i64 %exponent, %unshifted
+  %shift.narrow = call i64 @llvm.umin.i64(i64 %wanted_shift, i64 120)
+  %shift = zext i64 %shift.narrow to i128
+  ; Ties to even: (2 * product + 2^shift - 1 + odd) >> (shift + 1).
+  %truncated = lshr i128 %product, %shift
+  %odd = and i128 %truncated, 1
+  %high_bits = shl i128 -1, %shift
+  %low_bits = xor i128 %high_bits, -1
+  %nudge = add i128 %low_bits, %odd
+  %doubled = shl i128 %product, 1
+  %nudged = add i128 %doubled, %nudge
+  %halves = lshr i128 %nudged, %shift
+  %halves.narrow = trunc i128 %halves to i64
+  %significand = lshr i64 %halves.narrow, 1
+  %placed = shl i64 %exponent, 52
+  %unbounded = add i64 %placed, %significand
+  %bounded = call i64 @llvm.umin.i64(i64 %unbounded, i64 u0x7FF0000000000000)
+  br label %done
+done:
+  %size = phi i64 [ %infinity_or_nan, %special ], [ 0, %finite ], [ %bounded, %multiply ]
+  %signs = xor i64 %a.bits, %b.bits
+  %sign = and i64 %signs, u0x8000000000000000
+  %result.bits = or i64 %size, %sign
+  %result = bitcast i64 %result.bits to double
+  ret double %result
 }
 
 define weak hidden ptr @__hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(

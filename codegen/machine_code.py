@@ -8,7 +8,9 @@ import llvmlite.binding as llvm
 
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
-from qnnc.errors import ModelError, TargetError
+from qnnc.errors import ModelError, QnncError, TargetError
+
+_API = "api."
 
 
 def to_assembly(llvm_ir: str, target: Target) -> str:
@@ -20,6 +22,35 @@ def to_object(llvm_ir: str, target: Target) -> bytes:
     """A self-contained object: the model and its thread pool, needing only libc."""
     machine = _machine(target)
     return machine.emit_object(_optimize([llvm_ir, *_runtime(target)], target, machine))
+
+
+def library_object(
+    llvm_ir: str, api: str, verbatim: Sequence[str], prefix: str, target: Target
+) -> bytes:
+    """An object whose only global symbols are the `@api.NAME`s, renamed to `prefix_NAME`.
+
+    The model and the `api` are optimized apart, so that the kernels are those of `to_object`, and
+    none of the target's instructions moves ahead of the CPU check. `verbatim` is not optimized.
+    """
+    machine, context = _machine(target), llvm.create_context()
+    module = _optimize([llvm_ir, *_runtime(target)], target, machine, context)
+    module.link_in(_optimize([api], target, machine, context))
+    for part in verbatim:
+        module.link_in(_parse(part, target, machine, context))
+
+    values = [*module.functions, *module.global_variables]
+    exported = [value for value in values if value.name.startswith(_API)]
+    for value in values:
+        is_private = not (value.is_declaration or value.name.startswith(_API))
+        # The support functions are weak: calls to them appear only in code generation, by name.
+        if is_private and value.linkage != llvm.Linkage.weak_any:
+            value.linkage = llvm.Linkage.internal
+            value.name = f"{prefix}.{value.name}"
+    for value in exported:
+        value.name = name = f"{prefix}_{value.name.removeprefix(_API)}"
+        if value.name != name:
+            raise QnncError(f"the C library already has a {name}; choose another prefix")
+    return machine.emit_object(module)
 
 
 def plain_object(parts: Sequence[str], target: Target) -> bytes:
@@ -64,8 +95,13 @@ def _runtime(target: Target) -> list[str]:
     ]
 
 
-def _optimize(parts: Sequence[str], target: Target, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    context = llvm.create_context()
+def _optimize(
+    parts: Sequence[str],
+    target: Target,
+    machine: llvm.TargetMachine,
+    context: llvm.ContextRef | None = None,
+) -> llvm.ModuleRef:
+    context = context or llvm.create_context()
     try:
         module = _parse(parts[0], target, machine, context)
         for part in parts[1:]:

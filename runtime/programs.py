@@ -7,7 +7,8 @@ from pathlib import Path
 
 from qnnc.errors import TargetError
 
-NO_LLD = "ld.lld is not installed; it is in Debian's package lld-22 (elsewhere, lld)"
+LLD_PACKAGE = "lld (lld-22 on Debian 12)"
+NO_LLD = f"ld.lld is not installed; it is in the package {LLD_PACKAGE}"
 
 _LLD_NAMES = ("ld.lld-22", "ld.lld", *(f"ld.lld-{version}" for version in range(30, 13, -1)))
 

@@ -33,8 +33,11 @@ class ForeignModel(Model):
         self.artifact.write(path)
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        outputs = [np.empty(spec.shape, spec.dtype) for spec in self.outputs]
-        self._call(inputs, outputs, self.artifact.arena_bytes)
+        values, shapes, arena_bytes = self.artifact.sizing.resolve([each.shape for each in inputs])
+        sizes = [np.array(list(values.values()), np.int64)] if values else []
+        dtypes = (spec.dtype for spec in self.artifact.outputs)
+        outputs = list(map(np.empty, shapes, dtypes))
+        self._call([*sizes, *inputs], outputs, arena_bytes)
         return outputs
 
     def _call(

@@ -1,0 +1,315 @@
+; The functions of header.h. Each @api.NAME is exported as PREFIX_NAME. Their attributes, #0, keep
+; them to the baseline CPU, because they run before anything is known about this one.
+;
+; description.py adds the model's own facts:
+;   @model.tensors        the inputs and then the outputs
+;   @model.resolve        checks the sizes, and fills an array of @model.extent_count extents: the
+;                         arena's bytes, and then each tensor's shape followed by its bytes
+;   @model.extent_starts  where each tensor's shape starts in that array
+;
+; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed.
+
+%Tensor = type { ptr, ptr, ptr, i32, i32 } ; name, dtype, shape, rank, element bytes
+
+%Context = type {
+  ptr, ; 0  the thread pool's context, whose first word is the arena
+  i64  ; 1  the arena's bytes
+}
+
+@qnnc.weights = external constant i8
+
+@status.0 = private constant [8 x i8] c"success\00"
+@status.1 = private constant [52 x i8] c"this CPU lacks a feature that the model's code uses\00"
+@status.2 = private constant [60 x i8] c"a pointer is null or misaligned, or a count is out of range\00"
+@status.3 = private constant [36 x i8] c"the model does not take these sizes\00"
+@status.4 = private constant [14 x i8] c"out of memory\00"
+@status.5 = private constant [17 x i8] c"the model failed\00"
+@status.other = private constant [15 x i8] c"unknown status\00"
+@statuses = private constant [7 x ptr] [
+  ptr @status.0, ptr @status.1, ptr @status.2, ptr @status.3, ptr @status.4, ptr @status.5,
+  ptr @status.other
+]
+
+declare ptr @malloc(%size_t)
+declare i32 @posix_memalign(ptr, %size_t, %size_t)
+declare void @free(ptr)
+declare ptr @qnnc_create(i64, ptr)
+declare i32 @qnnc_run(ptr, ptr, ptr, ptr)
+declare void @qnnc_destroy(ptr)
+
+define ptr @api.status_message(i32 %status) #0 {
+  %index = call i32 @llvm.umin.i32(i32 %status, i32 6)
+  %slot = getelementptr ptr, ptr @statuses, i32 %index
+  %message = load ptr, ptr %slot
+  ret ptr %message
+}
+
+define ptr @api.input(i32 %index) #0 {
+  %count = load i32, ptr @model.input_count
+  %exists = icmp ult i32 %index, %count
+  %tensor = getelementptr %Tensor, ptr @model.tensors, i32 %index
+  %found = select i1 %exists, ptr %tensor, ptr null
+  ret ptr %found
+}
+
+define ptr @api.output(i32 %index) #0 {
+  %first = load i32, ptr @model.input_count
+  %count = load i32, ptr @model.output_count
+  %exists = icmp ult i32 %index, %count
+  %number = add i32 %first, %index
+  %tensor = getelementptr %Tensor, ptr @model.tensors, i32 %number
+  %found = select i1 %exists, ptr %tensor, ptr null
+  ret ptr %found
+}
+
+define ptr @api.size_name(i32 %index) #0 {
+  %count = load i32, ptr @model.size_count
+  %exists = icmp ult i32 %index, %count
+  br i1 %exists, label %found, label %missing
+found:
+  %slot = getelementptr ptr, ptr @model.size_names, i32 %index
+  %name = load ptr, ptr %slot
+  ret ptr %name
+missing:
+  ret ptr null
+}
+
+define i32 @api.input_shape(ptr %sizes, i32 %index, ptr %shape) #0 {
+  %tensor = call ptr @api.input(i32 %index)
+  %status = call i32 @find_shape(ptr %sizes, ptr %tensor, i32 %index, ptr %shape)
+  ret i32 %status
+}
+
+define i32 @api.output_shape(ptr %sizes, i32 %index, ptr %shape) #0 {
+  %tensor = call ptr @api.output(i32 %index)
+  %first = load i32, ptr @model.input_count
+  %number = add i32 %first, %index
+  %status = call i32 @find_shape(ptr %sizes, ptr %tensor, i32 %number, ptr %shape)
+  ret i32 %status
+}
+
+define i32 @api.create(i32 %threads, ptr %result) #0 {
+entry:
+  %extent_count = load i32, ptr @model.extent_count
+  %extents = alloca i64, i32 %extent_count
+  %has_result = icmp ne ptr %result, null
+  br i1 %has_result, label %check_threads, label %invalid
+check_threads:
+  store ptr null, ptr %result
+  %others = sub i32 %threads, 1
+  %is_in_range = icmp ult i32 %others, 1024
+  br i1 %is_in_range, label %check_cpu, label %invalid
+check_cpu:
+  %missing = call ptr @api.missing_feature()
+  %is_supported = icmp eq ptr %missing, null
+  br i1 %is_supported, label %allocate, label %unsupported
+allocate:
+  %context = call ptr @malloc(%size_t 16)
+  %has_context = icmp ne ptr %context, null
+  br i1 %has_context, label %create_pool, label %exhausted
+create_pool:
+  store %Context zeroinitializer, ptr %context
+  %wide_threads = zext i32 %threads to i64
+  %pool = call ptr @qnnc_create(i64 %wide_threads, ptr null)
+  store ptr %pool, ptr %context
+  %has_pool = icmp ne ptr %pool, null
+  br i1 %has_pool, label %is_it_fixed, label %drop_context
+is_it_fixed:
+  ; Without symbols the arena is known now, so that no run can fail for want of memory.
+  %is_known = call i32 @resolve(ptr null, ptr %extents)
+  %is_fixed = icmp eq i32 %is_known, 0
+  br i1 %is_fixed, label %reserve, label %done
+reserve:
+  %arena_bytes = load i64, ptr %extents
+  %has_arena = call i1 @reserve(ptr %context, i64 %arena_bytes)
+  br i1 %has_arena, label %done, label %drop_pool
+done:
+  store ptr %context, ptr %result
+  ret i32 0
+drop_pool:
+  call void @qnnc_destroy(ptr %pool)
+  br label %drop_context
+drop_context:
+  call void @free(ptr %context)
+  br label %exhausted
+unsupported:
+  ret i32 1
+invalid:
+  ret i32 2
+exhausted:
+  ret i32 4
+}
+
+define i32 @api.run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs) #0 {
+entry:
+  %input_count = load i32, ptr @model.input_count
+  %output_count = load i32, ptr @model.output_count
+  %extent_count = load i32, ptr @model.extent_count
+  %extents = alloca i64, i32 %extent_count
+  %tensor_count = add i32 %input_count, %output_count
+  %table_length = add i32 %tensor_count, 1
+  %table = alloca ptr, i32 %table_length ; the sizes, the inputs and the outputs
+  %has_context = icmp ne ptr %context, null
+  br i1 %has_context, label %check_sizes, label %invalid
+check_sizes:
+  %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
+  %has_sizes = icmp eq i32 %sizes_status, 0
+  br i1 %has_sizes, label %check_buffers, label %refused
+check_buffers:
+  store ptr %sizes, ptr %table
+  %buffers = getelementptr ptr, ptr %table, i32 1
+  %has_inputs = call i1 @gather(ptr %inputs, i32 0, i32 %input_count, ptr %extents, ptr %buffers)
+  %has_outputs = call i1 @gather(
+      ptr %outputs, i32 %input_count, i32 %output_count, ptr %extents, ptr %buffers)
+  %has_buffers = and i1 %has_inputs, %has_outputs
+  br i1 %has_buffers, label %reserve, label %invalid
+reserve:
+  %arena_bytes = load i64, ptr %extents
+  %has_arena = call i1 @reserve(ptr %context, i64 %arena_bytes)
+  br i1 %has_arena, label %run, label %exhausted
+run:
+  %size_count = load i32, ptr @model.size_count
+  %is_fixed = icmp eq i32 %size_count, 0
+  %arguments = select i1 %is_fixed, ptr %buffers, ptr %table
+  %results = getelementptr ptr, ptr %buffers, i32 %input_count
+  %pool = load ptr, ptr %context
+  %outcome = call i32 @qnnc_run(ptr %pool, ptr @qnnc.weights, ptr %arguments, ptr %results)
+  %has_succeeded = icmp eq i32 %outcome, 0
+  %status = select i1 %has_succeeded, i32 0, i32 5
+  ret i32 %status
+refused:
+  ret i32 %sizes_status
+invalid:
+  ret i32 2
+exhausted:
+  ret i32 4
+}
+
+define void @api.destroy(ptr %context) #0 {
+  %exists = icmp ne ptr %context, null
+  br i1 %exists, label %release, label %done
+release:
+  %pool = load ptr, ptr %context
+  %arena = load ptr, ptr %pool
+  call void @qnnc_destroy(ptr %pool)
+  call void @free(ptr %arena)
+  call void @free(ptr %context)
+  br label %done
+done:
+  ret void
+}
+
+; Fills the extents, and returns a status.
+define internal i32 @resolve(ptr %sizes, ptr %extents) #0 {
+  %size_count = load i32, ptr @model.size_count
+  %needs_sizes = icmp ne i32 %size_count, 0
+  %is_null = icmp eq ptr %sizes, null
+  %lacks_sizes = and i1 %needs_sizes, %is_null
+  br i1 %lacks_sizes, label %invalid, label %compute
+compute:
+  %is_valid = call i1 @model.resolve(ptr %sizes, ptr %extents)
+  %status = select i1 %is_valid, i32 0, i32 3
+  ret i32 %status
+invalid:
+  ret i32 2
+}
+
+; `tensor` is null, or the one of that `number` in @model.tensors.
+define internal i32 @find_shape(ptr %sizes, ptr %tensor, i32 %number, ptr %shape) #0 {
+entry:
+  %extent_count = load i32, ptr @model.extent_count
+  %extents = alloca i64, i32 %extent_count
+  %has_tensor = icmp ne ptr %tensor, null
+  %has_shape = icmp ne ptr %shape, null
+  %has_both = and i1 %has_tensor, %has_shape
+  br i1 %has_both, label %check_sizes, label %done
+check_sizes:
+  %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
+  %has_sizes = icmp eq i32 %sizes_status, 0
+  br i1 %has_sizes, label %copy, label %done
+copy:
+  %found = call ptr @shape_within(ptr %extents, i32 %number)
+  %rank.field = getelementptr %Tensor, ptr %tensor, i32 0, i32 3
+  %rank = load i32, ptr %rank.field
+  %bytes = mul i32 %rank, 8
+  call void @llvm.memcpy.p0.p0.i32(ptr %shape, ptr %found, i32 %bytes, i1 false)
+  br label %done
+done:
+  %status = phi i32 [ 2, %entry ], [ %sizes_status, %check_sizes ], [ 0, %copy ]
+  ret i32 %status
+}
+
+define internal ptr @shape_within(ptr %extents, i32 %number) #0 {
+  %start.slot = getelementptr i32, ptr @model.extent_starts, i32 %number
+  %start = load i32, ptr %start.slot
+  %shape = getelementptr i64, ptr %extents, i32 %start
+  ret ptr %shape
+}
+
+; Copies the caller's buffers for `count` tensors from number `first` on, to those places in
+; `buffers`. Returns whether each is aligned for its elements, and is null only if it is empty.
+define internal i1 @gather(ptr %given, i32 %first, i32 %count, ptr %extents, ptr %buffers) #0 {
+entry:
+  br label %next
+next:
+  %index = phi i32 [ 0, %entry ], [ %following, %check ]
+  %is_finished = icmp eq i32 %index, %count
+  %lacks_array = icmp eq ptr %given, null
+  %must_stop = or i1 %is_finished, %lacks_array
+  br i1 %must_stop, label %done, label %check
+check:
+  %number = add i32 %first, %index
+  %source = getelementptr ptr, ptr %given, i32 %index
+  %buffer = load ptr, ptr %source
+  %place = getelementptr ptr, ptr %buffers, i32 %number
+  store ptr %buffer, ptr %place
+  %tensor.slot = getelementptr %Tensor, ptr @model.tensors, i32 %number
+  %tensor = load %Tensor, ptr %tensor.slot
+  %rank = extractvalue %Tensor %tensor, 3
+  %element_bytes = extractvalue %Tensor %tensor, 4
+  %shape = call ptr @shape_within(ptr %extents, i32 %number)
+  %bytes.slot = getelementptr i64, ptr %shape, i32 %rank
+  %bytes = load i64, ptr %bytes.slot
+  %is_empty = icmp eq i64 %bytes, 0
+  %exists = icmp ne ptr %buffer, null
+  %is_enough = or i1 %exists, %is_empty
+  %address = ptrtoint ptr %buffer to i32
+  %mask = sub i32 %element_bytes, 1
+  %misalignment = and i32 %address, %mask
+  %is_aligned = icmp eq i32 %misalignment, 0
+  %is_usable = and i1 %is_enough, %is_aligned
+  %following = add i32 %index, 1
+  br i1 %is_usable, label %next, label %done
+done:
+  %are_usable = phi i1 [ %is_finished, %next ], [ false, %check ]
+  ret i1 %are_usable
+}
+
+; Grows the arena to `bytes`, and returns whether it could. Nothing in it outlives a run.
+define internal i1 @reserve(ptr %context, i64 %bytes) #0 {
+entry:
+  %fresh.slot = alloca ptr
+  %capacity.field = getelementptr %Context, ptr %context, i32 0, i32 1
+  %capacity = load i64, ptr %capacity.field
+  %is_enough = icmp ule i64 %bytes, %capacity
+  br i1 %is_enough, label %done, label %replace
+replace:
+  %pool = load ptr, ptr %context
+  %old = load ptr, ptr %pool
+  call void @free(ptr %old)
+  store ptr null, ptr %pool
+  store i64 0, ptr %capacity.field
+  %as_pointer = inttoptr i64 %bytes to ptr ; narrows it where size_t has 32 bits
+  %size = ptrtoint ptr %as_pointer to %size_t
+  %error = call i32 @posix_memalign(ptr %fresh.slot, %size_t 128, %size_t %size)
+  %is_granted = icmp eq i32 %error, 0
+  br i1 %is_granted, label %keep, label %done
+keep:
+  %fresh = load ptr, ptr %fresh.slot
+  store ptr %fresh, ptr %pool
+  store i64 %bytes, ptr %capacity.field
+  br label %done
+done:
+  %has_arena = phi i1 [ true, %entry ], [ false, %replace ], [ true, %keep ]
+  ret i1 %has_arena
+}

@@ -1,0 +1,83 @@
+"""The IR by which a library asks whether the CPU has its target's features."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from qnnc.codegen.cpu_features import ARM_FEATURES, X86_FEATURES
+from qnnc.codegen.library.constants import string_constant
+from qnnc.codegen.machine_code import read_ir
+from qnnc.codegen.targets import Target
+from qnnc.errors import TargetError
+
+_Feature = TypeVar("_Feature")
+
+# LLVM has no intrinsic for cpuid, and llvmlite no assembler for an architecture other than the
+# host's. So these two functions are bytes.
+_X86_FUNCTIONS = {
+    "void @qnnc.cpuid(i32 %leaf, i32 %subleaf, ptr %registers)": (
+        "53",  # push rbx
+        "49 89 d0",  # mov r8, rdx
+        "89 f8",  # mov eax, edi
+        "89 f1",  # mov ecx, esi
+        "0f a2",  # cpuid
+        "41 89 00",  # mov [r8], eax
+        "41 89 58 04",  # mov [r8 + 4], ebx
+        "41 89 48 08",  # mov [r8 + 8], ecx
+        "41 89 50 0c",  # mov [r8 + 12], edx
+        "5b",  # pop rbx
+        "c3",  # ret
+    ),
+    "i32 @qnnc.xcr0()": (
+        "31 c9",  # xor ecx, ecx
+        "0f 01 d0",  # xgetbv
+        "c3",  # ret
+    ),
+}
+
+
+def cpu_check(target: Target) -> str:
+    """Defines `ptr @api.missing_feature()`."""
+    lines: list[str] = []
+    questions: dict[str, str] = {}
+    if target.architecture == "x86_64":
+        lines.append(read_ir("qnnc.codegen.library", "x86_features.ll", target))
+        for name, feature in _features(target, X86_FEATURES).items():
+            questions[name] = f"@cpuid_has({', '.join(f'i32 {field}' for field in feature)})"
+    elif target.architecture == "aarch64":
+        is_apple = "apple" in target.triple
+        file = "apple_features.ll" if is_apple else "linux_features.ll"
+        lines.append(read_ir("qnnc.codegen.library", file, target))
+        for name, (entry, bit, sysctl) in _features(target, ARM_FEATURES).items():
+            lines.append(string_constant(f"@sysctl.{name}", sysctl))
+            questions[name] = (
+                f"@sysctl_has(ptr @sysctl.{name})"
+                if is_apple
+                else f"@auxv_has(i64 {entry}, i64 {bit})"
+            )
+
+    body, missing = [], "null"
+    for name, question in reversed(questions.items()):
+        lines.append(string_constant(f"@feature.{name}", name))
+        body.append(f"%has.{name} = call i1 {question}")
+        body.append(f"%from.{name} = select i1 %has.{name}, ptr {missing}, ptr @feature.{name}")
+        missing = f"%from.{name}"
+    head = "define ptr @api.missing_feature() #0 {"
+    return "\n".join([*lines, head, *body, f"ret ptr {missing}", "}"])
+
+
+def raw_functions(target: Target) -> list[str]:
+    """What `cpu_check` calls. The optimizer must not see them, for their bodies seem empty."""
+    if target.architecture != "x86_64":
+        return []
+    definitions = []
+    for head, instructions in _X86_FUNCTIONS.items():
+        code = [f"i8 {byte}" for byte in bytes.fromhex(" ".join(instructions))]
+        prologue = f"[{len(code)} x i8] [{', '.join(code)}]"
+        definitions.append(f"define {head} naked nounwind prologue {prologue} {{ unreachable }}")
+    return definitions
+
+
+def _features(target: Target, known: Mapping[str, _Feature]) -> dict[str, _Feature]:
+    if unknown := [name for name in target.features if name not in known]:
+        raise TargetError(f"a library for {target.name} cannot check the CPU for {unknown[0]}")
+    return {name: known[name] for name in target.features}

@@ -1,0 +1,123 @@
+"""The part of a library's IR that describes one model. api.ll says what it must define."""
+
+from dataclasses import dataclass
+
+from qnnc.codegen.architectures import find_architecture
+from qnnc.codegen.library.constants import string_constant
+from qnnc.codegen.library.interface import Interface, Tensor
+from qnnc.codegen.targets import Target
+from qnnc.dialects.sizes import MAX_SIZE, evaluate, is_fixed
+
+
+def describe(interface: Interface, target: Target) -> str:
+    tensors = (*interface.inputs, *interface.outputs)
+    counts = {
+        "input_count": len(interface.inputs),
+        "output_count": len(interface.outputs),
+        "size_count": len(interface.symbols),
+        "extent_count": 1 + sum(len(tensor.shape) + 1 for tensor in tensors),
+    }
+    lines = [f"@model.{name} = private constant i32 {count}" for name, count in counts.items()]
+    lines += [string_constant(f"@size.{i}", name) for i, name in enumerate(interface.symbols)]
+    names = [f"@size.{index}" for index in range(len(interface.symbols))]
+    lines.append(_array("@model.size_names", "ptr", names))
+
+    records, starts = [], [1]
+    for index, tensor in enumerate(tensors):
+        name, dtype, shape = (f"@tensor.{index}.{field}" for field in ("name", "dtype", "shape"))
+        rank, element_bytes = len(tensor.shape), tensor.dtype.itemsize
+        lines += [
+            string_constant(name, tensor.name),
+            string_constant(dtype, tensor.dtype.name),
+            _array(shape, "i64", [size if is_fixed(size) else -1 for size in tensor.shape]),
+        ]
+        fields = f"ptr {name}, ptr {dtype}, ptr {shape}, i32 {rank}, i32 {element_bytes}"
+        records.append(f"{{ {fields} }}")
+        starts.append(starts[-1] + rank + 1)
+    lines.append(_array("@model.tensors", "%Tensor", records))
+    lines.append(_array("@model.extent_starts", "i32", starts[:-1]))
+    return "\n".join([*lines, _resolve(interface, tensors, target)])
+
+
+def _array(symbol: str, type: str, values: list[str] | list[int]) -> str:
+    elements = ", ".join(f"{type} {value}" for value in values)
+    return f"{symbol} = private constant [{len(values)} x {type}] [{elements}]"
+
+
+def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) -> str:
+    code = _CheckedCode()
+    values: dict[str, _Value] = {}
+    for index, name in enumerate(interface.symbols):
+        slot = code.emit(f"getelementptr i64, ptr %sizes, i64 {index}")
+        values[name] = code.within(_Value(code, code.emit(f"load i64, ptr {slot}")), 1, MAX_SIZE)
+    for condition in interface.conditions:
+        code.within(code.value(evaluate(condition, values)), 0, 2**63 - 1)
+
+    most_bytes = 2 ** (8 * find_architecture(target.architecture).pointer_bytes - 1) - 1
+    extents = [code.value(evaluate(interface.arena_bytes, values))]
+    for tensor in tensors:
+        total = code.value(tensor.dtype.itemsize)
+        for size in tensor.shape:
+            extents.append(code.value(evaluate(size, values)))
+            total *= extents[-1]
+        extents.append(total)
+    for index, extent in enumerate(extents):
+        slot = code.emit(f"getelementptr i64, ptr %extents, i64 {index}")
+        code.lines.append(f"store i64 {code.within(extent, 0, most_bytes).name}, ptr {slot}")
+
+    head = "define internal i1 @model.resolve(ptr %sizes, ptr %extents) #0 {"
+    return "\n".join([head, *code.lines, f"ret i1 {code.is_valid}", "}"])
+
+
+class _CheckedCode:
+    """Straight-line 64-bit arithmetic, which notes any overflow and any value out of range."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.is_valid = "true"
+
+    def emit(self, instruction: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def refuse_if(self, fault: str) -> None:
+        self.is_valid = self.emit(f"select i1 {fault}, i1 false, i1 {self.is_valid}")
+
+    def value(self, value: "_Value | int") -> "_Value":
+        if isinstance(value, _Value):
+            return value
+        if abs(value) >= 2**63:
+            self.refuse_if("true")
+            return _Value(self, "1")
+        return _Value(self, str(value))
+
+    def within(self, value: "_Value", low: int, high: int) -> "_Value":
+        self.refuse_if(self.emit(f"icmp slt i64 {value.name}, {low}"))
+        self.refuse_if(self.emit(f"icmp sgt i64 {value.name}, {high}"))
+        return value
+
+    def checked(self, operation: str, lhs: "_Value", rhs: "_Value | int") -> "_Value":
+        operands = f"i64 {lhs.name}, i64 {self.value(rhs).name}"
+        pair = self.emit(f"call {{ i64, i1 }} @llvm.{operation}.with.overflow.i64({operands})")
+        self.refuse_if(self.emit(f"extractvalue {{ i64, i1 }} {pair}, 1"))
+        return _Value(self, self.emit(f"extractvalue {{ i64, i1 }} {pair}, 0"))
+
+
+@dataclass(frozen=True)
+class _Value:
+    code: _CheckedCode
+    name: str
+
+    def __add__(self, other: "_Value | int") -> "_Value":
+        return self.code.checked("sadd", self, other)
+
+    def __mul__(self, other: "_Value | int") -> "_Value":
+        return self.code.checked("smul", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __floordiv__(self, divisor: int) -> "_Value":
+        """A size's dividend is never negative, and its divisor is a positive constant."""
+        quotient = self.code.emit(f"udiv i64 {self.name}, {self.code.value(divisor).name}")
+        return _Value(self.code, quotient)

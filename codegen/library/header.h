@@ -1,0 +1,70 @@
+// A model for the target ${target}, written by qnnc. Do not edit.
+//
+${summary}
+
+#ifndef ${PREFIX}_QNNC_H
+#define ${PREFIX}_QNNC_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ${PREFIX}_INPUT_COUNT ${input_count}
+#define ${PREFIX}_OUTPUT_COUNT ${output_count}
+#define ${PREFIX}_SIZE_COUNT ${size_count}
+// Room for the shape of any input or output.
+#define ${PREFIX}_MAX_RANK ${max_rank}
+
+// What the functions that return an int32_t return.
+enum {
+  ${PREFIX}_OK = 0,
+  ${PREFIX}_UNSUPPORTED_CPU = 1,
+  ${PREFIX}_INVALID_ARGUMENT = 2,
+  ${PREFIX}_INVALID_SIZES = 3,
+  ${PREFIX}_OUT_OF_MEMORY = 4,
+  ${PREFIX}_FAILED = 5
+};
+
+typedef struct {
+  const char *name;     // UTF-8
+  const char *dtype;    // as NumPy names it: "float32", "uint8", "int64", "bool"
+  const int64_t *shape; // -1 where it depends on the sizes
+  int32_t rank;
+  int32_t element_bytes;
+} ${prefix}_tensor;
+
+// Threads and working memory. It serves one run at a time; any number of contexts may run at once.
+typedef struct ${prefix}_context ${prefix}_context;
+
+const char *${prefix}_status_message(int32_t status);
+
+// A feature that the model needs and this CPU lacks, or null.
+const char *${prefix}_missing_feature(void);
+
+// Each of these is null past the last.
+const ${prefix}_tensor *${prefix}_input(int32_t index);
+const ${prefix}_tensor *${prefix}_output(int32_t index);
+const char *${prefix}_size_name(int32_t index);
+
+// `sizes` holds a value for each symbolic size, in the order of their names. It may be null if
+// the model has none.
+int32_t ${prefix}_input_shape(const int64_t *sizes, int32_t index, int64_t *shape);
+int32_t ${prefix}_output_shape(const int64_t *sizes, int32_t index, int64_t *shape);
+
+// `threads` is from 1 to 1024, and counts the caller. On failure `*context` is null.
+int32_t ${prefix}_create(int32_t threads, ${prefix}_context **context);
+
+// Each buffer is row-major and aligned for its elements. No output may overlap another buffer.
+int32_t ${prefix}_run(${prefix}_context *context, const int64_t *sizes,
+    const void *const *inputs, void *const *outputs);
+
+// Stops the threads and frees the memory. Null is ignored.
+void ${prefix}_destroy(${prefix}_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

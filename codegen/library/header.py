@@ -1,0 +1,38 @@
+"""A library's C header."""
+
+from importlib import resources
+from string import Template, ascii_letters, digits
+
+from qnnc.codegen.library.interface import Interface
+from qnnc.codegen.targets import Target
+from qnnc.dialects.sizes import spell_condition
+
+# Neither a backslash nor the `?` of a trigraph, which could join the next line to a comment.
+_PLAIN = frozenset((ascii_letters + digits + " _.,:/+-*<=()[]'").encode())
+
+
+def c_header(interface: Interface, target: Target) -> str:
+    summary = [f'size {index}: "{_escaped(name)}"' for index, name in enumerate(interface.symbols)]
+    for kind, tensors in (("input", interface.inputs), ("output", interface.outputs)):
+        summary += [
+            f'{kind} {index}: "{_escaped(each.name)}", {each.dtype}{_escaped(str([*each.shape]))}'
+            for index, each in enumerate(tensors)
+        ]
+    summary += [f"needs {_escaped(spell_condition(each))}" for each in interface.conditions]
+
+    template = resources.files("qnnc.codegen.library").joinpath("header.h").read_text("utf-8")
+    return Template(template).substitute(
+        target=target.name,
+        summary="\n".join(f"// {line}" for line in summary),
+        prefix=interface.prefix,
+        PREFIX=interface.prefix.upper(),
+        input_count=len(interface.inputs),
+        output_count=len(interface.outputs),
+        size_count=len(interface.symbols),
+        max_rank=max([1, *(len(each.shape) for each in (*interface.inputs, *interface.outputs))]),
+    )
+
+
+def _escaped(text: str) -> str:
+    data = text.encode(errors="backslashreplace")
+    return "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data)

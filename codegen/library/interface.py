@@ -1,0 +1,40 @@
+"""What a standalone library tells its callers about the model."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qnnc.errors import QnncError
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """Integers and `Size`s."""
+
+
+@dataclass(frozen=True)
+class Interface:
+    prefix: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    symbols: tuple[str, ...]
+    arena_bytes: int
+    conditions: tuple[int, ...]
+
+
+def checked_prefix(prefix: str) -> str:
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise QnncError(
+            f"a prefix is a letter followed by letters, digits and underscores, not {prefix!r}"
+        )
+    return prefix
+
+
+def prefix_for(stem: str) -> str:
+    """The default for a file of that name."""
+    prefix = "_".join(re.findall(r"[A-Za-z0-9]+", stem))
+    return prefix if prefix[:1].isalpha() else f"model_{prefix}".rstrip("_")

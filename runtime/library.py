@@ -1,0 +1,60 @@
+"""Writing a model as a shared library or an object, with its header. See docs/shipping.md."""
+
+from pathlib import Path
+
+from qnnc.codegen.library import standalone_object
+from qnnc.codegen.library.header import c_header
+from qnnc.codegen.library.interface import Interface, Tensor, checked_prefix, prefix_for
+from qnnc.codegen.targets import Target
+from qnnc.dialects.sizes import symbol
+from qnnc.errors import QnncError
+from qnnc.runtime.artifact import Artifact
+from qnnc.runtime.files import writing
+from qnnc.runtime.linking import link, shared_library_linker
+
+SUFFIXES = (".so", ".o")
+
+
+class LibraryWriter:
+    """Making one checks the names and finds the linker, so that a mistake costs no compile."""
+
+    def __init__(self, path: Path, target: Target, prefix: str | None) -> None:
+        if path.suffix not in SUFFIXES:
+            raise QnncError(f"a library must be named *.so or *.o, not {path}")
+        self._path, self._target = path, target
+        self._prefix = prefix_for(path.stem) if prefix is None else checked_prefix(prefix)
+        self._linker = shared_library_linker(target, path.name) if path.suffix == ".so" else None
+
+    def write(self, artifact: Artifact, llvm_ir: str) -> Path:
+        """Returns the header's path."""
+        interface = _interface(artifact, self._prefix)
+        code = standalone_object(llvm_ir, artifact.weights.data, interface, self._target)
+        if self._linker:
+            program, arguments = self._linker
+            code = link(program, [code], arguments)
+
+        # Neither file replaces an old one until both are written.
+        header_path = self._path.with_suffix(".h")
+        with writing(header_path) as header:
+            header.write(c_header(interface, self._target).encode())
+            header.flush()
+            with writing(self._path) as library:
+                library.write(code)
+        return header_path
+
+
+def _interface(artifact: Artifact, prefix: str) -> Interface:
+    sizing = artifact.sizing
+    inputs = tuple(
+        Tensor(
+            spec.name,
+            spec.dtype,
+            tuple(symbol(size) if isinstance(size, str) else size for size in spec.shape),
+        )
+        for spec in artifact.inputs
+    )
+    outputs = tuple(
+        Tensor(spec.name, spec.dtype, shape)
+        for spec, shape in zip(artifact.outputs, sizing.output_shapes, strict=True)
+    )
+    return Interface(prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions)
