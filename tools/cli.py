@@ -7,20 +7,20 @@ import time
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from tqdm import tqdm
 
 import qnnc
-from qnnc.codegen.targets import HOST, REFERENCE, TARGETS, find_target
+from qnnc.codegen.targets import HOST, REFERENCE, TARGETS, Target, find_target
 from qnnc.errors import QnncError
 from qnnc.runtime.artifact import MAGIC
+from qnnc.runtime.emulation import why_not_emulated
 from qnnc.runtime.files import reading
-from qnnc.runtime.model import Model, TensorSpec
+from qnnc.runtime.model import Model
 from qnnc.runtime.native import thread_count
 from qnnc.tools.arrays import read_arrays, write_arrays
 from qnnc.tools.commands import add_graph_options, positive_integer, run_command
+from qnnc.tools.samples import join_results, random_inputs, split_samples
 
 _WARM_UP_RUNS = 3
 
@@ -29,45 +29,72 @@ def _compile(options: argparse.Namespace) -> Model:
     return qnnc.compile(
         options.model,
         options.target,
-        threads=getattr(options, "threads", None),
+        threads=options.threads,
         shapes=dict(options.shape),
         outputs=options.output_names,
         strict=options.strict,
+        emulate=options.emulate,
     )
 
 
-def _open(options: argparse.Namespace) -> Model:
-    """Load a `.qnnc` file, or compile anything else."""
-    with reading(options.model) as file:
-        is_compiled = file.read(len(MAGIC)) == MAGIC or Path(options.model).suffix == ".qnnc"
-    if not is_compiled:
-        return _compile(options)
-    if options.shape or options.output_names:
-        raise QnncError(f"{options.model} is already compiled: its shapes and outputs are fixed")
-    model = qnnc.load(options.model, threads=options.threads)
+def _is_compiled(path: str) -> bool:
+    with reading(path) as file:
+        return file.read(len(MAGIC)) == MAGIC or Path(path).suffix == ".qnnc"
+
+
+def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
+    """With `chooses_sizes`, the command has a use of its own for `--shape`."""
+    if options.output_names or options.strict or (options.shape and not chooses_sizes):
+        option = "--output-names" if options.output_names else "--strict" * options.strict
+        raise QnncError(
+            f"{options.model} is already compiled, so {option or '--shape'} does not apply"
+        )
+    model = qnnc.load(options.model, threads=options.threads, emulate=options.emulate)
     if options.target not in (None, HOST, model.target):
         raise QnncError(f"{options.model} is compiled for {model.target}, not {options.target}")
     return model
 
 
 def run(options: argparse.Namespace) -> None:
-    inputs = read_arrays(options.inputs)
-    model = _open(options)
-    names = [spec.name for spec in model.outputs]
-    write_arrays(options.outputs, dict(zip(names, model.run(inputs), strict=True)))
+    arrays = read_arrays(options.inputs)
+    model = _load(options) if _is_compiled(options.model) else _compile(options)
+    samples = split_samples(model, arrays)
+    is_quiet = len(samples) == 1 or not sys.stderr.isatty()
+    with tqdm(samples, unit="sample", disable=is_quiet) as progress:
+        results = [model.run(sample) for sample in progress]
+    write_arrays(options.outputs, join_results(model, results))
 
 
 def compile(options: argparse.Namespace) -> None:
-    if Path(options.output).suffix != ".qnnc":
-        raise QnncError(f"the output must be named *.qnnc, not {options.output}")
-    _compile(options).save(options.output)
+    suffix = Path(options.output).suffix
+    if suffix in (".so", ".o"):
+        qnnc.export(
+            options.model,
+            options.output,
+            options.target,
+            prefix=options.prefix,
+            shapes=dict(options.shape),
+            outputs=options.output_names,
+            strict=options.strict,
+        )
+    elif suffix != ".qnnc":
+        raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")
+    elif options.prefix is not None:
+        raise QnncError("--prefix names the C functions of a .so or .o, and a .qnnc file has none")
+    else:
+        _compile(options).save(options.output)
 
 
 def bench(options: argparse.Namespace) -> None:
-    inputs = read_arrays(options.inputs) if options.inputs else None
-    model = _open(options)
-    if inputs is None:
-        inputs = {spec.name: _random_input(spec) for spec in model.inputs}
+    arrays = read_arrays(options.inputs) if options.inputs else None
+    if _is_compiled(options.model):
+        model = _load(options, chooses_sizes=arrays is None)
+    else:
+        model = _compile(options)
+    if arrays is None:
+        inputs = random_inputs(model, dict(options.shape))
+    else:
+        inputs = split_samples(model, arrays)[0]
     times: list[float] = []
     for _ in range(_WARM_UP_RUNS + options.runs):
         started = time.perf_counter()
@@ -79,15 +106,6 @@ def bench(options: argparse.Namespace) -> None:
         f"{thread_count(options.threads)} thread(s), {options.runs} runs: "
         f"best {min(times):.3f} ms, median {statistics.median(times):.3f} ms"
     )
-
-
-def _random_input(spec: TensorSpec) -> NDArray[Any]:
-    if not spec.is_fixed:
-        raise QnncError(f"input {spec} has symbolic sizes; give --shape or --inputs")
-    random = np.random.default_rng(0)
-    if spec.dtype.kind == "f":
-        return random.standard_normal(spec.shape).astype(spec.dtype)
-    return random.integers(0, 100, spec.shape).astype(spec.dtype)
 
 
 def inspect(options: argparse.Namespace) -> None:
@@ -124,12 +142,16 @@ def targets(options: argparse.Namespace) -> None:
         ("target", "instruction", "on this machine"),
         (HOST, host.instruction.name, f"runs, as {host.name}"),
     ]
-    for target in TARGETS.values():
-        reason = target.why_not_here()
-        status = f"builds only: {reason}" if reason else "runs"
-        rows.append((target.name, target.instruction.name, status))
+    rows += [(each.name, each.instruction.name, _availability(each)) for each in TARGETS.values()]
     rows.append((REFERENCE, "none", "runs, in NumPy"))
     _print_table(rows)
+
+
+def _availability(target: Target) -> str:
+    if target.why_not_here() is None:
+        return "runs"
+    reason = why_not_emulated(target)
+    return f"builds only: {reason}" if reason else "runs with --emulate"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -143,7 +165,7 @@ def _parser() -> argparse.ArgumentParser:
         subparser = commands.add_parser(
             action.__name__, help=summary, description=summary, epilog=f"example: {example}"
         )
-        subparser.set_defaults(action=action)
+        subparser.set_defaults(action=action, threads=None, emulate=False)
         if model:
             subparser.add_argument("model", metavar="MODEL", help=model)
             subparser.add_argument("--target", help="see `qnnc targets` (default: host)")
@@ -159,17 +181,23 @@ def _parser() -> argparse.ArgumentParser:
     add = command(
         run, "run a model", "qnnc run net.onnx --inputs in.npz --outputs out.npz", runnable
     )
-    add("--inputs", required=True, metavar="IN.npz", help="arrays keyed by input name")
+    add(
+        "--inputs",
+        required=True,
+        metavar="IN.npz",
+        help="arrays keyed by input name, or stacks")
     add("--outputs", required=True, metavar="OUT.npz", help="gets arrays keyed by output name")
     add("--threads", **threads)
+    add("--emulate", action="store_true", help="run a target that this CPU cannot, slowly")
 
     add = command(
         compile,
-        "save a compiled model",
+        "save a compiled model, for qnnc or for C",
         "qnnc compile net.onnx -o net.qnnc",
         "an .onnx or .mlir file",
     )
-    add("-o", "--output", required=True, metavar="OUT.qnnc")
+    add("-o", "--output", required=True, metavar="OUT", help="*.qnnc, or *.so or *.o with a header")
+    add("--prefix", metavar="NAME", help="starts the C names (default: from OUT)")
 
     add = command(bench, "time a model", "qnnc bench net.onnx --threads 2", runnable)
     add("--inputs", metavar="IN.npz", help="arrays keyed by input name (default: random)")

@@ -34,11 +34,12 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
     name, equals, sizes = text.rpartition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=1x3x224x224, not {text!r}")
-    return name, tuple(map(positive_integer, sizes.split("x") if sizes else ()))
+    words = sizes.split("x") if sizes else []
+    return name, tuple(None if word == "?" else positive_integer(word) for word in words)
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +49,7 @@ def add_graph_options(parser: argparse.ArgumentParser) -> None:
         type=_named_shape,
         default=[],
         metavar="NAME=1x3x224x224",
-        help="fix the symbolic sizes of an ONNX input; may be repeated",
+        help="fix an input's symbolic sizes, or leave one with ?; may be repeated",
     )
     parser.add_argument(
         "--output-names", nargs="+", metavar="NAME", help="cut an ONNX graph at these tensors"

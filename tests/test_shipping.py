@@ -1,0 +1,417 @@
+"""Shared libraries and objects for C."""
+
+import ctypes
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from runnable import require_emulation, unavailable
+from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array
+
+import qnnc
+from qnnc.codegen.cpu_features import X86_FEATURES
+from qnnc.codegen.library import standalone_object
+from qnnc.codegen.library.cpu_check import cpu_check
+from qnnc.codegen.library.interface import Interface, prefix_for
+from qnnc.codegen.machine_code import plain_object
+from qnnc.codegen.targets import TARGETS, find_target, host_features
+from qnnc.runtime.emulation.qemu import Guest
+from qnnc.runtime.linking import link, shared_library_linker
+from qnnc.tools import cli
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds Linux programs")
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+
+OK, UNSUPPORTED_CPU, INVALID_ARGUMENT, INVALID_SIZES, OUT_OF_MEMORY = range(5)
+EXAMPLE = ROOT / "examples" / "c"
+WEIGHTS = random_array(np.random.default_rng(0), (12, 7), "int8")
+X = random_array(np.random.default_rng(1), (2, 12), "uint8")
+MAX_LENGTH = 40
+
+
+def program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def build(folder, target, *files):
+    """A C program, in which any warning is an error."""
+    record = find_target(target)
+    is_foreign = record.architecture != platform.machine()
+    compiler = program(f"{record.architecture}-linux-gnu-gcc" if is_foreign else "cc")
+    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", f"-I{folder}", "-pthread"]
+    executable = folder / "program"
+    subprocess.run([compiler, *flags, *files, "-Wl,-rpath,$ORIGIN", "-o", executable], check=True)
+    return executable
+
+
+def launcher(target, cpu=None):
+    record = find_target(target)
+    if record.architecture == "x86_64":
+        return [program("qemu-x86_64"), "-cpu", cpu] if cpu else []
+    if cpu is None and record.why_not_here() is None:
+        return []
+    require_emulation(target)
+    return Guest(record, cpu).command
+
+
+def execute(command, input=b""):
+    return subprocess.run(command, input=input, capture_output=True)
+
+
+def product(shape=X.shape, weights=WEIGHTS):
+    g = Graph()
+    return g.model(g.MatMulInteger(g.input("x", shape, "uint8"), weights))
+
+
+def export_driver(folder, model, target, name="net.o"):
+    qnnc.export(model, folder / name, target)
+    return build(folder, target, DATA / "library_driver.c", folder / name)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("dtype", ctypes.c_char_p),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("rank", ctypes.c_int32),
+        ("element_bytes", ctypes.c_int32),
+    )
+
+
+def open_library(model, path):
+    program("cc")
+    qnnc.export(model, path, prefix="net")
+    library = ctypes.CDLL(path)
+    library.net_input.restype = library.net_output.restype = ctypes.POINTER(Tensor)
+    library.net_size_name.restype = library.net_status_message.restype = ctypes.c_char_p
+    return library
+
+
+def described(pointer):
+    tensor = pointer.contents
+    return tensor.name.decode(), tensor.dtype, tensor.shape[: tensor.rank], tensor.element_bytes
+
+
+def pointers(*addresses):
+    return (ctypes.c_void_p * len(addresses))(*addresses)
+
+
+@pytest.mark.parametrize("target", ["host", "arm-neon"])
+def test_c_example(target, tmp_path):
+    command = launcher(target)
+    program("cc")
+    library = tmp_path / "digits.so"
+    assert cli.main(["compile", str(DIGITS), "-o", str(library), "--target", target]) == 0
+    executable = build(tmp_path, target, EXAMPLE / "classify.c", library)
+    logits, verdict = (
+        execute([*command, executable], (EXAMPLE / "digit.txt").read_bytes())
+        .stdout.decode()
+        .splitlines()
+    )
+    image = np.loadtxt(EXAMPLE / "digit.txt", np.float32)[None, None] / 16
+    expected = qnnc.compile(DIGITS, "reference").run({"image": image})
+    assert_same_bits([np.float32([logits.split()[1:]])], expected)
+    assert verdict == "digit: 2"
+
+
+def positions_model():
+    """A product plus a slice of a table, which limits the length as a transformer's does."""
+    g = Graph()
+    x = g.input("x", ("batch", "length", 12), "uint8")
+    table = random_array(np.random.default_rng(2), (MAX_LENGTH, 7), "int16").astype(np.int32)
+    rows = g.Slice(table, [0], g.Shape(x, start=1, end=2), [0])
+    sums = g.Add(g.MatMulInteger(x, WEIGHTS), rows)
+    return g.model(sums, g.Slice(g.Reshape(sums, [-1]), [0], [2**62], [0], [2]))
+
+
+@pytest.mark.parametrize("target", ["host", "arm-neon"])
+def test_sizes_are_arguments(target, tmp_path):
+    command = [*launcher(target), export_driver(tmp_path, positions_model(), target)]
+    assert f"// needs length <= {MAX_LENGTH}" in (tmp_path / "net.h").read_text()
+    reference = qnnc.compile(positions_model(), "reference")
+    good = [(1, 1), (3, 5), (50, MAX_LENGTH), (2, 3)]  # the arena grows, and is then reused
+    bad = [(1, MAX_LENGTH + 1), (0, 1), (1, -1), (2**31, 1), (2**63 - 1, 2**63 - 1)]
+    inputs = [random_array(np.random.default_rng(3), (*sizes, 12), "uint8") for sizes in good]
+    expected = [reference.run({"x": x}) for x in inputs]
+
+    arguments = [f"{batch},{length}" for batch, length in bad + good]
+    result = execute(command + arguments, b"".join(map(bytes, inputs)))
+    assert result.returncode == OK
+    assert result.stderr.decode().splitlines() == [str(INVALID_SIZES)] * len(bad) + [
+        " ".join([str(OK), *("x".join(map(str, each.shape)) for each in outputs)])
+        for outputs in expected
+    ]
+    assert result.stdout == b"".join(each.tobytes() for outputs in expected for each in outputs)
+
+
+def test_sizes_that_overflow_are_refused(tmp_path):
+    g = Graph()
+    x = g.input("x", ("a", "b", 12), "uint8")
+    wide = g.MatMulInteger(x, np.tile(WEIGHTS, 16))
+    model = g.model(g.ReduceMax(wide, [2], keepdims=0))
+    net, context = open_library(model, tmp_path / "net.so"), ctypes.c_void_p()
+    assert [net.net_size_name(index) for index in range(-1, 3)] == [None, b"a", b"b", None]
+    assert described(net.net_input(0)) == ("x", b"uint8", [-1, -1, 12], 1)
+    assert net.net_create(1, ctypes.byref(context)) == OK
+
+    y = np.zeros(len(X), np.int32)
+    buffers = pointers(X.ctypes.data), pointers(y.ctypes.data)
+
+    def run(*sizes):
+        return net.net_run(context, (ctypes.c_int64 * 2)(*sizes), *buffers)
+
+    assert net.net_run(context, None, *buffers) == INVALID_ARGUMENT
+    assert run(2**31 - 1, 2**31 - 1) == INVALID_SIZES
+    assert run(2**30, 2**30) == INVALID_SIZES  # the count of sums wraps to 0 in 64 bits
+    assert run(1, len(X)) == OK
+    assert_same_bits([y], [(X.astype(np.int32) @ WEIGHTS).max(axis=1)])
+    net.net_destroy(context)
+
+
+def test_context_survives_running_out_of_memory(tmp_path):
+    g = Graph()
+    table = g.MatMulInteger(g.input("x", ("n", 1), "uint8"), g.input("y", (1, "n"), "uint8"))
+    executable = export_driver(tmp_path, g.model(g.ReduceMax(table, [1], keepdims=0)), "host")
+    in_one_gigabyte = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", executable]
+    small = bytes([1, 2, 3, 4])
+    result = execute([*in_one_gigabyte, "2", "40000", "2"], small + bytes(80_000) + small)
+    assert result.stderr.decode().splitlines() == ["0 2", f"{OUT_OF_MEMORY} 40000", "0 2"]
+    assert result.stdout[:8] == result.stdout[-8:] == bytes(np.int32([4, 8]))
+
+
+def test_size_that_cannot_stay_symbolic_must_be_fixed(tmp_path):
+    g = Graph()
+    model = g.model(
+        g.Resize(g.input("x", (1, 1, "height", 4), "float32"), None, None, [1, 1, 3, 3])
+    )
+    with pytest.raises(qnnc.UnsupportedError, match=r"'height'.*shapes= or --shape"):
+        qnnc.export(model, tmp_path / "net.o")
+    header = qnnc.export(model, tmp_path / "net.o", shapes={"x": (1, 1, 5, 4)})
+    assert '"x", float32[1, 1, 5, 4]' in header.read_text()
+
+
+def test_descriptions_and_error_codes(tmp_path):
+    net, context = open_library(product(), tmp_path / "net.so"), ctypes.c_void_p(1)
+    assert described(net.net_input(0)) == ("x", b"uint8", [2, 12], 1)
+    assert described(net.net_output(0))[1:] == (b"int32", [2, 7], 4)
+    assert not any([net.net_input(1), net.net_input(-1), net.net_output(1), net.net_size_name(0)])
+    assert len({net.net_status_message(status) for status in range(6)}) == 6
+    assert net.net_status_message(-1) == net.net_status_message(6) == b"unknown status"
+
+    for threads in (0, -1, 1025):
+        assert net.net_create(threads, ctypes.byref(context)) == INVALID_ARGUMENT
+        assert context.value is None
+    assert net.net_create(1, None) == INVALID_ARGUMENT
+    assert net.net_output_shape(None, 1, (ctypes.c_int64 * 2)()) == INVALID_ARGUMENT
+    assert net.net_output_shape(None, 0, None) == INVALID_ARGUMENT
+
+    assert net.net_create(2, ctypes.byref(context)) == OK
+    y = np.zeros((2, 7), np.int32)
+    inputs, outputs = pointers(X.ctypes.data), pointers(y.ctypes.data)
+    for arguments in [
+        (None, None, inputs, outputs),
+        (context, None, None, outputs),
+        (context, None, pointers(None), outputs),
+        (context, None, inputs, pointers(y.ctypes.data + 1)),
+    ]:
+        assert net.net_run(*arguments) == INVALID_ARGUMENT
+    assert not y.any()
+    assert net.net_run(context, None, inputs, outputs) == OK
+    assert_same_bits([y], [X.astype(np.int32) @ WEIGHTS])
+    net.net_destroy(context)
+    net.net_destroy(None)
+
+
+@pytest.mark.parametrize("suffix", [".o", ".so"])
+def test_two_models_link_into_one_program(suffix, tmp_path):
+    program("cc")
+    files = [tmp_path / f"one{suffix}", tmp_path / f"2nd model{suffix}"]
+    qnnc.export(product((1, 2), np.int8([[1], [10]])), files[0])
+    qnnc.export(product((1, 2), np.int8([[-1], [100]])), files[1], "generic", prefix="qnnc")
+    (tmp_path / "main.c").write_text(r"""
+        #include <stdio.h>
+        #include "one.h"
+        #include "2nd model.h"
+        int main(void) {
+          uint8_t x[] = {2, 3};
+          int32_t y[2];
+          const void *inputs[] = {x};
+          void *outputs[] = {y, y + 1};
+          one_context *first;
+          qnnc_context *second;
+          if (one_create(2, &first) || qnnc_create(2, &second)) return 1;
+          if (one_run(first, 0, inputs, outputs)) return 1;
+          if (qnnc_run(second, 0, inputs, outputs + 1)) return 1;
+          printf("%d %d", y[0], y[1]);
+          one_destroy(first);
+          qnnc_destroy(second);
+        }
+    """)
+    assert execute([build(tmp_path, "host", tmp_path / "main.c", *files)]).stdout == b"32 298"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_object_needs_no_linker_and_imports_only_libc(target, tmp_path, monkeypatch):
+    nm = program("nm")
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        header = qnnc.export(product(), tmp_path / "net.o", target).read_text()
+    listing = execute([nm, "--extern-only", tmp_path / "net.o"]).stdout.decode()
+    assert set(re.findall(r" [^UW ] (\S+)", listing)) == set(re.findall(r"(net_\w+)\(", header))
+    libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|posix_memalign|free|mem(set|cpy)"
+    assert [name for name in re.findall(r" U (\S+)", listing) if not re.fullmatch(libc, name)] == []
+
+
+def test_hexagon_object_runs(tmp_path):
+    """Called from IR, because Debian has no C library for Hexagon."""
+    require_emulation("hexagon-hvx")
+    target = find_target("hexagon-hvx")
+    qnnc.export(product(("rows", 12)), tmp_path / "net.o", target.name)
+    main = """
+    declare i32 @read(i32, ptr, i32)
+    declare i32 @write(i32, ptr, i32)
+    declare i32 @net_create(i32, ptr)
+    declare i32 @net_run(ptr, ptr, ptr, ptr)
+    @x = global [24 x i8] zeroinitializer
+    @y = global [14 x i32] zeroinitializer
+    @inputs = global ptr @x
+    @outputs = global ptr @y
+    @sizes = global i64 2
+    define i32 @main() {
+      %slot = alloca ptr
+      call i32 @read(i32 0, ptr @x, i32 24)
+      call i32 @net_create(i32 4, ptr %slot)
+      %context = load ptr, ptr %slot
+      %status = call i32 @net_run(ptr %context, ptr @sizes, ptr @inputs, ptr @outputs)
+      call i32 @write(i32 1, ptr @y, i32 56)
+      ret i32 %status
+    }"""
+    guest = Guest(target)
+    linked = guest.link(plain_object([main], target), (tmp_path / "net.o").read_bytes())
+    assert guest.run(linked, bytes(X)) == bytes(X.astype(np.int32) @ WEIGHTS)
+
+
+# What each of qemu's CPU models has, of the features that any target needs.
+OLDER_CPUS = {
+    "x86_64": {
+        "qemu64": set(),
+        "max,-xsave": {"bmi", "bmi2", "lzcnt", "movbe"},
+        "max,-avx512f,-avx-vnni": set(TARGETS["x86-avx2"].features),
+    },
+    "aarch64": {
+        "cortex-a53": {"neon"},
+        "neoverse-n1": {"neon", "dotprod"},
+        "max": {"neon", "dotprod", "i8mm"},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        name
+        for name, each in TARGETS.items()
+        if each.architecture in {platform.machine(), "aarch64"}
+    ],
+)
+def test_library_refuses_a_cpu_that_lacks_its_features(target, tmp_path):
+    record = find_target(target)
+    cpus = OLDER_CPUS[record.architecture]
+    launchers = [launcher(target, cpu) for cpu in cpus]
+    executable = export_driver(tmp_path, product(), target, "net.so")
+    for command, features in zip(launchers, cpus.values(), strict=True):
+        result = execute([*command, executable, ""], bytes(X))
+        if missing := [feature for feature in record.features if feature not in features]:
+            assert result.returncode == UNSUPPORTED_CPU
+            assert result.stderr.decode().splitlines()[-1] == f"lacks {missing[0]}"
+        else:
+            assert result.returncode == OK
+            assert result.stdout == bytes(X.astype(np.int32) @ WEIGHTS)
+
+
+def empty_library(target):
+    llvm_ir = "define i32 @qnnc_run(ptr %a, ptr %b, ptr %c, ptr %d) { ret i32 0 }"
+    return standalone_object(llvm_ir, b"", Interface("net", (), (), (), 0, ()), target)
+
+
+@on_x86
+def test_cpuid_agrees_with_llvm(tmp_path):
+    program("cc")
+    has = tuple(name for name in X86_FEATURES if name in host_features())
+    lacks = [name for name in X86_FEATURES if name not in has]
+    for number, extra in enumerate([None, *lacks]):
+        target = replace(find_target("generic"), features=(*has, extra) if extra else has)
+        linker, arguments = shared_library_linker(target, f"net{number}.so")
+        (tmp_path / f"net{number}.so").write_bytes(link(linker, [empty_library(target)], arguments))
+        missing_feature = ctypes.CDLL(tmp_path / f"net{number}.so").net_missing_feature
+        missing_feature.restype = ctypes.c_char_p
+        assert missing_feature() == (extra and extra.encode())
+
+
+def test_macos_object_asks_sysctl():
+    target = replace(TARGETS["arm-neon"], triple="arm64-apple-darwin23", features=("dotprod",))
+    code = empty_library(target)
+    assert code.startswith(bytes.fromhex("cffaedfe"))  # Mach-O
+    assert b"_sysctlbyname" in code and b"FEAT_DotProd" in code and b"getauxval" not in code
+
+
+def test_feature_that_cannot_be_checked_is_an_error():
+    with pytest.raises(qnnc.TargetError, match="cannot check the CPU for sme"):
+        cpu_check(replace(TARGETS["arm-neon"], features=("sme",)))
+
+
+def test_names_stay_text(tmp_path):
+    names = ['"; */\n#error in\\', "out ??/", "größe\r${prefix} %size_t @api.run\n#error size"]
+    g = Graph()
+    x = g.input(names[0], (names[2], 12), "uint8")
+    model = g.model(g.MatMulInteger(x, WEIGHTS, name=names[0]))
+    model.graph.node[0].output[0] = model.graph.output[0].name = names[1]
+    net = open_library(model, tmp_path / "net.so")
+    assert [described(each(0))[0] for each in (net.net_input, net.net_output)] == names[:2]
+    assert net.net_size_name(0).decode() == names[2]
+
+    assert (tmp_path / "net.h").read_bytes().isascii()
+    executable = build(tmp_path, "host", DATA / "library_driver.c", tmp_path / "net.so")
+    assert execute([executable, "2"], bytes(X)).stdout == bytes(X.astype(np.int32) @ WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("stem", "prefix"),
+    [("net", "net"), ("resnet-18.qdq", "resnet_18_qdq"), ("3d", "model_3d"), ("é", "model")],
+)
+def test_default_prefix(stem, prefix):
+    assert prefix_for(stem) == prefix
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-o", "net.dll"], r"\*\.qnnc, \*\.so or \*\.o"),
+        (["-o", "net.o", "--prefix", "a b"], "a prefix is a letter followed by"),
+        (["-o", "net.o", "--prefix", "pthread"], "already has a pthread_create"),
+        (["-o", "net.qnnc", "--prefix", "net"], "a .qnnc file has none"),
+        (["-o", "net.o", "--target", "reference"], "generates no code"),
+        (["-o", "net.so", "--target", "hexagon-hvx"], "needs a linker.*lld-22"),
+        (["-o", "net.so"], "needs a linker.* gcc"),
+        (["-o", "missing/net.o"], "cannot write missing/net.h"),
+        (["-o", "folder.o"], "cannot write folder.o"),
+    ],
+)
+def test_mistake_is_named_and_changes_no_file(options, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "m.onnx").write_bytes(product().SerializeToString())
+    (tmp_path / "folder.o").mkdir()
+    old = ["net.so", "net.o", "net.h", "folder.h"]
+    for name in old:
+        (tmp_path / name).write_text("precious")
+
+    assert cli.main(["compile", "m.onnx", *options]) == 1
+    assert re.search(message, capsys.readouterr().err)
+    assert {path.name for path in tmp_path.iterdir()} == {*old, "m.onnx", "folder.o"}
+    assert {(tmp_path / name).read_text() for name in old} == {"precious"}
