@@ -8,6 +8,7 @@ from test_onnx_forms import (
     MICROSOFT,
     U8,
     assert_like_onnx_runtime,
+    attention,
     on_both_targets,
     run,
     sample,
@@ -47,7 +48,7 @@ def test_max_pool_indices_name_the_first_maximum(image, window, target):
     assert_like_onnx_runtime(F32(sample(U8, 2, 3, *image) % 4), build, target)
 
 
-GAINS = sample(F32, 6)
+GAINS, FILTERS = sample(F32, 6), sample(F32, 4, 4, 1, 1)
 FLOAT_OPS = {
     "LRN": lambda g, x: g.LRN(x, size=3, alpha=0.7, beta=0.6, bias=2.0),
     "QuickGelu": lambda g, x: g.QuickGelu(x, **MICROSOFT),
@@ -55,6 +56,21 @@ FLOAT_OPS = {
     "SkipSimplifiedLayerNormalization": lambda g, x: g.SkipSimplifiedLayerNormalization(
         g.Reshape(x, [8, 5, 6]), sample(F32, 8, 5, 6), GAINS, -GAINS, outputs=4, **MICROSOFT
     )[::3],
+    "FusedConv-shortcut": lambda g, x: g.FusedConv(
+        x, FILTERS, GAINS[:4], x, activation="Clip", activation_params=[-1.0, 2.0], **MICROSOFT
+    ),
+    "FusedConv": lambda g, x: g.FusedConv(
+        x, FILTERS, activation="HardSigmoid", activation_params=[0.1, 0.4], **MICROSOFT
+    ),
+    "FusedGemm": lambda g, x: g.FusedGemm(
+        g.Reshape(x, [-1, 6]),
+        sample(F32, 6, 6),
+        GAINS,
+        alpha=0.5,
+        activation="LeakyRelu",
+        activation_alpha=0.3,
+        **MICROSOFT,
+    ),
     "FusedMatMul": lambda g, x: g.FusedMatMul(x, x, transB=1, alpha=0.3, **MICROSOFT),
     "FusedMatMul-batches": lambda g, x: g.FusedMatMul(
         x, sample(F32, 4, 5, 2, 3), transA=1, transBatchA=1, **MICROSOFT
@@ -66,3 +82,19 @@ FLOAT_OPS = {
 @pytest.mark.parametrize("name", FLOAT_OPS)
 def test_float_op(name, target):
     assert_like_onnx_runtime(sample(F32, 2, 4, 5, 6), FLOAT_OPS[name], target)
+
+
+def test_a_transformer_layer_has_the_same_bits_on_every_native_target():
+    """Its float ops feed quantizers, which would magnify a difference in the last bit."""
+
+    def build(g, x):
+        mixed = g.Add(x, attention(g, x, np.int32([37, 20])))
+        normal = g.LayerNormalization(mixed, sample(F32, 8), sample(F32, 8))
+        hidden = g.Gelu(g.MatMul(normal, sample(F32, 8, 67)))
+        return hidden, g.DynamicQuantizeLinear(hidden, outputs=3)[0]
+
+    x = sample(F32, 2, 37, 8)
+    first, *others = (run(x, build, target) for target in NATIVE_TARGETS)
+    np.testing.assert_allclose(first[0], run(x, build, "reference")[0], rtol=0, atol=1e-4)
+    for outputs in others:
+        assert_same_bits(outputs, first)

@@ -1,9 +1,11 @@
-"""The com.microsoft ops that ONNX Runtime's optimizer makes of a transformer, taken apart again."""
+"""The com.microsoft ops that ONNX Runtime's optimizer writes, taken apart again."""
 
+from dataclasses import replace
 from functools import reduce
 from math import sqrt
 
 import numpy as np
+from onnx import AttributeProto, NodeProto, helper
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
@@ -13,13 +15,17 @@ from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.functions import tanh_gelu
 from qnnc.frontend.onnx.indexing import take_range
-from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.node import Node, Result, converts, node_name
 from qnnc.frontend.onnx.normalization import inverse_rms, standardize
 from qnnc.frontend.onnx.products import scaled_matmul
 from qnnc.frontend.onnx.quantization import dynamic_quantize, parameter, zero_point
 from qnnc.frontend.onnx.values import Tensor
 
 _EPSILON = 1e-12
+_ACTIVATIONS = (
+    *("Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid"),
+    *("Softplus", "Softsign", "Tanh", "ThresholdedRelu"),
+)
 
 
 def _quantization(node: Node, stored: int, scale: int, offset: int) -> qnn.Quantization:
@@ -81,6 +87,34 @@ def fused_matmul(node: Node) -> SSAValue:
 
     product, alpha = node.as_op("MatMul", operand(0, "A"), operand(1, "B")), node.real("alpha", 1.0)
     return product if alpha == 1 else node.mul(product, alpha)
+
+
+def _activate(node: Node, value: SSAValue, parameters: dict[str, float]) -> SSAValue:
+    if not (kind := node.string("activation", "")):
+        return value
+    if kind not in _ACTIVATIONS:
+        raise UnsupportedError(f"the activation {kind!r} is not supported")
+    proto = NodeProto(name=node_name(node.proto), op_type=kind)
+    proto.attribute.extend(helper.make_attribute(*each) for each in parameters.items())
+    # At opset 10, Clip too takes its parameters as attributes.
+    return replace(node, proto=proto, opset=10).as_op(kind, value)
+
+
+@converts("com.microsoft.FusedConv")
+def fused_conv(node: Node) -> SSAValue:
+    operands = (node.value(index) for index in range(3) if index < 2 or node.has_input(index))
+    total = _biased(node, node.as_op("Conv", *operands), 3)
+    names = ("min", "max") if node.string("activation", "") == "Clip" else ("alpha", "beta")
+    values = node.attribute("activation_params", AttributeProto.FLOATS, ())
+    return _activate(node, total, dict(zip(names, values, strict=False)))
+
+
+@converts("com.microsoft.FusedGemm")
+def fused_gemm(node: Node) -> SSAValue:
+    operands = (node.value(index) for index in range(3) if index < 2 or node.has_input(index))
+    names = (each.name for each in node.proto.attribute if each.name.startswith("activation_"))
+    parameters = {name.removeprefix("activation_"): node.real(name) for name in names}
+    return _activate(node, node.as_op("Gemm", *operands), parameters)
 
 
 @converts("com.microsoft.QEmbedLayerNormalization")
