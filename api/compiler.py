@@ -59,6 +59,7 @@ def compile(
     rewrites: bool = True,
     strict: bool = False,
     emulate: bool = False,
+    tuning: StrPath | None = None,
 ) -> Model:
     """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
 
@@ -70,13 +71,24 @@ def compile(
         rewrites: with False, the graph is computed exactly as written, fake quantization and all.
         strict: fail where a product, or an op between quantized tensors, would stay float.
         emulate: run the target's code under an emulator, as for a CPU that is not this one.
+        tuning: a log that `qnnc tune` wrote. It changes the speed, and never a result.
     """
     if strict and not rewrites:
         raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
     source = read_model(model) if isinstance(model, str | os.PathLike) else model
     origin = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
     outputs = [outputs] if isinstance(outputs, str) else outputs
-    job = _Job(source, origin, target, thread_count(threads), outputs, rewrites, strict, emulate)
+    job = _Job(
+        source,
+        origin,
+        target,
+        thread_count(threads),
+        outputs,
+        rewrites,
+        strict,
+        emulate,
+        None if tuning is None else os.fspath(tuning),
+    )
     if not isinstance(source, onnx.ModelProto):
         return job.compile(shapes or {})
     chosen = input_shapes(source.graph, shapes or {})
@@ -132,6 +144,7 @@ class _Job:
     rewrites: bool
     strict: bool
     emulate: bool
+    tuning: str | None = None
 
     def compile(self, shapes: Shapes) -> Model:
         with reporting_diagnostics():
@@ -142,7 +155,10 @@ class _Job:
                 return NativeModel(artifact, self.threads)
             program = self._rewritten(shapes)
             with naming_symbols(program):
-                run_passes(program.module, pipeline(program, self.target, rewrites=False))
+                run_passes(
+                    program.module,
+                    pipeline(program, self.target, rewrites=False, tuning=self.tuning),
+                )
             target = choose_target(program, self.target)
             artifact = assemble(program, target)
         if self.emulate:
@@ -193,7 +209,8 @@ class _Job:
         is_default = self.target is None and isinstance(self.source, str)
         target = find_target(self.target or HOST), is_default
         options = target, shapes, self.outputs, self.rewrites, self.strict
-        return cache.cache_key(contents, repr(options).encode())
+        log = b"" if self.tuning is None else read_bytes(self.tuning)
+        return cache.cache_key(contents, repr(options).encode(), log)
 
 
 def _specialize_module(program: Program, shapes: Shapes) -> None:

@@ -5,7 +5,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from qnnc.codegen.instructions import MULTIPLY_ADD, VPMADDWD, DotProduct, fused_multiply_add
+from qnnc.codegen import instructions as isa
+from qnnc.codegen.instructions import DotProduct
 from qnnc.errors import TargetError
 
 HOST = "host"
@@ -85,52 +86,71 @@ def _generic() -> Target:
     triple = llvm.get_process_triple()
     # Other architectures have no baseline with floats and atomics, so the host's features serve.
     cpu = {"x86_64": "x86-64", "aarch64": "generic"}.get(architecture_of(triple))
-    floats = [] if cpu == "x86-64" else [fused_multiply_add(4)]
+    floats = [] if cpu == "x86-64" else [isa.fused_multiply_add(4)]
     features = () if cpu else tuple(sorted(host_features()))
     return Target(
         "generic",
         triple,
         cpu or llvm.get_host_cpu_name(),
         features,
-        (MULTIPLY_ADD, *floats),
+        (isa.MULTIPLY_ADD, *floats),
         16,
         16,
     )
 
 
 _X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+_X86_64_V4 = (*_X86_64_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
+
+
+def _x86(
+    name: str, level: int, features: tuple[str, ...], tuned_for: str, *integer: DotProduct
+) -> Target:
+    width, registers = (64, 32) if level == 4 else (32, 16)
+    instructions = (*integer, isa.fused_multiply_add(width // 4))
+    triple, cpu = _triple("x86_64"), f"x86-64-v{level}"
+    return Target(name, triple, cpu, features, instructions, width, registers, tuned_for)
+
+
+def _arm(name: str, features: tuple[str, ...], tuned_for: str, *integer: DotProduct) -> Target:
+    instructions = (*integer, isa.MULTIPLY_ADD, isa.fused_multiply_add(4, steps=4))
+    return Target(name, _triple("aarch64"), "generic", features, instructions, 16, 32, tuned_for)
+
 
 TARGETS = {
     target.name: target
-    for target in (  # the fastest first
-        Target(
-            "x86-avx2",
-            _triple("x86_64"),
-            "x86-64-v3",
-            _X86_64_V3,
-            (VPMADDWD, fused_multiply_add(8)),
-            32,
-            16,
-            "znver3",
+    for target in (  # the fastest of each architecture first
+        _x86(
+            "x86-avx512vnni",
+            4,
+            (*_X86_64_V4, "avx512vnni"),
+            "znver4",
+            isa.VPDPBUSD_512,
+            isa.narrower(isa.VPDPBUSD),
+            isa.VPDPWSSD_512,
+            isa.narrower(isa.VPDPWSSD),
         ),
-        Target(
-            "arm-neon",
-            _triple("aarch64"),
-            "generic",
-            ("neon",),
-            (MULTIPLY_ADD, fused_multiply_add(4)),
-            16,
-            32,
-            "cortex-a72",
+        _x86("x86-avxvnni", 3, (*_X86_64_V3, "avxvnni"), "znver3", isa.VPDPBUSD, isa.VPDPWSSD),
+        _x86("x86-avx2", 3, _X86_64_V3, "znver3", *isa.AVX2),
+        _arm(
+            "arm-i8mm",
+            ("dotprod", "i8mm"),
+            "neoverse-v1",
+            isa.SMMLA,
+            isa.USMMLA,
+            isa.SDOT,
+            isa.USDOT,
         ),
+        _arm("arm-dotprod", ("dotprod",), "cortex-a76", isa.SDOT, isa.UDOT),
+        _arm("arm-neon", (), "cortex-a72", isa.SMULL_SADALP),
         _generic(),
         Target(
             "hexagon-hvx",
             "hexagon-unknown-linux-musl",
             "hexagonv66",
             ("hvxv66", "hvx-length128b"),
-            (MULTIPLY_ADD,),
-            128,
+            (isa.VRMPY, isa.MULTIPLY_ADD),
+            8,  # its vectors hold no floats, so all but the dot products runs on scalar registers
             32,
             "hexagonv66",
         ),

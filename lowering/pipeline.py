@@ -17,6 +17,7 @@ from qnnc.lowering.linalg.implementations import SelectImplementations
 from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.linalg.outlining import OutlineKernels
 from qnnc.lowering.linalg.packing import PackOperands
+from qnnc.lowering.signedness import LegalizeSignedness
 from qnnc.lowering.stages import choose_target
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
 from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
@@ -38,6 +39,7 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
         LegalizeBias,
     ),
     "linalg": (
+        LegalizeSignedness,
         ConvertQnnToLinalg,
         SelectImplementations,
         AssignLayouts,
@@ -57,6 +59,7 @@ def pipeline(
     stop_after: Stage = "llvm",
     rewrites: bool = True,
     strict: bool = False,
+    tuning: str | None = None,
 ) -> list[ModulePass]:
     """The passes that take a module from the stage that it is at to `stop_after`."""
     first, last = STAGES.index(program.stage), STAGES.index(stop_after)
@@ -66,7 +69,11 @@ def pipeline(
         target = choose_target(program, target).name
     # On tensors a module may be part of the way through its stage. Those passes are idempotent.
     stages = STAGES[first if program.is_on_tensors else first + 1 : last + 1]
-    configured = SelectImplementations(target), FakeQuantizationToInteger(strict=strict)
+    configured = (
+        FakeQuantizationToInteger(strict=strict),
+        LegalizeSignedness(target),
+        SelectImplementations(target, tuning=tuning),
+    )
     return [
         next((each for each in configured if type(each) is kind), None) or kind()
         for stage in stages

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
@@ -16,16 +14,17 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import estimate, is_fixed
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of, integers
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
+from qnnc.lowering.linalg.tiles import TILE, instructions_for, ranked_tiles
+from qnnc.lowering.linalg.tiles import Tile as Tile
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.transforms.ranges import INT32_MAX
 
 IMPLEMENTATION = "implementation"
 INSTRUCTION = "instruction"
-TILE = "tile"
 DOT_PRODUCT = "dot-product"
 DEPTHWISE = "depthwise"
 LOOPS = "loops"
@@ -33,21 +32,7 @@ ROWS = "rows"
 """This one is not chosen. The lowering asks for it, because it fixes the order of a float sum."""
 ROW_LANES = 16
 
-_MAX_TILE_ROWS = 8  # each row's address takes a general register
-_MAX_TILE_VECTORS = 4
 _MAX_UNROLLED_TAPS = 49
-
-
-class Tile(NamedTuple):
-    """The block of results whose sums stay in registers."""
-
-    rows: int
-    columns: int
-
-    @staticmethod
-    def of(nest: Nest) -> "Tile | None":
-        tile = nest.attributes.get(TILE)
-        return Tile(*map(int, tile.get_values())) if isinstance(tile, DenseArrayBase) else None
 
 
 @dataclass(frozen=True)
@@ -81,56 +66,21 @@ def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] |
     is_wide = dtype_of(nest.element_type) == np.int64
     if is_wide and (not is_fixed(run) or run * _largest(lhs) * _largest(rhs) > INT32_MAX):
         return None
-    if (instruction := _choose_instruction(lhs, rhs, target)) is None:
-        return None
-    tile = _choose_tile(contraction, instruction.lanes, target)
-    return tile and {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+    for instruction, tile in ranked_tiles(contraction, target):
+        return {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+    return None
 
 
 def _configure_depthwise(nest: Nest, target: Target) -> dict[str, Attribute] | None:
     depthwise = Depthwise.match(nest)
     if depthwise is None or dtype_of(nest.element_type) == np.int64:
         return None
-    instruction = _choose_instruction(depthwise.lhs_dtype, depthwise.rhs_dtype, target)
-    if instruction is None or nest.shape[depthwise.channel] % instruction.lanes:
+    if not is_fixed(*nest.reduction) or prod(nest.reduction) > _MAX_UNROLLED_TAPS:
         return None
-    is_small = is_fixed(*nest.reduction) and prod(nest.reduction) <= _MAX_UNROLLED_TAPS
-    return {INSTRUCTION: StringAttr(instruction.name)} if is_small else None
-
-
-def _choose_instruction(lhs: DType, rhs: DType, target: Target) -> DotProduct | None:
-    for instruction in target.instructions:
-        holds_operands = np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)
-        if holds_operands and instruction.is_float == (lhs.kind == "f"):
-            return instruction
+    for instruction in instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target):
+        if instruction.rows == 1 and not nest.shape[depthwise.channel] % instruction.lanes:
+            return {INSTRUCTION: StringAttr(instruction.name)}
     return None
-
-
-def _choose_tile(contraction: Contraction, lanes: int, target: Target) -> Tile | None:
-    """The tile that fits the registers, and covers the result in the fewest cycles."""
-    # Beside the sums: a vector of weights for each column, one broadcast, and one product.
-    tiles = [
-        Tile(rows, vectors * lanes)
-        for rows, vectors in product(range(1, _MAX_TILE_ROWS + 1), range(1, _MAX_TILE_VECTORS + 1))
-        if (rows + 1) * vectors + 2 <= target.vector_registers
-        and contraction.group_width % (vectors * lanes) == 0
-    ]
-
-    def cycles(tile: Tile) -> float:
-        vectors = tile.columns // lanes
-        arithmetic, loads = (2 * tile.rows + 1) * vectors, tile.rows + vectors
-        step = max(arithmetic / 4, loads / 2) + 0.5
-        return (
-            _tiles_along(contraction.row_count, tile.rows)
-            * step
-            * -(-estimate(contraction.column_count) // tile.columns)
-        )
-
-    return min(tiles, key=cycles, default=None)
-
-
-def _tiles_along(size: int, tile: int) -> float:
-    return -(-size // tile) if is_fixed(size) else estimate(size) / tile
 
 
 IMPLEMENTATIONS = (
@@ -151,6 +101,7 @@ class SelectImplementations(ModulePass):
 
     target: str | None = None
     exclude: tuple[str, ...] = ()
+    tuning: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)

@@ -24,8 +24,9 @@ from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
 from qnnc.lowering.affine import dims, inverse, position
 from qnnc.lowering.assembly import Assembly, Piece, ends_chain
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.linalg.implementations import Tile, is_depthwise
+from qnnc.lowering.linalg.implementations import is_depthwise
 from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import require_stage

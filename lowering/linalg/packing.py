@@ -32,7 +32,8 @@ from qnnc.dialects.tensors import (
 from qnnc.lowering.affine import dims, inverse, position, substitute
 from qnnc.lowering.expressions import Expr, multiply_add, to_body
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.linalg.implementations import Tile, instruction_of, is_depthwise
+from qnnc.lowering.linalg.implementations import instruction_of, is_depthwise
+from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import commit_to_target, require_stage

@@ -96,7 +96,10 @@ def quantized_product(op: qnn.QuantizedProduct, emitter: Emitter) -> Expr:
     if not weight_zero_point.is_zero():
         one_channel = list(weights.shape)
         one_channel[op.WEIGHT_CHANNEL_AXIS] = 1
-        ones = emitter.store(known(np.int8(1)), tuple(one_channel))
+        ones = emitter.store(
+            known(np.ones((), weights.dtype if weights.dtype.itemsize == 1 else np.int8)),
+            tuple(one_channel),
+        )
         row_sums = _contract(op, emitter, input, ones, dtype)
         total -= row_sums * weight_zero_point.along(op.RESULT_CHANNEL_AXIS, rank).astype(dtype)
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from xdsl.dialects import arith, llvm, math, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.codegen.instructions import DotProduct
+from qnnc.codegen.instructions import DotProduct, Takes
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import element_type, shape_of, signless
 from qnnc.lowering.to_llvm.values import Function, convert, llvm_type
@@ -104,12 +104,35 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
         lhs = function.emit(llvm.BitcastOp(words, repeated))
 
     if instruction.intrinsic is None:
-        products = _multiply_add(instruction, function, lhs, rhs)
-    elif instruction.accumulates:
-        return function.intrinsic(instruction.intrinsic, [lhs, rhs, sums], sums.type)
-    else:
-        products = function.intrinsic(instruction.intrinsic, [lhs, rhs], sums.type)
-    return function.emit(llvm.AddOp(sums, products))
+        return function.emit(llvm.AddOp(sums, _multiply_add(instruction, function, lhs, rhs)))
+    match instruction.takes:
+        case Takes.SUMS_LHS_RHS:
+            operands = [sums, lhs, rhs]
+        case Takes.SUMS_RHS_LHS:
+            operands = [sums, rhs, lhs]
+        case Takes.LHS_RHS_SUMS:
+            operands = [lhs, rhs, sums]
+        case Takes.LHS_RHS:
+            operands = [lhs, rhs]
+        case Takes.PRODUCTS:
+            bits = 16 * np.dtype(instruction.lhs).itemsize
+            operands = [_products(instruction, function, lhs, rhs, bits)]
+        case Takes.WORDS:
+            words = (function.emit(llvm.BitcastOp(each, sums.type)) for each in (lhs, rhs))
+            operands = [sums, *words]
+    result = function.intrinsic(instruction.intrinsic, operands, sums.type)
+    return result if instruction.accumulates else function.emit(llvm.AddOp(sums, result))
+
+
+def _products(
+    instruction: DotProduct, function: Function, lhs: SSAValue, rhs: SSAValue, bits: int
+) -> SSAValue:
+    wide = VectorType(IntegerType(bits), shape_of(rhs))
+    factors = (
+        function.emit((llvm.ZExtOp if np.dtype(dtype).kind == "u" else llvm.SExtOp)(value, wide))
+        for value, dtype in ((lhs, instruction.lhs), (rhs, instruction.rhs))
+    )
+    return function.emit(llvm.MulOp(*factors))
 
 
 def _multiply_add(
@@ -117,15 +140,7 @@ def _multiply_add(
 ) -> SSAValue:
     """An instruction's meaning in plain vector ops."""
     size = instruction.lanes * instruction.depth
-    factors = [
-        function.emit(
-            (llvm.ZExtOp if np.dtype(dtype).kind == "u" else llvm.SExtOp)(
-                value, VectorType(i32, [size])
-            )
-        )
-        for value, dtype in ((lhs, instruction.lhs), (rhs, instruction.rhs))
-    ]
-    products = function.emit(llvm.MulOp(*factors))
+    products = _products(instruction, function, lhs, rhs, 32)
     total, *rest = (
         function.shuffle(products, range(first, size, instruction.depth))
         for first in range(instruction.depth)

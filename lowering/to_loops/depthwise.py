@@ -14,15 +14,15 @@ from math import prod
 from operator import mul
 
 import numpy as np
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects import arith, memref, vector
+from xdsl.dialects.builtin import IntegerAttr, VectorType, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import DType, dtype_of, element_type, signless
+from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless
 from qnnc.lowering.linalg.contraction import Depthwise
 from qnnc.lowering.linalg.implementations import instruction_of
 from qnnc.lowering.to_loops import vectors
@@ -32,6 +32,7 @@ from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span
 
 _MAX_BLOCK_CHANNELS = 256
+_MOST_SHUFFLED_LANES = 8  # few CPUs can move bytes across a wider vector
 _MIN_BLOCK_PIXELS = 24  # over which to spread the cost of interleaving the weights
 _PRODUCTS_PER_TASK = 65_536
 
@@ -125,6 +126,10 @@ class _Depthwise:
     ) -> list[SSAValue]:
         """The taps as the instruction reads them: `depth` at a time, interleaved and widened."""
         lanes, depth = self.instruction.lanes, self.instruction.depth
+        if lanes > _MOST_SHUFFLED_LANES and stored.itemsize * depth == 4:
+            return [
+                _as_words(code, taps[first : first + depth]) for first in range(0, len(taps), depth)
+            ]
         order = [tap * lanes + lane for lane in range(lanes) for tap in range(depth)]
         taps = [*taps, *[filler] * (-len(taps) % depth)]
         return [
@@ -133,3 +138,14 @@ class _Depthwise:
             )
             for first in range(0, len(taps), depth)
         ]
+
+
+def _as_words(code: Code, taps: Sequence[SSAValue]) -> SSAValue:
+    """Interleave by shifting each tap to its place in a 32-bit word. The rest is zeros."""
+    (lanes,), dtype = shape_of(taps[0]), dtype_of(taps[0])
+    words, *others = (code.emit(kernel.CastOp("zext", tap, i32)) for tap in taps)
+    for place, tap in enumerate(others, 1):
+        bits = vectors.splat(code, IntegerAttr(8 * dtype.itemsize * place, i32), lanes)
+        words = code.emit(arith.OrIOp(words, code.emit(arith.ShLIOp(tap, bits))))
+    narrow = VectorType(element_type(dtype), [lanes * 4 // dtype.itemsize])
+    return code.emit(vector.BitcastOp(words, narrow))

@@ -11,30 +11,25 @@ The strip stays in L1. It keeps the epilogue a small loop that writes whole cach
 the epilogue's constants out of the registers that the sums need.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 
-import numpy as np
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, i32, i64
+from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
-from qnnc.dialects import kernel
 from qnnc.dialects.sizes import estimate, is_fixed
-from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import Tile, instruction_of
+from qnnc.lowering.linalg.implementations import instruction_of
 from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Stream
-from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
+from qnnc.lowering.to_loops.microkernel import Microkernel
+from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span
 
 _CACHED_WEIGHT_BYTES = 256 * 1024  # half of a small L2
 _MAX_BLOCK_COLUMNS = 256
@@ -52,9 +47,8 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     plane = Plane(layer.shape, contraction.batch + contraction.rows, (contraction.column,))
     grid = _choose_grid(contraction, tile, plane)
     lhs, rhs = layer.reduction.streams
-    emitter = _DotProduct(
-        layer, contraction, instruction_of(nest, target), tile, plane, grid, lhs, rhs
-    )
+    inner = Microkernel(contraction, instruction_of(nest, target), tile.columns, lhs, rhs)
+    emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs)
     return Schedule(grid, emitter.emit_block)
 
 
@@ -75,11 +69,15 @@ def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane) -> Grid:
     return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, is_cached)
 
 
+def _epilogue_lanes(tile: Tile, target: Target) -> int:
+    """At most four registers of floats, so that the epilogue's constants stay in the others."""
+    return max(n for n in range(1, target.vector_bytes + 1) if tile.columns % n == 0)
+
+
 @dataclass(frozen=True)
 class _DotProduct:
     layer: Layer
-    contraction: Contraction
-    instruction: DotProduct
+    kernel: Microkernel
     tile: Tile
     plane: Plane
     grid: Grid
@@ -88,8 +86,9 @@ class _DotProduct:
 
     def emit_block(self, code: Code, rows: Span, columns: Span) -> None:
         tile, plane, width = self.tile, self.plane, self.grid.block_columns
-        sum_type = self.contraction.nest.element_type
+        sum_type = self.kernel.contraction.nest.element_type
         strip = code.at_entry(memref.AllocaOp.get(sum_type, 64, [tile.rows * width]))
+        lanes = _epilogue_lanes(tile, code.target)
         rhs_start = plane.row_offset(self.rhs, rows.start)
 
         def emit_strip(first: Index, height: int) -> None:
@@ -103,10 +102,8 @@ class _DotProduct:
             with code.loop(*columns, tile.columns) as column:
                 group = plane.column_offset(self.lhs, first, column)
                 panel = rhs_start + plane.column_offset(self.rhs, first, column)
-                sums = self._sum_tile(code, [panel, *(start + group for start in lhs_starts)])
-                corner = column - columns.start
-                for index, vector in enumerate(sums):
-                    row, lane = divmod(index * self.instruction.lanes, tile.columns)
+                offsets, corner = [start + group for start in lhs_starts], column - columns.start
+                for row, lane, vector in self.kernel.sums(code, panel, offsets):
                     vectors.store(code, vector, strip, corner + (row * width + lane), 1)
 
         with code.loop(*rows, tile.rows) as first:
@@ -114,8 +111,8 @@ class _DotProduct:
             if self.grid.rows % tile.rows:
                 stop = code.minimum(stop, rows.stop)
             # With few rows the repeats would cost much, so a short last tile has half the height.
-            half = -(-tile.rows // 2)
-            if is_fixed(self.grid.rows % tile.rows) or tile.rows == 1:
+            half = tile.rows // 2 + -(tile.rows // 2) % self.kernel.instruction.rows
+            if is_fixed(self.grid.rows % tile.rows) or half in (0, tile.rows):
                 emit_strip(first, tile.rows)
             else:
                 with code.when_less(half, stop - first):
@@ -127,51 +124,4 @@ class _DotProduct:
                 offset = (row - first) * width + (column - columns.start)
                 return vectors.load(code, strip, offset, 1, lanes)
 
-            emit_epilogue(
-                code, self.layer, plane, Span(first, stop), columns, tile.columns, results
-            )
-
-    def _sum_tile(self, code: Code, offsets: Sequence[Index]) -> Sequence[SSAValue]:
-        """The tile's sums, row by row. `offsets` are those of the panel and of each row."""
-        nest, lanes = self.contraction.nest, self.instruction.lanes
-        extents, height = nest.shape + nest.reduction, len(offsets) - 1
-        count, streams = height * self.tile.columns // lanes, [self.rhs, *[self.lhs] * height]
-        *outer, depth, _ = range(len(nest.shape), len(extents))
-        initial = [vectors.splat(code, nest.initial, lanes)] * count
-        multiply = partial(self._multiply, code)
-        if dtype_of(nest.element_type) != np.int64:
-            runs = merge_loops(extents, [*outer, depth], streams)
-            return fold_runs(code, runs, offsets, initial, multiply)
-
-        def add_one_run(offsets: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
-            zeros = [vectors.splat(code, IntegerAttr(0, i32), lanes)] * count
-            parts = fold_runs(
-                code, merge_loops(extents, [depth], streams), offsets, zeros, multiply
-            )
-            wide = (code.emit(kernel.CastOp("sext", part, i64)) for part in parts)
-            return [code.emit(arith.AddiOp(*pair)) for pair in zip(sums, wide, strict=True)]
-
-        return fold_runs(code, merge_loops(extents, outer, streams), offsets, initial, add_one_run)
-
-    def _multiply(
-        self, code: Code, offsets: Sequence[Index], sums: Sequence[SSAValue]
-    ) -> list[SSAValue]:
-        instruction = self.instruction
-        panel, *rows = offsets
-        size = instruction.lanes * instruction.depth
-        # Weights stay narrow in memory, which halves what the kernel has to stream.
-        dtypes = self.contraction.rhs_dtype, instruction.rhs
-        weights = [
-            vectors.widen(
-                code, vectors.load(code, self.rhs.buffer, panel + start, 1, size), *dtypes
-            )
-            for start in range(0, self.tile.columns * instruction.depth, size)
-        ]
-        totals, updated = iter(sums), list[SSAValue]()
-        for row in rows:
-            inputs = vectors.load(code, self.lhs.buffer, row, 1, instruction.depth)
-            for vector in weights:
-                updated.append(
-                    code.emit(kernel.DotOp(instruction.name, next(totals), inputs, vector))
-                )
-        return updated
+            emit_epilogue(code, self.layer, plane, Span(first, stop), columns, lanes, results)
