@@ -1,7 +1,7 @@
 // RUN: %diagnose
 
 func.func @f(%x: tensor<?xf32>) {
-  // expected-error@+1 {{sizes must be fixed, but tensor<?xf32> has a symbolic one}}
+  // expected-error@+1 {{tensor<?xf32> must say what each ? stands for}}
   %y = nn.add %x, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
   return
 }
