@@ -1,12 +1,21 @@
 """What a module says about itself, so that compiling can resume from the text of any stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import lt
 from typing import Literal, TypeVar, cast, get_args
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    FunctionType,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -19,7 +28,7 @@ from qnnc.dialects.sizes import (
     spell_condition,
     symbols_of,
 )
-from qnnc.dialects.tensors import shape_of
+from qnnc.dialects.tensors import integers, shape_of
 
 Stage = Literal["qnn", "linalg", "loops", "llvm"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -176,6 +185,30 @@ class Program:
     @property
     def output_names(self) -> list[str]:
         return self._names("outputs", default_output_names(len(self.signature.outputs)))
+
+    @property
+    def padded_axes(self) -> dict[int, int]:
+        """For each output that ends in padding, the axis that has it.
+
+        If there are any, the last output lists the true shapes of all the others, end to end.
+        """
+        axes = self._attribute("padded_axes", DenseArrayBase, integers(())).get_values()
+        *shapes, last = map(shape_of, self.signature.outputs)
+        ranks = list(map(len, shapes))
+        fits = len(axes) == len(ranks) and all(map(lt, axes, ranks)) and last == (sum(ranks),)
+        require(
+            fits or not axes,
+            "qnnc.padded_axes must have an axis or -1 for each output but the last, "
+            "which must list their true shapes",
+        )
+        return {index: int(axis) for index, axis in enumerate(axes) if axis >= 0}
+
+    @padded_axes.setter
+    def padded_axes(self, axes: Mapping[int, int]) -> None:
+        outputs = range(len(self.signature.outputs) - 1)
+        self.module.attributes["qnnc.padded_axes"] = integers(
+            [axes.get(each, -1) for each in outputs]
+        )
 
     def leave_qnn_stage(self) -> None:
         """Write the signature down: signless types and buffers will no longer tell it."""

@@ -48,7 +48,8 @@ class Artifact:
 
     @cached_property
     def sizing(self) -> Sizing:
-        return Sizing.of(self.inputs, self.outputs, self.arena_bytes, self.conditions)
+        outputs = [spec.with_padding() for spec in self.outputs]
+        return Sizing.of(self.inputs, outputs, self.arena_bytes, self.conditions)
 
     def write(self, path: StrPath) -> None:
         header = json.dumps(

@@ -17,10 +17,11 @@ from qnnc.transforms.specialize import substitute_sizes
 
 class ReferenceModel(Model):
     def __init__(self, program: Program) -> None:
-        super().__init__(REFERENCE, None, *tensor_specs(program))
+        inputs, outputs = tensor_specs(program)
+        super().__init__(REFERENCE, None, inputs, outputs)
         self._function = program.main
         conditions = list(map(spell_condition, program.all_conditions()))
-        self.sizing = Sizing.of(self.inputs, self.outputs, 0, conditions)
+        self.sizing = Sizing.of(inputs, [spec.with_padding() for spec in outputs], 0, conditions)
 
     def save(self, path: StrPath) -> None:
         raise TargetError("a reference model has no code to save; compile for another target")

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from qnnc.errors import InputError
 from qnnc.runtime.files import StrPath
+from qnnc.runtime.padding import AT_MOST, TRUE_SHAPES, trimmed
 
 
 class TensorSpec(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[Any, ...]
-    """Integers, and for a symbolic size its name, or in an output a formula."""
+    """Integers, and for a symbolic size its name, or in an output a formula or a bound."""
 
     @property
     def is_fixed(self) -> bool:
@@ -26,6 +27,13 @@ class TensorSpec(NamedTuple):
             isinstance(ours, str) or ours == theirs
             for ours, theirs in zip(self.shape, shape, strict=True)
         )
+
+    def with_padding(self) -> "TensorSpec":
+        """The output as the code fills it."""
+        sizes = (
+            size.removeprefix(AT_MOST) if isinstance(size, str) else size for size in self.shape
+        )
+        return self._replace(shape=tuple(sizes))
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.dtype}, shape {self.shape})"
@@ -45,7 +53,7 @@ class Model(ABC):
         self.instruction = instruction
         """The dot-product instruction that the code uses, if it uses one."""
         self.inputs = tuple(inputs)
-        self.outputs = tuple(outputs)
+        self.outputs = tuple(spec for spec in outputs if spec.name != TRUE_SHAPES)
         self._input_names = {spec.name for spec in inputs}
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
@@ -62,7 +70,8 @@ class Model(ABC):
                 f"missing input {each.name!r}" for each in self.inputs if each.name not in inputs
             ]
             raise InputError(f"{', '.join(unknown + missing)}; {self._takes()}")
-        return self._run([_checked(spec, inputs[spec.name]) for spec in self.inputs])
+        outputs = self._run([_checked(spec, inputs[spec.name]) for spec in self.inputs])
+        return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
     @abstractmethod
     def save(self, path: StrPath) -> None:
@@ -70,7 +79,10 @@ class Model(ABC):
 
     @abstractmethod
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """Each input is contiguous and aligned, and has its spec's dtype and shape."""
+        """Each input is contiguous and aligned, and has its spec's dtype and shape.
+
+        Outputs keep their padding, and the true shapes then follow them.
+        """
 
     def _takes(self) -> str:
         return "the model takes " + (", ".join(map(str, self.inputs)) or "no input")

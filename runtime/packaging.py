@@ -15,18 +15,26 @@ from qnnc.errors import ModelError
 from qnnc.lowering.symbolic import with_own_names
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.padding import AT_MOST, TRUE_SHAPES
 from qnnc.runtime.sizing import spelt
 
 
 def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
     """The model's inputs and its outputs."""
 
-    def spec(name: str, type: Attribute) -> TensorSpec:
-        return TensorSpec(name, dtype_of(type), tuple(map(spelt, shape_of(type))))
+    def spec(name: str, type: Attribute, padded_axis: int | None = None) -> TensorSpec:
+        shape = list(map(spelt, shape_of(type)))
+        if padded_axis is not None:
+            shape[padded_axis] = f"{AT_MOST}{shape_of(type)[padded_axis]}"
+        return TensorSpec(name, dtype_of(type), tuple(shape))
 
     signature = program.signature
+    names = program.output_names
+    if program.padded_axes:
+        names[-1] = TRUE_SHAPES
+    padded_axes = map(program.padded_axes.get, range(len(signature.outputs)))
     inputs = tuple(map(spec, program.input_names, signature.inputs))
-    return inputs, tuple(map(spec, program.output_names, signature.outputs))
+    return inputs, tuple(map(spec, names, signature.outputs, padded_axes))
 
 
 def assemble(program: Program, target: Target) -> Artifact:

@@ -61,7 +61,9 @@ from qnnc.dialects.nn.reductions import (
     ReduceSumOp,
     SoftmaxOp,
 )
+from qnnc.dialects.nn.selection import NonMaxSuppressionOp, TopKOp
 from qnnc.dialects.nn.shapes import BroadcastOp, GatherOp, PadOp, ReshapeOp, SliceOp, TransposeOp
+from qnnc.dialects.nn.symbolic import RangeOp, SizesOp
 from qnnc.dialects.nn.window import Window
 
 NN = Dialect(
@@ -96,8 +98,10 @@ NN = Dialect(
         MaximumOp,
         MinimumOp,
         MulOp,
+        NonMaxSuppressionOp,
         PadOp,
         PowerOp,
+        RangeOp,
         ReduceMaxOp,
         ReduceMeanOp,
         ReduceMinOp,
@@ -108,11 +112,13 @@ NN = Dialect(
         RsqrtOp,
         SelectOp,
         SigmoidOp,
+        SizesOp,
         SliceOp,
         SoftmaxOp,
         SqrtOp,
         SubtractOp,
         TanhOp,
+        TopKOp,
         TransposeOp,
     ],
 )

@@ -33,6 +33,20 @@ def describe(node: onnx.NodeProto) -> str:
     return f"{op_type_of(node)} node {node_name(node)!r}"
 
 
+def tensors_read(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, and the tensors around it that its branches or its body use."""
+    names = [name for name in node.input if name]
+    for attribute in node.attribute:
+        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            own = {each.name for each in (*graph.initializer, *graph.input)}
+            own.update(each.values.name for each in graph.sparse_initializer)
+            own.update(name for inner in graph.node for name in inner.output)
+            used = [name for inner in graph.node for name in tensors_read(inner)]
+            used += [output.name for output in graph.output]
+            names += [name for name in used if name not in own]
+    return names
+
+
 def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
     """The nodes that `outputs` depend on, each after those that it reads."""
     if not outputs:
@@ -56,7 +70,7 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.No
     while pending:
         if (index := pending.pop()) not in reads:
             node = nodes[index]
-            reads[index] = writers_of([name for name in node.input if name], describe(node))
+            reads[index] = writers_of(tensors_read(node), describe(node))
             pending += reads[index]
 
     # The file's own order is kept where it is valid, because it decides the arena's size.
@@ -68,7 +82,8 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.No
         raise ModelError(f"the graph has a cycle at {describe(nodes[error.args[1][0]])}") from None
 
 
-def refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
+def unsupported_ops(nodes: Sequence[onnx.NodeProto]) -> str | None:
+    """A message that lists the ops that have no converter, if there are any."""
     unsupported: defaultdict[str, list[str]] = defaultdict(list)
     for node in nodes:
         if op_type_of(node) not in CONVERTERS:
@@ -78,8 +93,12 @@ def refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
         + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
         for op_type, names in sorted(unsupported.items())
     ]
-    if lines:
-        raise UnsupportedError("\n".join(["unsupported ONNX ops, with their nodes:", *lines]))
+    return "\n".join(["unsupported ONNX ops, with their nodes:", *lines]) if lines else None
+
+
+def refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
+    if message := unsupported_ops(nodes):
+        raise UnsupportedError(message)
 
 
 def needed_at_compile_time(nodes: Sequence[onnx.NodeProto]) -> set[str]:

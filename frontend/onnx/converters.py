@@ -14,6 +14,7 @@ from qnnc.frontend.onnx import (
     quantization,
     reductions,
     resize,
+    selection,
     shapes,
 )
 from qnnc.frontend.onnx.node import CONSTANT_INPUTS, CONVERTERS
@@ -33,6 +34,7 @@ FAMILIES = {
     "Normalization": normalization,
     "Shapes": shapes,
     "Indexing": indexing,
+    "Selection": selection,
     "Resizing": resize,
     "Constants": constants,
 }

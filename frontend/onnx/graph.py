@@ -1,7 +1,8 @@
 """Importing a graph: its inputs, each node in turn, and its outputs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from itertools import filterfalse
 
 import onnx
 from xdsl.builder import Builder
@@ -21,10 +22,12 @@ from qnnc.frontend.onnx.analysis import (
     describe,
     needed_nodes,
     op_type_of,
-    refuse_unsupported,
+    tensors_read,
     without_functions,
 )
 from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.counts import Counts
+from qnnc.frontend.onnx.cuts import Refusals
 from qnnc.frontend.onnx.inputs import Shapes, input_shapes, merge_symbols
 from qnnc.frontend.onnx.node import Node, Result
 from qnnc.frontend.onnx.values import (
@@ -66,16 +69,18 @@ def import_model(
     graph = without_functions(model).graph
     outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
     nodes = needed_nodes(graph, outputs)
-    refuse_unsupported(nodes)
-    opset, sizes = _opset(model, nodes), input_shapes(graph, shapes or {})
-    while True:
-        try:
-            return _import_graph(graph, nodes, opset, sizes, outputs)
-        except SizesDiffer as error:
-            # Files often give each input's batch a name of its own.
-            if (merged := merge_symbols(sizes, *error.pair)) is None:
-                raise
-            sizes = merged
+    variables = {each.name for each in graph.input} - {each.name for each in graph.initializer}
+    refusals = Refusals(nodes, variables, outputs)
+    with refusals.reported_first():
+        opset, sizes = _opset(model, nodes), input_shapes(graph, shapes or {})
+        while True:
+            try:
+                return _import_graph(graph, nodes, opset, sizes, outputs, refusals)
+            except SizesDiffer as error:
+                # Files often give each input's batch a name of its own.
+                if (merged := merge_symbols(sizes, *error.pair)) is None:
+                    raise
+                sizes = merged
 
 
 def _import_graph(
@@ -84,6 +89,7 @@ def _import_graph(
     opset: int,
     shapes: Mapping[str, Shape],
     outputs: Sequence[str],
+    refusals: Refusals,
 ) -> ModuleOp:
     constants = {each.name: read_tensor(each) for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in constants]
@@ -95,16 +101,27 @@ def _import_graph(
         tensors[each.name] = hold(builder, argument, input_dtype(each))
 
     assumptions: list[int] = []
-    for proto in nodes:
-        operands = [_look_up(tensors, name, graph) if name else None for name in proto.input]
-        with _blaming(describe(proto)):
-            results = _convert(
-                Node(proto, op_type_of(proto), operands, opset, builder, assumptions)
-            )
-        tensors.update(zip(proto.output, results, strict=False))
+    counts = Counts(_convert)
+    needed = {*outputs, *(name for proto in nodes for name in tensors_read(proto))}
+    for proto in filterfalse(refusals.rules_out, nodes):
+        operands = [tensors[name] if name else None for name in proto.input]
+        node = Node(proto, op_type_of(proto), operands, opset, builder, assumptions)
+        with refusals.noting(proto), _blaming(describe(proto)):
+            results = counts.convert(node)
+            _check_outputs(proto, len(results), needed)
+            tensors.update(zip(proto.output, results, strict=False))
+    if refusals:
+        refusals.empty_tensors.update(name for name in tensors if is_empty(tensors[name].value))
+        raise refusals.error()
 
-    results = [_output(builder, name, _look_up(tensors, name, graph)) for name in outputs]
-    program = Program.create(body, results, list(types), outputs)
+    named = [(name, _output(builder, name, tensors[name])) for name in outputs]
+    axes = {index: rows.axis for index, rows in enumerate(map(counts.rows.get, outputs)) if rows}
+    if axes:
+        named.append(("true_shapes", counts.true_shapes(builder, named)))
+    names, values = zip(*named, strict=True)
+    program = Program.create(body, values, list(types), names)
+    if axes:
+        program.padded_axes = axes
     program.conditions = [*assumptions, *(program.all_conditions() if program.symbols else ())]
     dce(program.module)
     return program.module
@@ -143,13 +160,10 @@ def _convert(node: Node) -> list[Tensor]:
     return list(map(as_tensor, results if isinstance(results, list) else [results]))
 
 
-def _look_up(tensors: Mapping[str, Tensor], name: str, graph: onnx.GraphProto) -> Tensor:
-    if name not in tensors:
-        writer = next(node for node in graph.node if name in node.output)
-        index = list(writer.output).index(name)
-        count = "first output is" if index == 1 else f"first {index} outputs are"
-        raise UnsupportedError(f"{describe(writer)}: only its {count} supported")
-    return tensors[name]
+def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
+    if not needed.isdisjoint(node.output[count:]):
+        supported = "first output is" if count == 1 else f"first {count} outputs are"
+        raise UnsupportedError(f"only its {supported} supported")
 
 
 def _output(builder: Builder, name: str, tensor: Tensor) -> SSAValue:

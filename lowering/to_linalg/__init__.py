@@ -16,14 +16,22 @@ from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
 from qnnc.lowering.expressions import Read
 from qnnc.lowering.nest import erase_unused
 from qnnc.lowering.symbolic import numbered
-from qnnc.lowering.to_linalg import movement, plain, pooling, products, quantized, reductions
+from qnnc.lowering.to_linalg import (
+    movement,
+    plain,
+    pooling,
+    products,
+    quantized,
+    reductions,
+    selection,
+)
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.transforms.expansion import ExpandCompositeOps
 from qnnc.transforms.specialize import substitute_sizes
 
 # They register themselves with `lower`.
-_LOWERINGS = (movement, plain, pooling, products, quantized, reductions)
+_LOWERINGS = (movement, plain, pooling, products, quantized, reductions, selection)
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class ConvertQnnToLinalg(ModulePass):
             emitter.values[old] = Read(shape_of(old), dtype, new)
         if symbols:
             body.insert_arg(tensor_type([len(symbols)], np.int64), 0).name_hint = "sizes"
+            emitter.sizes = body.args[:1]
 
         *ops, terminator = main.body.block.ops
         for each in ops:
@@ -70,4 +79,4 @@ class ConvertQnnToLinalg(ModulePass):
         body.add_op(func.ReturnOp(*results))
         erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
-        Rewriter.replace_op(main, func.FuncOp("main", signature, Region(body)))
+        Rewriter.replace_op(main, [*emitter.routines, func.FuncOp("main", signature, Region(body))])

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.builder import Builder
-from xdsl.dialects import arith
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import StringAttr, i32
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -20,6 +20,7 @@ from qnnc.dialects.tensors import (
     Array,
     Shape,
     constant_op,
+    dtype_of,
     shape_of,
     signless,
     tensor_type,
@@ -42,6 +43,7 @@ from qnnc.lowering.linalg.implementations import IMPLEMENTATION
 from qnnc.lowering.nest import Access, Nest, build_body
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.reshaping import reshape
+from qnnc.lowering.routines import Routine
 from qnnc.lowering.symbolic import empty_tensor, position_of
 
 
@@ -58,6 +60,10 @@ class Emitter:
     """What each value of the qnn stage has become."""
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     """What each new generic carries."""
+    sizes: Sequence[SSAValue] = ()
+    """The vector of sizes, if there is one."""
+    routines: list[func.FuncOp] = field(default_factory=list)
+    """The declarations that the module needs."""
 
     def __getitem__(self, value: SSAValue) -> Expr:
         return self.values[value]
@@ -102,6 +108,18 @@ class Emitter:
         )
         vector = Nest((count,), (), body).emit(self.builder)
         return self.reshape(Read((count,), np.dtype(np.int32), vector), shape)
+
+    def call(self, routine: Routine, *inputs: Expr) -> tuple[Expr, ...]:
+        arguments = [self.tensor(input) for input in inputs]
+        declared = next((each for each in self.routines if Routine.of(each) == routine), None)
+        if declared is None:
+            symbol = f"{routine.name}_{len(self.routines)}"
+            declared = routine.declare(symbol, [each.type for each in self.sizes])
+            self.routines.append(declared)
+        call = func.CallOp(declared.sym_name.data, [*self.sizes, *arguments], routine.results)
+        call.attributes.update(self.attributes)
+        results = self.builder.insert(call).results
+        return tuple(Read(shape_of(result), dtype_of(result), result) for result in results)
 
     def rearrange(self, source: Expr, indices: Indices, shape: Shape) -> Expr:
         """A tensor of that shape, whose element at each position is `source[indices]`."""

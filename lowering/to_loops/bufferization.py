@@ -16,6 +16,7 @@ from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, tensor
 from xdsl.dialects.builtin import (
+    FunctionType,
     MemRefType,
     ModuleOp,
     StridedLayoutAttr,
@@ -48,7 +49,7 @@ from qnnc.lowering.nest import Access, Nest
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.reshaping import View, storage
 from qnnc.lowering.stages import require_stage
-from qnnc.lowering.symbolic import INDEX, index_value, split_sizes
+from qnnc.lowering.symbolic import INDEX, index_value, join_sizes, split_sizes
 from qnnc.lowering.to_loops.arena import ALIGNMENT, Lifetime, align, plan_arena
 
 
@@ -66,7 +67,11 @@ class BufferizeToArena(ModulePass):
         main = program.main
         _bufferize_main(program, main)
         for kernel in program.kernels:
-            Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
+            if kernel.is_declaration:  # a routine
+                tensors = (*kernel.function_type.inputs, *kernel.function_type.outputs)
+                kernel.function_type = FunctionType.from_lists(list(map(_flat, tensors)), ())
+            else:
+                Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
 
 
 def _flat(value: SSAValue | Attribute) -> MemRefType[Any]:
@@ -187,9 +192,16 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
             place = _window(builder, destination, shape_of(result), start, shape, steps)
             Nest.copy(Access(buffers[piece], dims(len(shape))), shape).emit(builder, place)
     for op in old.ops:
-        if isinstance(op, GenericOp):
+        if isinstance(op, tensor.ExtractSliceOp):
+            start = join_sizes(op.static_offsets.get_values(), op.offsets)
+            flat, whole = inputs[old.args.index(op.source)], shape_of(op.source)
+            steps = op.static_strides.get_values()
+            buffers[op.result] = _window(builder, flat, whole, start, shape_of(op.result), steps)
+        elif isinstance(op, GenericOp):
             nest = Nest.of(op)
-            accesses = tuple(Access(buffer(each.value), each.indices) for each in nest.inputs)
+            accesses = tuple(
+                map(Access, map(buffer, op.inputs), (each.indices for each in nest.inputs))
+            )
             replace(nest, inputs=accesses).emit(builder, buffer(op.results[0]))
     if padding is not None:
         for start, shape in _borders(shape_of(result), padding):

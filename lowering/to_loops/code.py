@@ -120,12 +120,27 @@ class Code:
         if isinstance(lhs, int) and isinstance(rhs, int) and lhs < rhs:
             yield
             return
-        condition = self.emit(arith.CmpiOp(self.value(lhs), self.value(rhs), "ult"))
+        with self.when(self.emit(arith.CmpiOp(self.value(lhs), self.value(rhs), "ult"))):
+            yield
+
+    @contextmanager
+    def when(self, condition: SSAValue) -> Iterator[None]:
         body = Block()
         with self._inside(body):
             yield
             self.emit(scf.YieldOp())
         self.emit(scf.IfOp(condition, (), [body]))
+
+    @contextmanager
+    def repeat(self, goes_on: Callable[[], SSAValue]) -> Iterator[None]:
+        """A while loop. `goes_on` emits its condition."""
+        test, body = Block(), Block()
+        with self._inside(test):
+            self.emit(scf.ConditionOp(goes_on()))
+        with self._inside(body):
+            yield
+            self.emit(scf.YieldOp())
+        self.emit(scf.WhileOp((), (), [test], [body]))
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:

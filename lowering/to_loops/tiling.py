@@ -1,6 +1,6 @@
 """From kernels of `linalg` ops to kernels of loops, and from calls to launches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -8,7 +8,7 @@ from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
@@ -19,12 +19,13 @@ from qnnc.dialects.program import Program, inherit_node
 from qnnc.lowering.linalg.implementations import DEPTHWISE, DOT_PRODUCT, IMPLEMENTATION, LOOPS, ROWS
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.lowering.symbolic import INDEX, index_value
-from qnnc.lowering.to_loops.code import Code, Variable
+from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.depthwise import schedule_depthwise
 from qnnc.lowering.to_loops.dot_product import schedule_dot_product
 from qnnc.lowering.to_loops.layers import Layer, read_layers
 from qnnc.lowering.to_loops.plain_loops import schedule_plain_loops
 from qnnc.lowering.to_loops.plane import Schedule
+from qnnc.lowering.to_loops.routines import emit_routine
 from qnnc.lowering.to_loops.rows import schedule_rows
 
 _SCHEDULERS: dict[StringAttr, Callable[[Layer, Target], Schedule]] = {
@@ -67,22 +68,30 @@ def _schedule(layer: Layer, target: Target) -> Schedule:
     return _SCHEDULERS[name](layer, target)
 
 
-def _tile(function: func.FuncOp, target: Target) -> int:
-    """Rewrite a kernel, and return how many tasks it has."""
-    body = Block(arg_types=[*function.function_type.inputs, INDEX])
-    for old, new in zip(function.args, body.args, strict=False):
+def _emit_layers(
+    code: Code, function: func.FuncOp, buffers: Sequence[SSAValue], task: Index
+) -> int:
+    for old, new in zip(function.args, buffers, strict=True):
         old.replace_all_uses_with(new)
-    body.args[-1].name_hint = "task"
-
-    code = Code(body, target)
-    task, total = Variable(code, body.args[-1]), 0
+    total = 0
     for layer in read_layers(function):
-        grid, emit_block = _schedule(layer, target)
+        grid, emit_block = _schedule(layer, code.target)
         # An earlier layer's task wraps around to a huge index here, and fails the comparison too.
         own_task = task - total
         with code.when_less(own_task, grid.tasks):
             emit_block(code, *grid.block(code, own_task))
         total += grid.tasks
+    return total
+
+
+def _tile(function: func.FuncOp, target: Target) -> int:
+    """Rewrite a kernel, and return how many tasks it has."""
+    body = Block(arg_types=[*function.function_type.inputs, INDEX])
+    body.args[-1].name_hint = "task"
+
+    code = Code(body, target)
+    emit = emit_routine if function.is_declaration else _emit_layers
+    total = emit(code, function, body.args[:-1], Variable(code, body.args[-1]))
     code.emit(func.ReturnOp())
 
     signature = (body.arg_types, ())

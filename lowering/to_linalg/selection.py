@@ -1,0 +1,59 @@
+"""The ops that rank elements. A formula turns them into integer keys, and a routine ranks those."""
+
+from math import prod
+
+import numpy as np
+
+from qnnc.dialects import nn
+from qnnc.lowering.affine import dims, inverse
+from qnnc.lowering.expressions import Expr, at_least, maximum, minimum, where
+from qnnc.lowering.routines import NO_CANDIDATE, Routine
+from qnnc.lowering.to_linalg.emitter import Emitter, lower
+
+
+def _keys(values: Expr) -> Expr:
+    """Signed integers of 32 or 64 bits that order as the values rank."""
+    if values.dtype.itemsize < 4:
+        return values.astype(np.int32)
+    signed = np.dtype(f"i{values.dtype.itemsize}")
+    limits = np.iinfo(signed)
+    if values.dtype.kind == "i":
+        return values
+    if values.dtype.kind == "u":
+        return values.astype(signed) + limits.min
+    bits = values.bits_as(signed)
+    magnitude = bits & limits.max
+    return where(values.equals(values), where(bits < 0, 0 - magnitude, magnitude), limits.max)
+
+
+def _transposed(emitter: Emitter, expr: Expr, order: list[int]) -> Expr:
+    if order == sorted(order):
+        return expr
+    loops = dims(len(order))
+    indices = tuple(loops[axis] for axis in inverse(order))
+    return emitter.rearrange(expr, indices, tuple(expr.shape[axis] for axis in order))
+
+
+@lower.register
+def top_k(op: nn.TopKOp, emitter: Emitter) -> Expr:
+    keys, axis, k = _keys(emitter[op.input]), op.ranked_axis, op.k.value.data
+    order = sorted(range(len(keys.shape)), key=lambda each: each == axis)
+    keys = _transposed(emitter, emitter.store(keys if op.smallest is None else -1 - keys), order)
+    *outer, size = keys.shape
+    rows = emitter.reshape(keys, (prod(outer), size))
+    indices, _ = emitter.call(Routine.top_k(prod(outer), size, k, keys.dtype), rows)
+    return _transposed(emitter, emitter.reshape(indices, (*outer, k)), list(inverse(order)))
+
+
+@lower.register
+def non_max_suppression(op: nn.NonMaxSuppressionOp, emitter: Emitter) -> tuple[Expr, ...]:
+    scores, capacity = emitter[op.scores], op.capacity.value.data
+    keys = _keys(scores)
+    if op.score_threshold is not None:
+        keys = where(scores > emitter[op.score_threshold], keys, NO_CANDIDATE)
+    limit = minimum(maximum(emitter[op.limit], 0), capacity)
+    threshold = at_least(emitter[op.iou_threshold], 0)
+    kept, counts, *_ = emitter.call(
+        Routine.suppress(scores.shape, capacity), keys, emitter[op.boxes], limit, threshold
+    )
+    return emitter.call(Routine.list_kept(*kept.shape), kept, counts)
