@@ -72,7 +72,7 @@ def test_all_unsupported_ops_are_listed_with_their_nodes():
             "strides must be positive",
         ),
         (lambda g, x: g.MaxPool(x, kernel_shape="big"), "'kernel_shape' must be of type INTS"),
-        (lambda g, x: g.MaxPool(x, kernel_shape=[2, 2], outputs=2)[1], "only its first output"),
+        (lambda g, x: g.AveragePool(x, kernel_shape=[2, 2], outputs=2)[1], "only its first output"),
         (lambda g, x: g.Reshape(x, [5, -1]), "192 elements, and cannot become (5, -1)"),
         (lambda g, x: g.dq(WEIGHTS, [1, 2], np.int8(0), 0), "vector of 64 along axis 0"),
         (lambda g, x: g.Add(x, np.ones(1, np.complex64)), "complex64 tensors are not supported"),
