@@ -23,7 +23,7 @@ class Takes(Enum):
 
 @dataclass(frozen=True)
 class DotProduct:
-    """Each of `rows` x `lanes` sums gains `depth` products. None of these saturates."""
+    """Each of `rows` x `lanes` sums gains `depth` products."""
 
     name: str
     lanes: int
@@ -36,6 +36,14 @@ class DotProduct:
     rows: int = 1
     steps: int = 1
     """One load of the lhs serves this many steps along the depth."""
+    cycles: float = 0.5
+    """Roughly how long it keeps a core's multipliers busy. Only ratios within a target matter."""
+    widened_by: "DotProduct | None" = None
+    """If set, it leaves each pair of products as a saturated 16-bit sum, for this one to add up."""
+
+    @property
+    def saturates(self) -> bool:
+        return self.widened_by is not None
 
     @property
     def is_float(self) -> bool:
@@ -56,15 +64,17 @@ class DotProduct:
 _U8, _I8, _I16 = np.uint8, np.int8, np.int16
 
 # A shape that LLVM turns into widening multiplies on any CPU with 128-bit vectors.
-MULTIPLY_ADD = DotProduct("multiply-add", 4, 2, _I16, _I16, None, Takes.LHS_RHS)
+MULTIPLY_ADD = DotProduct("multiply-add", 4, 2, _I16, _I16, None, Takes.LHS_RHS, cycles=2)
 
-# Its sibling vpmaddubsw multiplies twice as many bytes, but saturates each pair at 16 bits.
 VPMADDWD = DotProduct("vpmaddwd", 8, 2, _I16, _I16, "llvm.x86.avx2.pmadd.wd", Takes.LHS_RHS)
-AVX2 = (VPMADDWD,)
+VPMADDUBSW = DotProduct(
+    "vpmaddubsw", 8, 4, _U8, _I8, "llvm.x86.avx2.pmadd.ub.sw", Takes.LHS_RHS, widened_by=VPMADDWD
+)
+AVX2 = (VPMADDWD, VPMADDUBSW)
 VPDPBUSD = DotProduct("vpdpbusd", 8, 4, _U8, _I8, "llvm.x86.avx512.vpdpbusd.256")
 VPDPWSSD = DotProduct("vpdpwssd", 8, 2, _I16, _I16, "llvm.x86.avx512.vpdpwssd.256")
-VPDPBUSD_512 = replace(VPDPBUSD, lanes=16, intrinsic="llvm.x86.avx512.vpdpbusd.512")
-VPDPWSSD_512 = replace(VPDPWSSD, lanes=16, intrinsic="llvm.x86.avx512.vpdpwssd.512")
+VPDPBUSD_512 = replace(VPDPBUSD, lanes=16, cycles=0.75, intrinsic="llvm.x86.avx512.vpdpbusd.512")
+VPDPWSSD_512 = replace(VPDPWSSD, lanes=16, cycles=0.75, intrinsic="llvm.x86.avx512.vpdpwssd.512")
 
 _NEON = "llvm.aarch64.neon."
 # Summing two products in 16 bits first, with smlal, would be quicker but wraps at -128 x -128.

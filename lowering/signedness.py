@@ -47,18 +47,20 @@ class LegalizeSignedness(ModulePass):
 def _legalize(
     op: qnn.QuantizedProduct, instructions: list[DotProduct], shifted: dict[SSAValue, SSAValue]
 ) -> None:
-    if any(dtype_of(operand).itemsize > 1 for operand in op.operands):
+    is_constant = constant_value(op.weights) is not None
+    is_grouped = isinstance(op, nn.Convolution) and op.groups.value.data > 1
+    # Only constant weights can prove that a saturating instruction does not saturate.
+    instructions = [
+        each for each in instructions if not each.saturates or (is_constant and not is_grouped)
+    ]
+    if not instructions or any(dtype_of(operand).itemsize > 1 for operand in op.operands):
         return
 
     def cost(instruction: DotProduct) -> tuple[bool, int, bool]:
         # Constant weights are best signed: their zero point then usually vanishes.
-        is_constant = constant_value(op.weights) is not None
-        changes = (dtype_of(op.input) != instruction.lhs, dtype_of(op.weights) != instruction.rhs)
-        return (
-            is_constant and instruction.rhs != np.int8,
-            -instruction.rows,
-            any(changes[: 2 - is_constant]),
-        )
+        moves_weights = dtype_of(op.weights) != instruction.rhs and not is_constant
+        moves = moves_weights or dtype_of(op.input) != instruction.lhs
+        return is_constant and instruction.rhs != np.int8, -instruction.rows, moves
 
     chosen, builder = min(instructions, key=cost), Builder(InsertPoint.before(op))
     wanted = chosen.lhs, chosen.lhs, chosen.rhs, chosen.rhs

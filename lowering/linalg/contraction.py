@@ -33,7 +33,7 @@ class Contraction:
         dtypes = _factor_dtypes(nest)
         if dtypes is None:
             return None
-        lhs, rhs = nest.inputs
+        lhs, rhs, *_ = nest.inputs
         parallel = range(len(nest.shape))
         strided = Linear.of(lhs.indices, [1] * len(lhs.indices)).strides
         in_rhs = [dim for dim in parallel if dim in used_dims(rhs.indices)]
@@ -91,7 +91,7 @@ class Depthwise:
     def match(nest: Nest) -> "Depthwise | None":
         if (dtypes := _factor_dtypes(nest)) is None:
             return None
-        lhs, rhs = nest.inputs
+        lhs, rhs, *_ = nest.inputs
         channels = [dim for dim in used_dims(rhs.indices) if dim < len(nest.shape)]
         indices = [Linear.of([index], [1]) for index in lhs.indices]
         if len(channels) != 1 or any(index.terms for index in indices):
@@ -102,7 +102,7 @@ class Depthwise:
 
 def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
     """The types of `a` and `b`, if the body is `sum + widen(a) * widen(b)`."""
-    if len(nest.inputs) != 2 or not nest.reduction:
+    if len(nest.inputs) < 2 or not nest.reduction:
         return None
     *arguments, total = nest.body.args
     add = yielded(nest.body).owner

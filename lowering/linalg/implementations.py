@@ -1,13 +1,14 @@
 """The ways to compute a nest, and the pass that chooses among them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from math import prod
+from itertools import groupby
+from math import inf, prod
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Attribute
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
@@ -15,17 +16,21 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import DType, dtype_of, integers
+from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.linalg.tiles import TILE, instructions_for, ranked_tiles
+from qnnc.lowering.linalg.narrow_sums import narrow_sum_options
+from qnnc.lowering.linalg.tiles import INSTRUCTION, Option, Problem, instructions_for, tile_options
 from qnnc.lowering.linalg.tiles import Tile as Tile
+from qnnc.lowering.linalg.tuning_log import choice, read_log, workload
+from qnnc.lowering.linalg.winograd import winograd_options
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.transforms.ranges import INT32_MAX
 
 IMPLEMENTATION = "implementation"
-INSTRUCTION = "instruction"
 DOT_PRODUCT = "dot-product"
+NARROW_SUMS = "narrow-sums"
+WINOGRAD = "winograd"
 DEPTHWISE = "depthwise"
 LOOPS = "loops"
 ROWS = "rows"
@@ -39,8 +44,8 @@ _MAX_UNROLLED_TAPS = 49
 class Implementation:
     name: str
     priority: int
-    configure: Callable[[Nest, Target], dict[str, Attribute] | None]
-    """The attributes that it wants on a nest, or None if it does not apply."""
+    options: Callable[[Nest, Target], Iterable[Option]]
+    """None if it does not apply."""
 
 
 def _largest(dtype: DType) -> int:
@@ -48,7 +53,11 @@ def _largest(dtype: DType) -> int:
 
 
 def is_depthwise(nest: Nest) -> bool:
-    return nest.attributes.get(IMPLEMENTATION) == StringAttr(DEPTHWISE)
+    return uses(nest, DEPTHWISE)
+
+
+def uses(nest: Nest, implementation: str) -> bool:
+    return nest.attributes.get(IMPLEMENTATION) == StringAttr(implementation)
 
 
 def instruction_of(nest: Nest, target: Target) -> DotProduct:
@@ -56,45 +65,68 @@ def instruction_of(nest: Nest, target: Target) -> DotProduct:
     return target.find_instruction(name.data if isinstance(name, StringAttr) else str(name))
 
 
-def _configure_dot_product(nest: Nest, target: Target) -> dict[str, Attribute] | None:
+def _dot_product_options(nest: Nest, target: Target) -> Iterator[Option]:
     contraction = Contraction.match(nest)
     if contraction is None or contraction.depth is None:
-        return None
+        return
     lhs, rhs = contraction.lhs_dtype, contraction.rhs_dtype
     # 64-bit sums gather one run along the depth at a time, and each run must fit 32 bits.
     run = (nest.shape + nest.reduction)[contraction.depth[0]]
     is_wide = dtype_of(nest.element_type) == np.int64
     if is_wide and (not is_fixed(run) or run * _largest(lhs) * _largest(rhs) > INT32_MAX):
-        return None
-    for instruction, tile in ranked_tiles(contraction, target):
-        return {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
-    return None
+        return
+    # An instruction on wider types is there only for what those on narrower ones cannot do.
+    for _, alike in groupby(instructions_for(lhs, rhs, target), lambda each: each.lhs):
+        problem = Problem.of(contraction)
+        if options := [option for each in alike for option in tile_options(problem, each, target)]:
+            yield from options
+            return
 
 
-def _configure_depthwise(nest: Nest, target: Target) -> dict[str, Attribute] | None:
+def _depthwise_options(nest: Nest, target: Target) -> Iterator[Option]:
     depthwise = Depthwise.match(nest)
     if depthwise is None or dtype_of(nest.element_type) == np.int64:
-        return None
+        return
     if not is_fixed(*nest.reduction) or prod(nest.reduction) > _MAX_UNROLLED_TAPS:
-        return None
-    for instruction in instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target):
-        if instruction.rows == 1 and not nest.shape[depthwise.channel] % instruction.lanes:
-            return {INSTRUCTION: StringAttr(instruction.name)}
-    return None
+        return
+    for rank, each in enumerate(instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target)):
+        if each.rows == 1 and not nest.shape[depthwise.channel] % each.lanes:
+            yield Option(rank, {INSTRUCTION: StringAttr(each.name)})
 
 
 IMPLEMENTATIONS = (
-    Implementation(DOT_PRODUCT, 10, _configure_dot_product),
-    Implementation(DEPTHWISE, 5, _configure_depthwise),
-    Implementation(LOOPS, 0, lambda nest, target: {}),
+    Implementation(DOT_PRODUCT, 10, _dot_product_options),
+    Implementation(NARROW_SUMS, 10, narrow_sum_options),
+    Implementation(WINOGRAD, 10, winograd_options),
+    Implementation(DEPTHWISE, 5, _depthwise_options),
+    Implementation(LOOPS, 0, lambda nest, target: [Option(0, {})]),
 )
+
+
+def ranked_options(nest: Nest, target: Target, exclude: Sequence[str] = ()) -> list[Option]:
+    """By priority, and at equal priority by modelled time. Each names its implementation."""
+    options = [
+        (each.priority, Option(cycles, {IMPLEMENTATION: StringAttr(each.name), **attributes}))
+        for each in IMPLEMENTATIONS
+        if each.name not in exclude
+        for cycles, attributes in each.options(nest, target)
+    ]
+    return [option for _, option in sorted(options, key=lambda pair: (-pair[0], pair[1].cycles))]
+
+
+def undecided(program: Program) -> Iterator[tuple[GenericOp, Nest]]:
+    for generic in generics(program.main.body.block):
+        nest = Nest.of(generic)
+        if nest.is_reduction and IMPLEMENTATION not in nest.attributes:
+            yield generic, nest
 
 
 @dataclass(frozen=True)
 class SelectImplementations(ModulePass):
-    """Mark each reduction with the implementation of highest priority that applies to it.
+    """Mark each reduction with the best implementation that applies to it.
 
-    Plain loops apply to everything. `exclude` takes implementations out of the competition.
+    Plain loops apply to everything. `exclude` takes implementations out of the competition, and
+    what the log at `tuning` has measured outranks the rest.
     """
 
     name = "select-implementations"
@@ -110,14 +142,9 @@ class SelectImplementations(ModulePass):
         optional = [each.name for each in IMPLEMENTATIONS if each.name != LOOPS]
         if not set(self.exclude) <= set(optional):
             raise PassFailedException(f"only {optional} can be excluded, not {list(self.exclude)}")
-        ranked = sorted(IMPLEMENTATIONS, key=lambda each: -each.priority)
-        candidates = [each for each in ranked if each.name not in self.exclude]
-
-        for generic in generics(program.main.body.block):
-            nest = Nest.of(generic)
-            if not nest.is_reduction or IMPLEMENTATION in nest.attributes:
-                continue
-            for candidate in candidates:
-                if (attributes := candidate.configure(nest, target)) is not None:
-                    generic.attributes |= {IMPLEMENTATION: StringAttr(candidate.name), **attributes}
-                    break
+        log = read_log(self.tuning, target.name) if self.tuning else {}
+        for generic, nest in undecided(program):
+            options = [each.attributes for each in ranked_options(nest, target, self.exclude)]
+            # A record can only choose among what is valid for these very weights.
+            measured = log.get(workload(nest), {}) if log else {}
+            generic.attributes |= min(options, key=lambda each: measured.get(choice(each), inf))

@@ -6,15 +6,17 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.dialects.builtin import DenseArrayBase, StringAttr
+from xdsl.ir import Attribute
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.sizes import estimate, is_fixed
-from qnnc.dialects.tensors import DType
+from qnnc.dialects.tensors import DType, integers
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.nest import Nest
 
+INSTRUCTION = "instruction"
 TILE = "tile"
 
 _MAX_ROWS = 8  # each row's address takes a general register
@@ -32,52 +34,76 @@ class Tile(NamedTuple):
         return Tile(*map(int, tile.get_values())) if isinstance(tile, DenseArrayBase) else None
 
 
+class Option(NamedTuple):
+    """One way for an implementation to compute a nest."""
+
+    cycles: float
+    """As a simple model of a core has it."""
+    attributes: dict[str, Attribute]
+
+
+class Problem(NamedTuple):
+    """A contraction as a matrix product, whose sum is `taps` runs of `depth` products."""
+
+    rows: int
+    columns: int
+    depth: int
+    taps: int
+    lhs: DType
+    rhs: DType
+    group_width: int = 0
+
+    @staticmethod
+    def of(contraction: Contraction) -> "Problem":
+        assert contraction.depth is not None
+        nest, dtypes = contraction.nest, (contraction.lhs_dtype, contraction.rhs_dtype)
+        depth = (nest.shape + nest.reduction)[contraction.depth[0]]
+        sizes = estimate(depth), estimate(prod(nest.reduction) // depth)
+        rows, columns = contraction.row_count, contraction.column_count
+        return Problem(rows, columns, *sizes, *dtypes, contraction.group_width)
+
+
 def instructions_for(lhs: DType, rhs: DType, target: Target) -> Iterator[DotProduct]:
-    """Those that can hold the operands, the preferred first."""
+    """Those that are exact for any operands of these types, the preferred first."""
     for instruction in target.instructions:
         holds_operands = np.can_cast(lhs, instruction.lhs) and np.can_cast(rhs, instruction.rhs)
-        if holds_operands and instruction.is_float == (lhs.kind == "f"):
+        if (
+            holds_operands
+            and instruction.is_float == (lhs.kind == "f")
+            and not instruction.saturates
+        ):
             yield instruction
 
 
-def ranked_tiles(contraction: Contraction, target: Target) -> list[tuple[DotProduct, Tile]]:
-    """Each instruction with each tile that fits the registers, the quickest first.
-
-    An instruction competes only with those on the same types: others are there as a fallback.
-    """
-    choices = [
-        (instruction, tile)
-        for instruction in instructions_for(contraction.lhs_dtype, contraction.rhs_dtype, target)
-        for tile in _tiles(instruction, target)
-        if contraction.group_width % tile.columns == 0
-    ]
-    best = [each for each in choices if each[0].lhs == choices[0][0].lhs]
-    return sorted(best, key=lambda choice: _cycles(contraction, *choice))
-
-
-def _tiles(instruction: DotProduct, target: Target) -> Iterator[Tile]:
+def tile_options(
+    problem: Problem, instruction: DotProduct, target: Target, joined: int = 1
+) -> Iterator[Option]:
+    """One for each tile that fits the registers."""
     heights = range(1, _MAX_ROWS // instruction.rows + 1)
     widths = range(instruction.rows, _MAX_VECTORS * instruction.rows + 1, instruction.rows)
     for height, width in product(heights, widths):
-        rows = height * instruction.rows
+        tile = Tile(height * instruction.rows, width * instruction.lanes)
         # Beside the sums: the weights, and either every row's inputs or one row's at a time.
-        operands = width + 1 if instruction.steps == 1 else rows + _MAX_VECTORS
-        if height * width + operands + (not instruction.accumulates) <= target.vector_registers:
-            yield Tile(rows, width * instruction.lanes)
+        operands = (width + 1) * joined if instruction.steps == 1 else tile.rows + _MAX_VECTORS
+        registers = (
+            height * width + operands + (not instruction.accumulates) + instruction.saturates
+        )
+        if registers <= target.vector_registers and problem.group_width % tile.columns == 0:
+            attributes = {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
+            yield Option(_cycles(problem, instruction, tile, joined), attributes)
 
 
-def _cycles(contraction: Contraction, instruction: DotProduct, tile: Tile) -> float:
-    """On a core that does two loads, and two multiplies with their adds, in each cycle."""
+def _cycles(problem: Problem, instruction: DotProduct, tile: Tile, joined: int) -> float:
+    """On a core that does two loads in each cycle."""
     height, width = tile.rows // instruction.rows, tile.columns // instruction.lanes
-    widenings = width if contraction.rhs_dtype != instruction.rhs else 0
+    multiplies = height * width * instruction.cycles * (1 + instruction.saturates / joined)
+    widenings = width if problem.rhs != instruction.rhs else 0
     # Rows that one instruction takes together must first be interleaved.
     loads = tile.rows / instruction.steps * instruction.rows + width
     latency = _LATENCY if instruction.accumulates else 1
-    step = max(height * width / 2 + widenings / 4, loads / 2, latency) + 0.5 + loads / 16
+    step = max(multiplies + widenings / 4, loads / 2, latency) + 0.5 / joined + loads / 16
 
-    assert contraction.depth is not None
-    nest, rows = contraction.nest, contraction.row_count
-    depth = estimate((nest.shape + nest.reduction)[contraction.depth[0]])
-    steps = -(-depth // instruction.depth) * estimate(prod(nest.reduction)) / depth
+    steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
+    rows = problem.rows
     down = -(-rows // tile.rows) if is_fixed(rows) else estimate(rows) / tile.rows
-    return down * -(-estimate(contraction.column_count) // tile.columns) * steps * step
+    return down * -(-estimate(problem.columns) // tile.columns) * steps * step

@@ -12,16 +12,21 @@ the epilogue's constants out of the registers that the sums need.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
-from xdsl.dialects import memref
+import numpy as np
+from xdsl.dialects import arith, memref
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.sizes import estimate, is_fixed
+from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import instruction_of
+from qnnc.lowering.linalg.narrow_sums import BY_VECTOR, joined_of, outliers_of
 from qnnc.lowering.linalg.packing import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.to_loops import vectors
@@ -29,7 +34,8 @@ from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.microkernel import Microkernel
-from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span
+from qnnc.lowering.to_loops.outliers import Outliers, rows_at_once
+from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, merge_loops
 
 _CACHED_WEIGHT_BYTES = 256 * 1024  # half of a small L2
 _MAX_BLOCK_COLUMNS = 256
@@ -45,31 +51,49 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     if contraction is None or tile is None or PACKED not in nest.attributes:
         raise PassFailedException("a dot product's operands must be packed; run pack-operands")
     plane = Plane(layer.shape, contraction.batch + contraction.rows, (contraction.column,))
-    grid = _choose_grid(contraction, tile, plane)
-    lhs, rhs = layer.reduction.streams
-    inner = Microkernel(contraction, instruction_of(nest, target), tile.columns, lhs, rhs)
-    emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs)
+    lhs, rhs, *table = layer.reduction.streams
+    inner = _microkernel(contraction, instruction_of(nest, target), tile, lhs, rhs)
+    outliers = Outliers(inner, *(each.buffer for each in table)) if table else None
+    chunk = rows_at_once(contraction.row_count, tile) if outliers_of(nest) == BY_VECTOR else None
+    grid = _choose_grid(contraction, tile, plane, chunk)
+    emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs, outliers, chunk)
     return Schedule(grid, emitter.emit_block)
 
 
-def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane) -> Grid:
+def _microkernel(
+    contraction: Contraction, instruction: DotProduct, tile: Tile, lhs: Stream, rhs: Stream
+) -> Microkernel:
+    nest = contraction.nest
+    extents = nest.shape + nest.reduction
+    *outer, depth, _ = range(len(nest.shape), len(extents))
+    runs, wide_runs = merge_loops(extents, [*outer, depth], [rhs, lhs]), None
+    if dtype_of(nest.element_type) == np.int64:
+        runs, wide_runs = (merge_loops(extents, each, [rhs, lhs]) for each in ([depth], outer))
+    operands = lhs.buffer, rhs.buffer, contraction.rhs_dtype
+    return Microkernel(instruction, tile.columns, *operands, runs, wide_runs, joined_of(nest))
+
+
+def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane, chunk: int | None) -> Grid:
     rows, columns = contraction.row_count, estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
     depth = estimate(prod(contraction.nest.reduction))
     cached_columns = _CACHED_WEIGHT_BYTES // (depth * contraction.rhs_dtype.itemsize)
     is_cached = columns <= cached_columns
     block_columns = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
+    if chunk and not is_cached:  # each block of columns transposes the lhs anew
+        block_columns = min(columns, 2 * _MIN_BLOCK_COLUMNS)
     block_columns = -(-block_columns // tile.columns) * tile.columns
 
     # A larger symbolic size makes more tasks, not larger ones.
     products = estimate(plane.row_count, 1) * columns * depth
     products_per_task = max(_MIN_PRODUCTS_PER_TASK, products // _TASKS)
-    block_rows = max(1, products_per_task // (tile.rows * block_columns * depth)) * tile.rows
+    height = chunk or tile.rows
+    block_rows = max(1, products_per_task // (height * block_columns * depth)) * height
     sheets = prod(plane.shape[dim] for dim in contraction.batch)
     # Weights that outgrow the cache are read once: tasks go down a block of them, then move on.
     return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, is_cached)
 
 
-def _epilogue_lanes(tile: Tile, target: Target) -> int:
+def epilogue_lanes(tile: Tile, target: Target) -> int:
     """At most four registers of floats, so that the epilogue's constants stay in the others."""
     return max(n for n in range(1, target.vector_bytes + 1) if tile.columns % n == 0)
 
@@ -83,12 +107,28 @@ class _DotProduct:
     grid: Grid
     lhs: Stream
     rhs: Stream
+    outliers: Outliers | None
+    chunk: int | None
+    """How many rows' outliers are summed together, if they are summed by vector."""
 
     def emit_block(self, code: Code, rows: Span, columns: Span) -> None:
+        if self.outliers is None or self.chunk is None:
+            self._emit_rows(code, rows, columns, None)
+            return
+        with code.loop(*rows, self.chunk) as first:
+            chunk = Span(first, code.minimum(first + self.chunk, rows.stop))
+            lhs_start = partial(self.plane.row_offset, self.lhs)
+            width = self.grid.block_columns
+            sums = self.outliers.sum_by_vector(code, lhs_start, chunk, self.chunk, columns, width)
+            self._emit_rows(code, chunk, columns, sums)
+
+    def _emit_rows(
+        self, code: Code, rows: Span, columns: Span, outlier_sums: SSAValue | None
+    ) -> None:
         tile, plane, width = self.tile, self.plane, self.grid.block_columns
-        sum_type = self.kernel.contraction.nest.element_type
+        sum_type = self.layer.reduction.nest.element_type  # pyright: ignore[reportOptionalMemberAccess]
         strip = code.at_entry(memref.AllocaOp.get(sum_type, 64, [tile.rows * width]))
-        lanes = _epilogue_lanes(tile, code.target)
+        lanes = epilogue_lanes(tile, code.target)
         rhs_start = plane.row_offset(self.rhs, rows.start)
 
         def emit_strip(first: Index, height: int) -> None:
@@ -105,6 +145,8 @@ class _DotProduct:
                 offsets, corner = [start + group for start in lhs_starts], column - columns.start
                 for row, lane, vector in self.kernel.sums(code, panel, offsets):
                     vectors.store(code, vector, strip, corner + (row * width + lane), 1)
+            if self.outliers is not None and outlier_sums is None:
+                self.outliers.add_by_element(code, lhs_starts, columns, strip, width)
 
         with code.loop(*rows, tile.rows) as first:
             stop = first + tile.rows
@@ -122,6 +164,12 @@ class _DotProduct:
 
             def results(row: Index, column: Index, lanes: int) -> SSAValue:
                 offset = (row - first) * width + (column - columns.start)
-                return vectors.load(code, strip, offset, 1, lanes)
+                sums = vectors.load(code, strip, offset, 1, lanes)
+                if outlier_sums is None:
+                    return sums
+                offset += (first - rows.start) * width
+                return code.emit(
+                    arith.AddiOp(sums, vectors.load(code, outlier_sums, offset, 1, lanes))
+                )
 
             emit_epilogue(code, self.layer, plane, Span(first, stop), columns, lanes, results)

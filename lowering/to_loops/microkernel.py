@@ -3,29 +3,43 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32, i64
+from xdsl.dialects.builtin import (
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    VectorType,
+    f32,
+    i8,
+    i16,
+    i32,
+    i64,
+)
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import dtype_of, element_type
-from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.dialects.tensors import DType, dtype_of, element_type
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
-from qnnc.lowering.to_loops.layers import Stream
-from qnnc.lowering.to_loops.plane import Run, fold_runs, merge_loops
+from qnnc.lowering.to_loops.plane import Run, fold_runs
 
 
 @dataclass(frozen=True)
 class Microkernel:
-    contraction: Contraction
     instruction: DotProduct
     columns: int
-    lhs: Stream
-    rhs: Stream
+    lhs: SSAValue
+    rhs: SSAValue
+    rhs_dtype: DType
+    runs: list[Run]
+    """The loops of the reduction, with the strides of the rhs and of the lhs."""
+    wide_runs: list[Run] | None = None
+    """For 64-bit sums: further loops around those, whose 32-bit sums they gather."""
+    joined: int = 1
 
     def sums(
         self, code: Code, panel: Index, rows: Sequence[Index]
@@ -42,53 +56,74 @@ class Microkernel:
                 yield top * group + row, column, vectors.shuffle(code, parts, order)
 
     def _sum(self, code: Code, offsets: Sequence[Index]) -> Sequence[SSAValue]:
-        nest, instruction = self.contraction.nest, self.instruction
-        extents, height = nest.shape + nest.reduction, len(offsets) - 1
-        lanes, streams = instruction.rows * instruction.lanes, [self.rhs, *[self.lhs] * height]
-        count = height * self.columns // lanes
-        *outer, depth, _ = range(len(nest.shape), len(extents))
-        initial = [vectors.splat(code, nest.initial, lanes)] * count
-        if dtype_of(nest.element_type) != np.int64:
-            runs = merge_loops(extents, [*outer, depth], streams)
-            return self._fold(code, runs, offsets, initial)
+        instruction, height = self.instruction, len(offsets) - 1
+        lanes = instruction.rows * instruction.lanes
 
-        def add_one_run(offsets: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
-            zeros = [vectors.splat(code, IntegerAttr(0, i32), lanes)] * count
-            parts = self._fold(code, merge_loops(extents, [depth], streams), offsets, zeros)
-            wide = (code.emit(kernel.CastOp("sext", part, i64)) for part in parts)
-            return [code.emit(arith.AddiOp(*pair)) for pair in zip(sums, wide, strict=True)]
+        def zeros(zero: Any) -> list[SSAValue]:
+            return [vectors.splat(code, zero, lanes)] * (height * self.columns // lanes)
 
-        return fold_runs(code, merge_loops(extents, outer, streams), offsets, initial, add_one_run)
+        def for_each_row(runs: list[Run]) -> list[Run]:
+            return [Run(extent, (rhs, *[lhs] * height)) for extent, (rhs, lhs) in runs]
 
-    def _fold(
-        self, code: Code, runs: list[Run], offsets: Sequence[Index], sums: Sequence[SSAValue]
-    ) -> Sequence[SSAValue]:
-        """Take as many steps for each load of the lhs as the instruction and the depth allow."""
-        depth, steps = self.instruction.depth, self.instruction.steps
-        is_dense = bool(runs) and runs[-1].strides[:2] == (self.columns * depth, depth)
-        while steps > 1 and (not is_dense or runs[-1].extent % steps):
-            steps //= 2
+        steps = self._steps()
+        runs = for_each_row(self.runs)
         if steps > 1:
             extent, strides = runs[-1]
-            runs = [*runs[:-1], Run(extent // steps, tuple(each * steps for each in strides))]
-        return fold_runs(code, runs, offsets, sums, partial(self._multiply, code, steps))
+            runs[-1] = Run(extent // steps, tuple(each * steps for each in strides))
+        multiply = self._multiply_narrow if instruction.saturates else self._multiply
+        initial = zeros(FloatAttr(0, f32) if instruction.is_float else IntegerAttr(0, i32))
+
+        def sum_runs(offsets: Sequence[Index]) -> Sequence[SSAValue]:
+            return fold_runs(code, runs, offsets, initial, partial(multiply, code, steps))
+
+        def add_wide(offsets: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
+            wide = (code.emit(kernel.CastOp("sext", part, i64)) for part in sum_runs(offsets))
+            return [code.emit(arith.AddiOp(*pair)) for pair in zip(sums, wide, strict=True)]
+
+        if self.wide_runs is None:
+            return sum_runs(offsets)
+        outer = for_each_row(self.wide_runs)
+        return fold_runs(code, outer, offsets, zeros(IntegerAttr(0, i64)), add_wide)
+
+    def _steps(self) -> int:
+        """As many steps for each turn of the loop as the instruction and the depth allow."""
+        depth, steps, runs = self.instruction.depth, self.instruction.steps, self.runs
+        is_dense = bool(runs) and runs[-1].strides == (self.columns * depth, depth)
+        while steps > 1 and (not is_dense or runs[-1].extent % steps):
+            steps //= 2
+        return steps * self.joined
+
+    def _weights(self, code: Code, panel: Index, step: int) -> list[SSAValue]:
+        """Weights stay narrow in memory, which halves what the kernel has to stream."""
+        instruction, start = self.instruction, panel + step * self.columns * self.instruction.depth
+        size = instruction.lanes * instruction.depth
+        narrow = (
+            vectors.load(code, self.rhs, start + offset, 1, size)
+            for offset in range(0, self.columns * instruction.depth, size)
+        )
+        return [vectors.widen(code, each, self.rhs_dtype, instruction.rhs) for each in narrow]
+
+    def _multiply_narrow(
+        self, code: Code, steps: int, offsets: Sequence[Index], sums: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        (panel, *rows), depth, totals = offsets, self.instruction.depth, iter(sums)
+        weights = [self._weights(code, panel, step) for step in range(steps)]
+        updated: list[SSAValue] = []
+        for row in rows:
+            words = [vectors.load(code, self.lhs, row + n * depth, 1, depth) for n in range(steps)]
+            inputs = [repeat_word(code, word, self.instruction.lanes) for word in words]
+            for column in zip(*weights, strict=True):
+                updated.append(sum_narrow(code, self.instruction, next(totals), inputs, column))
+        return updated
 
     def _multiply(
         self, code: Code, steps: int, offsets: Sequence[Index], sums: Sequence[SSAValue]
     ) -> list[SSAValue]:
         instruction, (panel, *rows), sums = self.instruction, offsets, list(sums)
-        size, width = instruction.lanes * instruction.depth, self.columns // instruction.lanes
-        loaded = [
-            vectors.load(code, self.lhs.buffer, row, 1, steps * instruction.depth) for row in rows
-        ]
+        width = self.columns // instruction.lanes
+        loaded = [vectors.load(code, self.lhs, row, 1, steps * instruction.depth) for row in rows]
         for step in range(steps):
-            # Weights stay narrow in memory, which halves what the kernel has to stream.
-            narrow = (
-                vectors.load(code, self.rhs.buffer, panel + (step * width + index) * size, 1, size)
-                for index in range(width)
-            )
-            dtypes = self.contraction.rhs_dtype, instruction.rhs
-            weights = [vectors.widen(code, each, *dtypes) for each in narrow]
+            weights = self._weights(code, panel, step)
             for group in range(len(rows) // instruction.rows):
                 parts = loaded[group * instruction.rows :][: instruction.rows]
                 inputs = self._inputs(code, parts, step, steps)
@@ -111,3 +146,25 @@ class Microkernel:
         chosen = vectors.shuffle(code, words * (2 // len(words)), order)
         type = VectorType(element_type(dtype), [count * instruction.depth])
         return code.emit(vector.BitcastOp(chosen, type))
+
+
+def repeat_word(code: Code, word: SSAValue, lanes: int) -> SSAValue:
+    """Four bytes, in each of so many 32-bit lanes."""
+    whole = code.emit(vector.BitcastOp(word, VectorType(i32, [1])))
+    repeated = vectors.shuffle(code, [whole, whole], [0] * lanes)
+    return code.emit(vector.BitcastOp(repeated, VectorType(i8, [4 * lanes])))
+
+
+def sum_narrow(
+    code: Code,
+    instruction: DotProduct,
+    total: SSAValue,
+    inputs: Sequence[SSAValue],
+    weights: Sequence[SSAValue],
+) -> SSAValue:
+    """Add products to `total` by way of 16-bit sums, which the weights must be proven to fit."""
+    assert instruction.widened_by is not None
+    narrow, ones = (vectors.splat(code, IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
+    for pair in zip(inputs, weights, strict=True):
+        narrow = code.emit(kernel.DotOp(instruction.name, narrow, *pair))
+    return code.emit(kernel.DotOp(instruction.widened_by.name, total, narrow, ones))

@@ -16,7 +16,15 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
-from qnnc.lowering.linalg.implementations import DEPTHWISE, DOT_PRODUCT, IMPLEMENTATION, LOOPS, ROWS
+from qnnc.lowering.linalg.implementations import (
+    DEPTHWISE,
+    DOT_PRODUCT,
+    IMPLEMENTATION,
+    LOOPS,
+    NARROW_SUMS,
+    ROWS,
+    WINOGRAD,
+)
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.lowering.symbolic import INDEX, index_value
 from qnnc.lowering.to_loops.code import Code, Index, Variable
@@ -27,9 +35,12 @@ from qnnc.lowering.to_loops.plain_loops import schedule_plain_loops
 from qnnc.lowering.to_loops.plane import Schedule
 from qnnc.lowering.to_loops.routines import emit_routine
 from qnnc.lowering.to_loops.rows import schedule_rows
+from qnnc.lowering.to_loops.winograd import schedule_winograd
 
 _SCHEDULERS: dict[StringAttr, Callable[[Layer, Target], Schedule]] = {
     StringAttr(DOT_PRODUCT): schedule_dot_product,
+    StringAttr(NARROW_SUMS): schedule_dot_product,
+    StringAttr(WINOGRAD): schedule_winograd,
     StringAttr(DEPTHWISE): schedule_depthwise,
     StringAttr(LOOPS): schedule_plain_loops,
     StringAttr(ROWS): schedule_rows,

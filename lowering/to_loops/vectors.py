@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from xdsl.dialects import arith, math, memref, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i32
 from xdsl.dialects.linalg.ops import IndexOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import kernel
@@ -88,6 +88,27 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
     type = VectorType(element_type(dtype_of(first)), [len(lanes)])
     return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
+
+
+def transpose(code: Code, rows: Sequence[SSAValue]) -> list[SSAValue]:
+    """Eight vectors of eight words, in three rounds that are each one instruction for a vector."""
+    rounds = (
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+    )
+    rows = list(rows)
+    for distance, low, shift in rounds:
+        for first in (index for index in range(8) if not index & distance):
+            pair = rows[first], rows[first + distance]
+            rows[first] = shuffle(code, pair, low)
+            rows[first + distance] = shuffle(code, pair, [lane + shift for lane in low])
+    return [rows[index] for index in (0, 2, 1, 3, 4, 6, 5, 7)]
+
+
+def scratch(code: Code, element: Attribute, count: int) -> SSAValue:
+    """A buffer on the task's stack."""
+    return code.at_entry(memref.AllocaOp.get(element, 64, [count]))
 
 
 def widen(code: Code, value: SSAValue, stored: DType, wanted: DTypeLike) -> SSAValue:

@@ -1,0 +1,144 @@
+"""Every implementation of a product gives the same bits, at the edges of its proof too."""
+
+import itertools
+
+import numpy as np
+import pytest
+from runnable import compile_runnable
+from support import assert_same_bits, random_array
+
+import qnnc
+from qnnc.dialects.program import Program
+from qnnc.lowering.linalg import winograd
+from qnnc.lowering.linalg.implementations import ranked_options, undecided
+from qnnc.lowering.linalg.saturation import fits_16_bits, split_outliers
+from qnnc.lowering.linalg.tuning_log import choice
+from qnnc.lowering.pipeline import pipeline, run_passes
+from qnnc.lowering.stages import choose_target
+
+
+def forced(module, target, *words):
+    """A model whose one product takes the best option that has all the words in its name."""
+    program = Program(module.clone())
+    passes = pipeline(program, target, "linalg")
+    names = [each.name for each in passes]
+    run_passes(program.module, passes[: names.index("select-implementations")])
+    ((generic, nest),) = undecided(program)
+    options = (each.attributes for each in ranked_options(nest, choose_target(program, target)))
+    matches = [each for each in options if all(word in choice(each) for word in words)]
+    if not matches:
+        return None
+    generic.attributes |= matches[0]
+    return compile_runnable(program.module, target)
+
+
+def convolution(shape, weights, dtype="uint8", **options):
+    b = qnnc.Builder()
+    return b.build(b.conv2d(b.input("x", shape, dtype), weights.astype(np.int8), **options))
+
+
+def assert_exact(model, module, *inputs):
+    reference = qnnc.compile(module, "reference")
+    for x in inputs:
+        assert_same_bits(model.run({"x": x}), reference.run({"x": x}))
+
+
+def test_the_16_bit_proof_is_exact_for_every_pair():
+    pairs = np.array(list(itertools.product(range(-128, 128), repeat=2)), np.int8)
+    sums = pairs.astype(int) @ np.array([[0, 255, 255], [255, 0, 255]])
+    expected = (sums.max(axis=1) <= 32767) & (sums.min(axis=1) >= -32768)
+    np.testing.assert_array_equal(fits_16_bits(pairs), expected)
+
+
+@pytest.mark.parametrize("joined", [1, 2, 4])
+@pytest.mark.parametrize("spread", [10, 50, 400])
+def test_a_split_keeps_the_weights_and_passes_the_proof(joined, spread):
+    weights = np.random.default_rng(0).normal(0, spread, (7, 3, 37)).clip(-128, 127).astype(np.int8)
+    kept, positions, values = split_outliers(weights, joined)
+    whole = kept.astype(int)
+    whole[positions] += values
+    np.testing.assert_array_equal(whole, weights)
+    padded = np.pad(kept, [(0, 0), (0, 0), (0, -37 % (4 * joined))])
+    lanes = padded.reshape(-1, joined, 2, 2).transpose(0, 2, 1, 3).reshape(-1, 2 * joined)
+    assert fits_16_bits(lanes).all()
+    assert len(values) <= 0.01 * weights.size or spread > 10
+
+
+def weights_at_the_bound(joined, depth):
+    """Each filter has lanes whose weights of one sign total 128, or one more."""
+    random, filters = np.random.default_rng(joined), []
+    for total, sign, _ in itertools.product((128, 129), (1, -1), range(6)):
+        shares = random.multinomial(total, [1 / (2 * joined)] * (2 * joined), depth // (2 * joined))
+        filters.append(sign * shares.reshape(-1, 2, joined, 2).transpose(0, 2, 1, 3).ravel())
+    return np.array([*filters, [127] * depth, [-128] * depth])
+
+
+@pytest.mark.parametrize("way", ["by-element", "by-vector"])
+@pytest.mark.parametrize("joined", [1, 2, 4])
+def test_narrow_sums_on_each_bound_and_one_beyond(joined, way):
+    weights = weights_at_the_bound(joined, 64)
+    assert set(split_outliers(weights.astype(np.int8), joined).positions[0]) == set(range(12, 26))
+    module = convolution((1, 64, 3, 3), weights[:, :, None, None])
+    model = forced(module, "x86-avx2", f"joined={joined}", way)
+    random = random_array(np.random.default_rng(0), (1, 64, 3, 3), "uint8")
+    assert_exact(model, module, np.full_like(random, 255), random)
+
+
+@pytest.mark.parametrize(
+    "shape, weights, options, words",
+    [
+        ((2, 3, 11, 9), (13, 3, 5, 3), {"strides": 2, "padding": 2}, ["joined=1", "by-element"]),
+        ((1, 21, 5, 5), (70, 21, 2, 1), {"dilations": 2}, ["joined=4", "by-element"]),
+        ((3, 32, 7, 6), (19, 32, 3, 3), {"strides": 2, "padding": 1}, ["joined=2", "by-vector"]),
+        ((1, 2048, 1, 43), (300, 2048, 1, 1), {}, ["joined=2", "by-vector"]),
+        (("n", 96, 1, "m"), (9, 96, 1, 1), {}, ["joined=2", "by-vector"]),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_narrow_sums_on_awkward_shapes(shape, weights, options, words, dtype):
+    random = np.random.default_rng(0)
+    module = convolution(shape, random_array(random, weights, "int8"), dtype, **options)
+    shape = [{"n": 3, "m": 19}.get(size, size) for size in shape]
+    assert_exact(forced(module, "x86-avx2", *words), module, random_array(random, shape, dtype))
+
+
+def test_the_winograd_matrices_give_576_times_the_convolution():
+    random = np.random.default_rng(0)
+    patch, filter = random.integers(0, 256, (6, 6)), random.integers(-128, 128, (3, 3))
+    transformed = winograd.transform_filters(filter[None, :, :, None])[0, :, :, 0]
+    scaled = winograd.AT @ (transformed * (winograd.BT @ patch @ winograd.BT.T)) @ winograd.AT.T
+    windows = np.lib.stride_tricks.sliding_window_view(patch, (3, 3))
+    np.testing.assert_array_equal(scaled, 576 * (windows * filter).sum(axis=(2, 3)))
+
+
+@pytest.mark.parametrize("target", ["x86-avx2", "x86-avx512vnni", "arm-neon"])
+@pytest.mark.parametrize(
+    "shape, columns, padding, dtype",
+    [
+        ((1, 16, 3, 3), 1, 0, "uint8"),
+        ((2, 48, 9, 14), 37, (1, 0, 2, 1), "int8"),
+        (("n", 128, 13, 10), 150, 1, "uint8"),
+    ],
+)
+def test_winograd_on_awkward_shapes(shape, columns, padding, dtype, target):
+    random = np.random.default_rng(0)
+    weights = random_array(random, (columns, shape[1], 3, 3), "int8")
+    module = convolution(shape, weights, dtype, padding=padding, input_zero_point=100)
+    shape, limits = [3 if size == "n" else size for size in shape], np.iinfo(dtype)
+    # The signs of a row of BT, which make a transformed input as large as it can be.
+    signs = np.resize([1, 1, -1, -1], shape[2])[:, None] * np.resize([1, 1, -1, -1], shape[3])
+    stripes = np.broadcast_to(np.where(signs > 0, limits.max, limits.min), shape).astype(dtype)
+    model = forced(module, target, "winograd")
+    assert_exact(model, module, random_array(random, shape, dtype), stripes)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_winograd_on_its_bound_and_one_beyond(sign):
+    def with_total(total):
+        shares = np.full(128 * 9, total // (128 * 9)) + (np.arange(128 * 9) < total % (128 * 9))
+        return convolution((1, 128, 6, 6), sign * shares.reshape(1, 128, 3, 3))
+
+    largest = 2**25 // 255
+    module = with_total(largest)
+    assert_exact(forced(module, "x86-avx2", "winograd"), module, np.full((1, 128, 6, 6), 255, "u1"))
+    assert forced(with_total(largest + 1), "x86-avx2", "winograd") is None
