@@ -11,6 +11,8 @@ from qnnc.errors import QnncError
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.files import writing
 from qnnc.runtime.linking import link, shared_library_linker
+from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.padding import AT_MOST, TRUE_SHAPES
 
 SUFFIXES = (".so", ".o")
 
@@ -54,7 +56,13 @@ def _interface(artifact: Artifact, prefix: str) -> Interface:
         for spec in artifact.inputs
     )
     outputs = tuple(
-        Tensor(spec.name, spec.dtype, shape)
+        Tensor(spec.name, spec.dtype, shape, _padded_axis(spec))
         for spec, shape in zip(artifact.outputs, sizing.output_shapes, strict=True)
+        if spec.name != TRUE_SHAPES
     )
     return Interface(prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions)
+
+
+def _padded_axis(spec: TensorSpec) -> int | None:
+    axes = (axis for axis, size in enumerate(spec.shape) if str(size).startswith(AT_MOST))
+    return next(axes, None)

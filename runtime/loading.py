@@ -1,6 +1,6 @@
 """`qnnc.load`."""
 
-from qnnc.codegen.targets import why_not_here
+from qnnc.codegen.targets import architecture_of, why_not_here
 from qnnc.errors import TargetError
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.files import StrPath
@@ -22,9 +22,11 @@ def load(path: StrPath, *, threads: int | None = None, emulate: bool = False) ->
 
         return emulated_model(artifact, None, threads)
     if reason := why_not_here(artifact.triple, artifact.features):
+        is_x86 = architecture_of(artifact.triple) == "x86_64"
+        emulating = "" if is_x86 else ", or check its results with --emulate or emulate=True"
         raise TargetError(
-            f"a model for {artifact.target} cannot run here: {reason}; compile it for another "
-            "target, or check its results with --emulate or emulate=True"
+            f"a model for {artifact.target} cannot run here: {reason}; "
+            f"compile it for another target{emulating}"
         )
     model = NativeModel(artifact, threads)
     model.link()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from deployed import detector, detector_inputs
 from runnable import compile_emulated, on_every_target, require_emulation, unavailable
 from support import DIGITS, Graph, assert_same_bits, random_array, random_inputs
 
@@ -70,6 +71,22 @@ def test_saved_model_runs_emulated_only_when_asked(target, tmp_path, capsys):
     assert_same_bits([np.load(outputs)["logits"]], reference.run(np.load(inputs)))
 
 
+LOSES_LANES = pytest.mark.xfail(
+    raises=AssertionError, strict=True, reason="any_lane's bitcast of a mask loses lanes on Hexagon"
+)
+
+
+@pytest.mark.parametrize("target", ["arm-neon", pytest.param("hexagon-hvx", marks=LOSES_LANES)])
+def test_output_whose_size_the_data_decides(target):
+    require_emulation(target)
+    model, reference = (
+        qnnc.compile(detector(), target, emulate=True),
+        qnnc.compile(detector(), "reference"),
+    )
+    for inputs in detector_inputs()[:2]:
+        assert_same_bits(model.run(inputs), reference.run(inputs))
+
+
 def test_saved_x86_model_cannot_be_emulated(tmp_path):
     qnnc.compile(dense_layer(), "x86-avx2").save(tmp_path / "m.qnnc")
     with pytest.raises(qnnc.TargetError, match=r"emulate the \.onnx or \.mlir file instead"):
@@ -79,7 +96,7 @@ def test_saved_x86_model_cannot_be_emulated(tmp_path):
 @pytest.mark.parametrize("target", ARM_TARGETS, ids=lambda target: target.name)
 def test_oldest_arm_core_runs_only_the_baseline(target):
     model = compile_emulated(dense_layer(), target.name, cpu="cortex-a53")
-    if target.features == ("neon",):
+    if not target.features:
         assert_runs_like_the_reference(model, dense_layer())
     else:
         with pytest.raises(qnnc.TargetError, match="cortex-a53 CPU lacks an instruction"):

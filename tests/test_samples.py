@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from deployed import detector, detector_inputs
 from support import DIGITS, Graph, assert_same_bits
 
 import qnnc
@@ -47,6 +48,16 @@ def test_progress_shows_on_a_terminal_and_for_several_samples_only(tmp_path, mon
     assert "3/3" in capsys.readouterr().err
     assert_same_bits(run(model, x=x[:1], y=x[:1]), [2 * x[:1], np.array(4, np.int32)])
     assert capsys.readouterr().err == ""
+
+
+def test_outputs_whose_size_the_data_decides_are_kept_apart(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(detector().SerializeToString())
+    feeds = detector_inputs()
+    run("m.onnx", **{name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]})
+    reference, stored = qnnc.compile(detector(), "reference"), np.load("out.npz")
+    name = reference.outputs[0].name
+    expected = [reference.run(feed)[0] for feed in feeds]
+    assert_same_bits([stored[f"{name}/{index}"] for index in range(len(feeds))], expected)
 
 
 def test_an_input_may_be_called_labels(tmp_path):

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from deployed import detector, detector_inputs
 from runnable import require_emulation, unavailable
 from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array
 
@@ -73,6 +74,15 @@ def export_driver(folder, model, target, name="net.o"):
     return build(folder, target, DATA / "library_driver.c", folder / name)
 
 
+def assert_driver_gave(result, expected, refusals=0):
+    assert result.returncode == OK
+    assert result.stderr.decode().splitlines() == [str(INVALID_SIZES)] * refusals + [
+        " ".join([str(OK), *("x".join(map(str, each.shape)) for each in outputs)])
+        for outputs in expected
+    ]
+    assert result.stdout == b"".join(each.tobytes() for outputs in expected for each in outputs)
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -80,6 +90,7 @@ class Tensor(ctypes.Structure):
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("rank", ctypes.c_int32),
         ("element_bytes", ctypes.c_int32),
+        ("variable_axis", ctypes.c_int32),
     )
 
 
@@ -141,12 +152,19 @@ def test_sizes_are_arguments(target, tmp_path):
 
     arguments = [f"{batch},{length}" for batch, length in bad + good]
     result = execute(command + arguments, b"".join(map(bytes, inputs)))
-    assert result.returncode == OK
-    assert result.stderr.decode().splitlines() == [str(INVALID_SIZES)] * len(bad) + [
-        " ".join([str(OK), *("x".join(map(str, each.shape)) for each in outputs)])
-        for outputs in expected
-    ]
-    assert result.stdout == b"".join(each.tobytes() for outputs in expected for each in outputs)
+    assert_driver_gave(result, expected, refusals=len(bad))
+
+
+@pytest.mark.parametrize("target", ["host", "arm-neon"])
+def test_outputs_whose_size_the_data_decides(target, tmp_path):
+    command = [*launcher(target), export_driver(tmp_path, detector(), target)]
+    assert "int64[3, <= 6]" in (tmp_path / "net.h").read_text()
+    feeds = detector_inputs()
+    expected = list(map(qnnc.compile(detector(), "reference").run, feeds))
+    assert [len(outputs[0]) for outputs in expected] == [0, 3, 6]
+
+    data = b"".join(bytes(array) for feed in feeds for array in feed.values())
+    assert_driver_gave(execute([*command, *[""] * len(feeds)], data), expected)
 
 
 def test_sizes_that_overflow_are_refused(tmp_path):
@@ -180,8 +198,8 @@ def test_context_survives_running_out_of_memory(tmp_path):
     in_one_gigabyte = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", executable]
     small = bytes([1, 2, 3, 4])
     result = execute([*in_one_gigabyte, "2", "40000", "2"], small + bytes(80_000) + small)
-    assert result.stderr.decode().splitlines() == ["0 2", f"{OUT_OF_MEMORY} 40000", "0 2"]
-    assert result.stdout[:8] == result.stdout[-8:] == bytes(np.int32([4, 8]))
+    assert result.stderr.decode().splitlines() == ["0 2", str(OUT_OF_MEMORY), "0 2"]
+    assert result.stdout == bytes(np.int32([4, 8, 4, 8]))
 
 
 def test_size_that_cannot_stay_symbolic_must_be_fixed(tmp_path):
@@ -199,6 +217,7 @@ def test_descriptions_and_error_codes(tmp_path):
     net, context = open_library(product(), tmp_path / "net.so"), ctypes.c_void_p(1)
     assert described(net.net_input(0)) == ("x", b"uint8", [2, 12], 1)
     assert described(net.net_output(0))[1:] == (b"int32", [2, 7], 4)
+    assert net.net_output(0).contents.variable_axis == -1
     assert not any([net.net_input(1), net.net_input(-1), net.net_output(1), net.net_size_name(0)])
     assert len({net.net_status_message(status) for status in range(6)}) == 6
     assert net.net_status_message(-1) == net.net_status_message(6) == b"unknown status"
@@ -221,6 +240,7 @@ def test_descriptions_and_error_codes(tmp_path):
     ]:
         assert net.net_run(*arguments) == INVALID_ARGUMENT
     assert not y.any()
+    assert net.net_result_shape(context, 0, (ctypes.c_int64 * 2)()) == INVALID_ARGUMENT
     assert net.net_run(context, None, inputs, outputs) == OK
     assert_same_bits([y], [X.astype(np.int32) @ WEIGHTS])
     net.net_destroy(context)
@@ -263,7 +283,7 @@ def test_object_needs_no_linker_and_imports_only_libc(target, tmp_path, monkeypa
         header = qnnc.export(product(), tmp_path / "net.o", target).read_text()
     listing = execute([nm, "--extern-only", tmp_path / "net.o"]).stdout.decode()
     assert set(re.findall(r" [^UW ] (\S+)", listing)) == set(re.findall(r"(net_\w+)\(", header))
-    libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|posix_memalign|free|mem(set|cpy)"
+    libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|posix_memalign|free|mem\w+"
     assert [name for name in re.findall(r" U (\S+)", listing) if not re.fullmatch(libc, name)] == []
 
 

@@ -38,11 +38,16 @@ def split_samples(model: Model, arrays: Arrays) -> list[Arrays]:
 
 
 def join_results(model: Model, results: Sequence[Sequence[NDArray[Any]]]) -> Arrays:
-    """The outputs by name. Those of several runs lie along axis 0, which is added if need be."""
+    """The outputs by name. Those of several runs lie along axis 0, which is added if need be.
+
+    Where the data decides an output's shape, each run's has a key of its own instead: `name/0`.
+    """
     joined: Arrays = {}
     for spec, arrays in zip(model.outputs, zip(*results, strict=True), strict=True):
         if len(arrays) == 1:
             joined[spec.name] = arrays[0]
+        elif spec != spec.with_padding():
+            joined |= {f"{spec.name}/{index}": array for index, array in enumerate(arrays)}
         elif spec.shape[:1] == (1,):
             joined[spec.name] = np.concatenate(arrays)
         else:

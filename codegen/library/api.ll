@@ -6,14 +6,17 @@
 ;   @model.resolve        checks the sizes, and fills an array of @model.extent_count extents: the
 ;                         arena's bytes, and then each tensor's shape followed by its bytes
 ;   @model.extent_starts  where each tensor's shape starts in that array
+;   @model.trim           drops the outputs' padding, and puts their true sizes in the extents
 ;
 ; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed.
 
-%Tensor = type { ptr, ptr, ptr, i32, i32 } ; name, dtype, shape, rank, element bytes
+%Tensor = type { ptr, ptr, ptr, i32, i32, i32 } ; name, dtype, shape, rank, element bytes, axis
 
 %Context = type {
-  ptr, ; 0  the thread pool's context, whose first word is the arena
-  i64  ; 1  the arena's bytes
+  ptr,      ; 0  the thread pool's context, whose first word is the arena
+  i64,      ; 1  the arena's bytes
+  i1,       ; 2  whether the last run succeeded
+  [0 x i64] ; 3  its extents
 }
 
 @qnnc.weights = external constant i8
@@ -104,7 +107,9 @@ check_cpu:
   %is_supported = icmp eq ptr %missing, null
   br i1 %is_supported, label %allocate, label %unsupported
 allocate:
-  %context = call ptr @malloc(%size_t 16)
+  %end = getelementptr %Context, ptr null, i32 0, i32 3, i32 %extent_count
+  %size = ptrtoint ptr %end to %size_t
+  %context = call ptr @malloc(%size_t %size)
   %has_context = icmp ne ptr %context, null
   br i1 %has_context, label %create_pool, label %exhausted
 create_pool:
@@ -144,14 +149,17 @@ define i32 @api.run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs) #0 {
 entry:
   %input_count = load i32, ptr @model.input_count
   %output_count = load i32, ptr @model.output_count
-  %extent_count = load i32, ptr @model.extent_count
-  %extents = alloca i64, i32 %extent_count
+  %true_size_count = load i32, ptr @model.true_size_count
+  %true_sizes = alloca i64, i32 %true_size_count
   %tensor_count = add i32 %input_count, %output_count
-  %table_length = add i32 %tensor_count, 1
-  %table = alloca ptr, i32 %table_length ; the sizes, the inputs and the outputs
+  %table_length = add i32 %tensor_count, 2
+  %table = alloca ptr, i32 %table_length ; the sizes, the inputs, the outputs and the true sizes
   %has_context = icmp ne ptr %context, null
   br i1 %has_context, label %check_sizes, label %invalid
 check_sizes:
+  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
+  store i1 false, ptr %has_result.field
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 3
   %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
   %has_sizes = icmp eq i32 %sizes_status, 0
   br i1 %has_sizes, label %check_buffers, label %refused
@@ -172,17 +180,47 @@ run:
   %is_fixed = icmp eq i32 %size_count, 0
   %arguments = select i1 %is_fixed, ptr %buffers, ptr %table
   %results = getelementptr ptr, ptr %buffers, i32 %input_count
+  ; Only a model with padded outputs has this last one.
+  %last = getelementptr ptr, ptr %buffers, i32 %tensor_count
+  store ptr %true_sizes, ptr %last
   %pool = load ptr, ptr %context
   %outcome = call i32 @qnnc_run(ptr %pool, ptr @qnnc.weights, ptr %arguments, ptr %results)
   %has_succeeded = icmp eq i32 %outcome, 0
-  %status = select i1 %has_succeeded, i32 0, i32 5
-  ret i32 %status
+  br i1 %has_succeeded, label %trim, label %failed
+trim:
+  call void @model.trim(ptr %results, ptr %true_sizes, ptr %extents)
+  store i1 true, ptr %has_result.field
+  ret i32 0
+failed:
+  ret i32 5
 refused:
   ret i32 %sizes_status
 invalid:
   ret i32 2
 exhausted:
   ret i32 4
+}
+
+define i32 @api.result_shape(ptr %context, i32 %index, ptr %shape) #0 {
+  %tensor = call ptr @api.output(i32 %index)
+  %has_context = icmp ne ptr %context, null
+  %has_tensor = icmp ne ptr %tensor, null
+  %has_shape = icmp ne ptr %shape, null
+  %has_both = and i1 %has_tensor, %has_shape
+  %has_all = and i1 %has_context, %has_both
+  br i1 %has_all, label %check_run, label %invalid
+check_run:
+  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
+  %has_result = load i1, ptr %has_result.field
+  br i1 %has_result, label %copy, label %invalid
+copy:
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 3
+  %first = load i32, ptr @model.input_count
+  %number = add i32 %first, %index
+  call void @copy_shape(ptr %extents, i32 %number, ptr %shape)
+  ret i32 0
+invalid:
+  ret i32 2
 }
 
 define void @api.destroy(ptr %context) #0 {
@@ -228,15 +266,20 @@ check_sizes:
   %has_sizes = icmp eq i32 %sizes_status, 0
   br i1 %has_sizes, label %copy, label %done
 copy:
-  %found = call ptr @shape_within(ptr %extents, i32 %number)
-  %rank.field = getelementptr %Tensor, ptr %tensor, i32 0, i32 3
-  %rank = load i32, ptr %rank.field
-  %bytes = mul i32 %rank, 8
-  call void @llvm.memcpy.p0.p0.i32(ptr %shape, ptr %found, i32 %bytes, i1 false)
+  call void @copy_shape(ptr %extents, i32 %number, ptr %shape)
   br label %done
 done:
   %status = phi i32 [ 2, %entry ], [ %sizes_status, %check_sizes ], [ 0, %copy ]
   ret i32 %status
+}
+
+define internal void @copy_shape(ptr %extents, i32 %number, ptr %shape) #0 {
+  %found = call ptr @shape_within(ptr %extents, i32 %number)
+  %rank.field = getelementptr %Tensor, ptr @model.tensors, i32 %number, i32 3
+  %rank = load i32, ptr %rank.field
+  %bytes = mul i32 %rank, 8
+  call void @llvm.memcpy.p0.p0.i32(ptr %shape, ptr %found, i32 %bytes, i1 false)
+  ret void
 }
 
 define internal ptr @shape_within(ptr %extents, i32 %number) #0 {
@@ -283,6 +326,26 @@ check:
 done:
   %are_usable = phi i1 [ %is_finished, %next ], [ false, %check ]
   ret i1 %are_usable
+}
+
+; Of `blocks` blocks of `padded` bytes, moves the first `kept` bytes of each end to end.
+define internal void @close_up(ptr %buffer, i64 %blocks, i64 %padded, i64 %kept) #0 {
+entry:
+  br label %next
+next:
+  %index = phi i64 [ 1, %entry ], [ %following, %move ]
+  %is_left = icmp ult i64 %index, %blocks
+  br i1 %is_left, label %move, label %done
+move:
+  %old_offset = mul i64 %index, %padded
+  %new_offset = mul i64 %index, %kept
+  %from = getelementptr i8, ptr %buffer, i64 %old_offset
+  %to = getelementptr i8, ptr %buffer, i64 %new_offset
+  call void @llvm.memmove.p0.p0.i64(ptr %to, ptr %from, i64 %kept, i1 false)
+  %following = add i64 %index, 1
+  br label %next
+done:
+  ret void
 }
 
 ; Grows the arena to `bytes`, and returns whether it could. Nothing in it outlives a run.

@@ -15,6 +15,7 @@ def describe(interface: Interface, target: Target) -> str:
         "input_count": len(interface.inputs),
         "output_count": len(interface.outputs),
         "size_count": len(interface.symbols),
+        "true_size_count": sum(len(tensor.shape) for tensor in interface.outputs),
         "extent_count": 1 + sum(len(tensor.shape) + 1 for tensor in tensors),
     }
     lines = [f"@model.{name} = private constant i32 {count}" for name, count in counts.items()]
@@ -31,11 +32,13 @@ def describe(interface: Interface, target: Target) -> str:
             string_constant(dtype, tensor.dtype.name),
             _array(shape, "i64", [size if is_fixed(size) else -1 for size in tensor.shape]),
         ]
-        fields = f"ptr {name}, ptr {dtype}, ptr {shape}, i32 {rank}, i32 {element_bytes}"
-        records.append(f"{{ {fields} }}")
+        axis = -1 if tensor.padded_axis is None else tensor.padded_axis
+        numbers = f"i32 {rank}, i32 {element_bytes}, i32 {axis}"
+        records.append(f"{{ ptr {name}, ptr {dtype}, ptr {shape}, {numbers} }}")
         starts.append(starts[-1] + rank + 1)
     lines.append(_array("@model.tensors", "%Tensor", records))
     lines.append(_array("@model.extent_starts", "i32", starts[:-1]))
+    lines.append(_trim(interface.outputs, starts[len(interface.inputs) :]))
     return "\n".join([*lines, _resolve(interface, tensors, target)])
 
 
@@ -67,6 +70,38 @@ def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) 
 
     head = "define internal i1 @model.resolve(ptr %sizes, ptr %extents) #0 {"
     return "\n".join([head, *code.lines, f"ret i1 {code.is_valid}", "}"])
+
+
+def _trim(outputs: tuple[Tensor, ...], starts: list[int]) -> str:
+    code, first_size = _CheckedCode(), 0
+
+    def element(type: str, array: str, index: int) -> str:
+        return code.emit(f"getelementptr {type}, ptr {array}, i64 {index}")
+
+    def load(type: str, array: str, index: int) -> str:
+        return code.emit(f"load {type}, ptr {element(type, array, index)}")
+
+    def product(start: int, end: int, factor: int) -> str:
+        total = str(factor)
+        for index in range(start, end):
+            total = code.emit(f"mul i64 {total}, {load('i64', '%extents', index)}")
+        return total
+
+    for index, (tensor, start) in enumerate(zip(outputs, starts, strict=False)):
+        if (axis := tensor.padded_axis) is not None:
+            end, element_bytes = start + len(tensor.shape), tensor.dtype.itemsize
+            buffer = load("ptr", "%outputs", index)
+            blocks = product(start, start + axis, 1)
+            padded = product(start + axis, end, element_bytes)
+            size = load("i64", "%true_sizes", first_size + axis)
+            code.lines.append(f"store i64 {size}, ptr {element('i64', '%extents', start + axis)}")
+            kept = product(start + axis, end, element_bytes)
+            arguments = f"ptr {buffer}, i64 {blocks}, i64 {padded}, i64 {kept}"
+            code.lines.append(f"call void @close_up({arguments})")
+        first_size += len(tensor.shape)
+
+    head = "define internal void @model.trim(ptr %outputs, ptr %true_sizes, ptr %extents) #0 {"
+    return "\n".join([head, *code.lines, "ret void", "}"])
 
 
 class _CheckedCode:

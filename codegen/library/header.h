@@ -33,6 +33,7 @@ typedef struct {
   const int64_t *shape; // -1 where it depends on the sizes
   int32_t rank;
   int32_t element_bytes;
+  int32_t variable_axis; // an output's axis whose size the data decides, up to a bound, or -1
 } ${prefix}_tensor;
 
 // Threads and working memory. It serves one run at a time; any number of contexts may run at once.
@@ -49,7 +50,7 @@ const ${prefix}_tensor *${prefix}_output(int32_t index);
 const char *${prefix}_size_name(int32_t index);
 
 // `sizes` holds a value for each symbolic size, in the order of their names. It may be null if
-// the model has none.
+// the model has none. An output's shape is its largest, which its buffer must have room for.
 int32_t ${prefix}_input_shape(const int64_t *sizes, int32_t index, int64_t *shape);
 int32_t ${prefix}_output_shape(const int64_t *sizes, int32_t index, int64_t *shape);
 
@@ -59,6 +60,9 @@ int32_t ${prefix}_create(int32_t threads, ${prefix}_context **context);
 // Each buffer is row-major and aligned for its elements. No output may overlap another buffer.
 int32_t ${prefix}_run(${prefix}_context *context, const int64_t *sizes,
     const void *const *inputs, void *const *outputs);
+
+// The shape with which the context's last run, if it succeeded, filled the start of an output.
+int32_t ${prefix}_result_shape(const ${prefix}_context *context, int32_t index, int64_t *shape);
 
 // Stops the threads and frees the memory. Null is ignored.
 void ${prefix}_destroy(${prefix}_context *context);

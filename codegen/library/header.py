@@ -3,7 +3,7 @@
 from importlib import resources
 from string import Template, ascii_letters, digits
 
-from qnnc.codegen.library.interface import Interface
+from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
 from qnnc.dialects.sizes import spell_condition
 
@@ -15,7 +15,7 @@ def c_header(interface: Interface, target: Target) -> str:
     summary = [f'size {index}: "{_escaped(name)}"' for index, name in enumerate(interface.symbols)]
     for kind, tensors in (("input", interface.inputs), ("output", interface.outputs)):
         summary += [
-            f'{kind} {index}: "{_escaped(each.name)}", {each.dtype}{_escaped(str([*each.shape]))}'
+            f'{kind} {index}: "{_escaped(each.name)}", {each.dtype}[{_shape(each)}]'
             for index, each in enumerate(tensors)
         ]
     summary += [f"needs {_escaped(spell_condition(each))}" for each in interface.conditions]
@@ -31,6 +31,14 @@ def c_header(interface: Interface, target: Target) -> str:
         size_count=len(interface.symbols),
         max_rank=max([1, *(len(each.shape) for each in (*interface.inputs, *interface.outputs))]),
     )
+
+
+def _shape(tensor: Tensor) -> str:
+    sizes = (
+        f"<= {size}" if axis == tensor.padded_axis else str(size)
+        for axis, size in enumerate(tensor.shape)
+    )
+    return _escaped(", ".join(sizes))
 
 
 def _escaped(text: str) -> str:

@@ -14,6 +14,8 @@ class Tensor(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     """Integers and `Size`s."""
+    padded_axis: int | None = None
+    """An output's axis whose size the data decides. `shape` has its largest."""
 
 
 @dataclass(frozen=True)

@@ -36,15 +36,14 @@ static int32_t run(net_context *context, const int64_t *sizes) {
   }
 
   fprintf(stderr, "%" PRId32, net_run(context, sizes, (const void *const *)inputs, outputs));
-  for (int i = 0; net_output(i); i++) {
-    net_output_shape(sizes, i, shape);
+  for (int i = 0; net_result_shape(context, i, shape) == NET_OK; i++) {
     for (int axis = 0; axis < net_output(i)->rank; axis++)
       fprintf(stderr, "%c%" PRId64, axis ? 'x' : ' ', shape[axis]);
     fwrite(outputs[i], 1, bytes_of(net_output(i), shape), stdout);
-    free(outputs[i]);
   }
   fprintf(stderr, "\n");
   for (int i = 0; net_input(i); i++) free(inputs[i]);
+  for (int i = 0; net_output(i); i++) free(outputs[i]);
   return NET_OK;
 }
 
