@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import prod
 
 from xdsl.dialects import memref
@@ -21,7 +22,6 @@ from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.nest import generics
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.symbolic import with_own_names
-from qnnc.lowering.to_loops.tiling import TileToLoops
 from qnnc.transforms.to_integer import why_float
 
 
@@ -44,14 +44,34 @@ class Report:
 
 
 def inspect_file(
-    path: str, target: str | None, shapes: Shapes, outputs: Sequence[str] | None, strict: bool
+    path: str,
+    target: str | None,
+    shapes: Shapes,
+    outputs: Sequence[str] | None,
+    strict: bool,
+    tuning: str | None = None,
 ) -> Report:
     with reporting_diagnostics():
-        return _inspect(Program(to_module(read_model(path), path, shapes, outputs)), target, strict)
+        return _inspect(
+            Program(to_module(read_model(path), path, shapes, outputs)), target, strict, tuning
+        )
 
 
-def _inspect(program: Program, target: str | None, strict: bool) -> Report:
+def _inspect(program: Program, target: str | None, strict: bool, tuning: str | None) -> Report:
     """Runs the real pipeline, as far as the arena."""
+    layers = choose_implementations(program, target, strict, tuning)
+    passes = iter(pipeline(program, target, "loops", rewrites=False))
+    while program.is_on_tensors:
+        run_passes(program.module, [next(passes)])
+    (weights,) = (op for op in program.module.ops if isinstance(op, memref.GlobalOp))
+    arena_bytes = with_own_names(program.arena_bytes, program.symbols)
+    return Report(program.target or "", layers, prod(shape_of(weights.type)), arena_bytes)
+
+
+def choose_implementations(
+    program: Program, target: str | None, strict: bool, tuning: str | None
+) -> list[Layer]:
+    """Lower the program until the layouts are next. Each op's node becomes its layer's number."""
     if program.stage != "qnn":
         raise ModelError(f"layers are listed from the qnn stage, not the {program.stage} stage")
     run_passes(program.module, pipeline(program, target, "qnn", strict=strict))
@@ -61,26 +81,16 @@ def _inspect(program: Program, target: str | None, strict: bool) -> Report:
     for number, op in enumerate(ops):
         op.attributes[NODE] = StringAttr(str(number))
 
+    passes = pipeline(program, target, "linalg", rewrites=False, tuning=tuning)
+    run_passes(program.module, [*takewhile(lambda each: type(each) is not AssignLayouts, passes)])
     chosen: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for each in pipeline(program, target, "loops", rewrites=False):
-        if isinstance(each, AssignLayouts):
-            for generic in generics(program.main.body.block):
-                if IMPLEMENTATION in generic.attributes:
-                    chosen[_node(generic)][_implementation(generic)] = None
-        if not isinstance(each, TileToLoops):
-            run_passes(program.module, [each])
-
-    layers = [
+    for generic in generics(program.main.body.block):
+        if IMPLEMENTATION in generic.attributes:
+            chosen[_node(generic)][_implementation(generic)] = None
+    return [
         Layer(node, name, precision, " + ".join(chosen[str(number)]) or LOOPS, macs, reason)
         for number, (node, name, precision, macs, reason) in enumerate(facts)
     ]
-    (weights,) = (op for op in program.module.ops if isinstance(op, memref.GlobalOp))
-    return Report(
-        program.target or "",
-        layers,
-        prod(shape_of(weights.type)),
-        with_own_names(program.arena_bytes, program.symbols),
-    )
 
 
 def _text(op: Operation, key: str) -> str:

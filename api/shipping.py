@@ -28,6 +28,7 @@ def export(
     shapes: Shapes | None = None,
     outputs: Sequence[str] | None = None,
     strict: bool = False,
+    tuning: StrPath | None = None,
 ) -> Path:
     """Compile a model for C, and return the path of the header, which is written beside `path`.
 
@@ -47,7 +48,8 @@ def export(
             chosen = choose_target(program, target)
             writer = LibraryWriter(Path(path), chosen, prefix)
             with naming_symbols(program):
-                run_passes(program.module, pipeline(program, target, rewrites=False))
+                log = None if tuning is None else os.fspath(tuning)
+                run_passes(program.module, pipeline(program, target, rewrites=False, tuning=log))
             return writer.write(assemble(program, chosen), to_llvm_ir(program.module, chosen))
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

@@ -21,6 +21,7 @@ from qnnc.runtime.native import thread_count
 from qnnc.tools.arrays import read_arrays, write_arrays
 from qnnc.tools.commands import add_graph_options, positive_integer, run_command
 from qnnc.tools.samples import join_results, random_inputs, split_samples
+from qnnc.tools.tables import print_table, printable
 
 _WARM_UP_RUNS = 3
 
@@ -34,6 +35,7 @@ def _compile(options: argparse.Namespace) -> Model:
         outputs=options.output_names,
         strict=options.strict,
         emulate=options.emulate,
+        tuning=options.tuning,
     )
 
 
@@ -44,11 +46,10 @@ def _is_compiled(path: str) -> bool:
 
 def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
     """With `chooses_sizes`, the command has a use of its own for `--shape`."""
-    if options.output_names or options.strict or (options.shape and not chooses_sizes):
-        option = "--output-names" if options.output_names else "--strict" * options.strict
-        raise QnncError(
-            f"{options.model} is already compiled, so {option or '--shape'} does not apply"
-        )
+    for option in ("output_names", "strict", "tuning", *["shape"] * (not chooses_sizes)):
+        if getattr(options, option):
+            flag = "--" + option.replace("_", "-")
+            raise QnncError(f"{options.model} is already compiled, so {flag} does not apply")
     model = qnnc.load(options.model, threads=options.threads, emulate=options.emulate)
     if options.target not in (None, HOST, model.target):
         raise QnncError(f"{options.model} is compiled for {model.target}, not {options.target}")
@@ -76,6 +77,7 @@ def compile(options: argparse.Namespace) -> None:
             shapes=dict(options.shape),
             outputs=options.output_names,
             strict=options.strict,
+            tuning=options.tuning,
         )
     elif suffix != ".qnnc":
         raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")
@@ -86,6 +88,10 @@ def compile(options: argparse.Namespace) -> None:
 
 
 def bench(options: argparse.Namespace) -> None:
+    if options.profile:
+        from qnnc.tools.timing import print_profile
+
+        return print_profile(options)
     arrays = read_arrays(options.inputs) if options.inputs else None
     if _is_compiled(options.model):
         model = _load(options, chooses_sizes=arrays is None)
@@ -108,32 +114,32 @@ def bench(options: argparse.Namespace) -> None:
     )
 
 
+def tune(options: argparse.Namespace) -> None:
+    from qnnc.tools.timing import run_tuner
+
+    run_tuner(options)
+
+
 def inspect(options: argparse.Namespace) -> None:
     # Here, so that the commands which only load a model do not pay for importing the compiler.
     from qnnc.inspection import inspect_file
 
     shapes = dict(options.shape)
     report = inspect_file(
-        options.model, options.target, shapes, options.output_names, options.strict
+        options.model, options.target, shapes, options.output_names, options.strict, options.tuning
     )
     rows = [("node", "op", "precision", "implementation", "MACs", "why float")]
     for layer in report.layers:
         macs = f"{layer.macs:,}" if layer.macs else ""
-        node = layer.node if layer.node.isprintable() else ascii(layer.node)
+        node = printable(layer.node)
         rows.append((node, layer.op, layer.precision, layer.implementation, macs, layer.why_float))
-    _print_table(rows)
+    print_table(rows)
     macs = sum(layer.macs for layer in report.layers)
     float_macs = sum(layer.macs for layer in report.layers if layer.why_float)
     print(f"\ntarget   {report.target}")
     print(f"MACs     {macs:,}, of which {float_macs:,} in float")
     print(f"weights  {report.weight_bytes:,} bytes")
     print(f"arena    {report.arena_bytes:,} bytes")
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def targets(options: argparse.Namespace) -> None:
@@ -144,7 +150,7 @@ def targets(options: argparse.Namespace) -> None:
     ]
     rows += [(each.name, each.instruction.name, _availability(each)) for each in TARGETS.values()]
     rows.append((REFERENCE, "none", "runs, in NumPy"))
-    _print_table(rows)
+    print_table(rows)
 
 
 def _availability(target: Target) -> str:
@@ -165,7 +171,7 @@ def _parser() -> argparse.ArgumentParser:
         subparser = commands.add_parser(
             action.__name__, help=summary, description=summary, epilog=f"example: {example}"
         )
-        subparser.set_defaults(action=action, threads=None, emulate=False)
+        subparser.set_defaults(action=action, threads=None, emulate=False, tuning=None)
         if model:
             subparser.add_argument("model", metavar="MODEL", help=model)
             subparser.add_argument("--target", help="see `qnnc targets` (default: host)")
@@ -176,19 +182,17 @@ def _parser() -> argparse.ArgumentParser:
         return subparser.add_argument
 
     threads = {"type": positive_integer, "metavar": "N", "help": "default: one for each CPU"}
+    tuning = {"metavar": "LOG", "help": "apply what `qnnc tune` measured"}
     runnable = "an .onnx, .mlir or .qnnc file"
 
     add = command(
         run, "run a model", "qnnc run net.onnx --inputs in.npz --outputs out.npz", runnable
     )
-    add(
-        "--inputs",
-        required=True,
-        metavar="IN.npz",
-        help="arrays keyed by input name, or stacks")
+    add("--inputs", required=True, metavar="IN.npz", help="arrays keyed by input name, or stacks")
     add("--outputs", required=True, metavar="OUT.npz", help="gets arrays keyed by output name")
     add("--threads", **threads)
     add("--emulate", action="store_true", help="run a target that this CPU cannot, slowly")
+    add("--tuning", **tuning)
 
     add = command(
         compile,
@@ -198,15 +202,24 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-o", "--output", required=True, metavar="OUT", help="*.qnnc, or *.so or *.o with a header")
     add("--prefix", metavar="NAME", help="starts the C names (default: from OUT)")
+    add("--tuning", **tuning)
 
     add = command(bench, "time a model", "qnnc bench net.onnx --threads 2", runnable)
     add("--inputs", metavar="IN.npz", help="arrays keyed by input name (default: random)")
     add("--runs", type=positive_integer, default=50, metavar="N", help="default: 50")
     add("--threads", **threads)
+    add("--profile", action="store_true", help="time each layer; not for a .qnnc file")
+    add("--tuning", **tuning)
 
-    command(
-        inspect, "list what each layer becomes", "qnnc inspect net.onnx", "an .onnx or .mlir file"
-    )
+    source = "an .onnx or .mlir file"
+    add = command(tune, "measure kernels for --tuning", "qnnc tune net.onnx -o net.jsonl", source)
+    add("-o", "--output", required=True, metavar="LOG", help="is added to, if it exists")
+    add("--budget", type=positive_integer, default=120, metavar="SECONDS", help="default: 120")
+    add("--inputs", metavar="IN.npz", help="arrays keyed by input name (default: random)")
+    add("--threads", **threads)
+
+    add = command(inspect, "list what each layer becomes", "qnnc inspect net.onnx", source)
+    add("--tuning", **tuning)
     command(targets, "list the targets", "qnnc targets")
     return parser
 
