@@ -66,7 +66,9 @@ _U8, _I8, _I16 = np.uint8, np.int8, np.int16
 # A shape that LLVM turns into widening multiplies on any CPU with 128-bit vectors.
 MULTIPLY_ADD = DotProduct("multiply-add", 4, 2, _I16, _I16, None, Takes.LHS_RHS, cycles=2)
 
-VPMADDWD = DotProduct("vpmaddwd", 8, 2, _I16, _I16, "llvm.x86.avx2.pmadd.wd", Takes.LHS_RHS)
+VPMADDWD = DotProduct(
+    "vpmaddwd", 8, 2, _I16, _I16, "llvm.x86.avx2.pmadd.wd", Takes.LHS_RHS, cycles=0.55
+)
 VPMADDUBSW = DotProduct(
     "vpmaddubsw", 8, 4, _U8, _I8, "llvm.x86.avx2.pmadd.ub.sw", Takes.LHS_RHS, widened_by=VPMADDWD
 )

@@ -86,7 +86,7 @@ def _corrections(problem: Problem, share: float) -> Iterator[tuple[str, float]]:
     yield BY_ELEMENT, 1.6 * rows * outliers
     if problem.depth % (8 * WORD) == 0:
         transposing = 0.4 * columns + problem.depth * problem.taps * max(1, columns / 128) / 14
-        yield BY_VECTOR, -(-rows // 16) * 16 * (0.12 * outliers + transposing)
+        yield BY_VECTOR, -(-rows // 16) * 16 * (0.17 * outliers + transposing)
 
 
 @dataclass

@@ -86,14 +86,19 @@ def tile_options(
         # Beside the sums: the weights, and either every row's inputs or one row's at a time.
         operands = (width + 1) * joined if instruction.steps == 1 else tile.rows + _MAX_VECTORS
         registers = (
-            height * width + operands + (not instruction.accumulates) + instruction.saturates
+            height * width
+            + operands
+            + (not instruction.accumulates)
+            + instruction.saturates * min(joined, 2)
         )
         if registers <= target.vector_registers and problem.group_width % tile.columns == 0:
             attributes = {INSTRUCTION: StringAttr(instruction.name), TILE: integers(tile)}
-            yield Option(_cycles(problem, instruction, tile, joined), attributes)
+            yield Option(_cycles(problem, instruction, tile, joined, target), attributes)
 
 
-def _cycles(problem: Problem, instruction: DotProduct, tile: Tile, joined: int) -> float:
+def _cycles(
+    problem: Problem, instruction: DotProduct, tile: Tile, joined: int, target: Target
+) -> float:
     """On a core that does two loads in each cycle."""
     height, width = tile.rows // instruction.rows, tile.columns // instruction.lanes
     multiplies = height * width * instruction.cycles * (1 + instruction.saturates / joined)
@@ -101,6 +106,8 @@ def _cycles(problem: Problem, instruction: DotProduct, tile: Tile, joined: int) 
     # Rows that one instruction takes together must first be interleaved.
     loads = tile.rows / instruction.steps * instruction.rows + width
     latency = _LATENCY if instruction.accumulates else 1
+    # Past six rows, the addresses no longer fit x86's general registers.
+    loads += 4 * max(0, tile.rows - 6) * (target.vector_registers <= 16)
     step = max(multiplies + widenings / 4, loads / 2, latency) + 0.5 / joined + loads / 16
 
     steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
