@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from runnable import compile_runnable
 from support import Graph, assert_same_bits, on_all_targets, random_array, run_onnx_runtime
 
 import qnnc
@@ -128,7 +129,7 @@ def suppression(*limits, **attributes):
     return lambda g, *inputs: g.NonMaxSuppression(*inputs, *limits, **attributes)
 
 
-@on_all_targets
+@on_both_targets
 @pytest.mark.parametrize(("most", "lowest"), [(20, 0.5), (UNLIMITED, 0.9)])
 def test_suppression_of_a_detector(most, lowest, target):
     build = suppression([most], F32([0.45]), F32([lowest]), center_point_box=1)
@@ -168,6 +169,17 @@ def test_suppression_thresholds_are_strict(target):
     build = suppression([9], F32([0.5]), F32([0.25]))
     (selected,) = assert_like_onnx_runtime(build, target, boxes=boxes, scores=scores)
     assert selected[:, 2].tolist() == [0, 1, 4]
+
+
+@pytest.mark.parametrize("target", ["arm-neon", "hexagon-hvx"])
+def test_other_cpus(target):
+    def build(g, boxes, scores):
+        rows = g.NonMaxSuppression(boxes, scores, [20], F32([0.2]), F32([0.1]), center_point_box=1)
+        return [rows, top_k(7)(g, scores)[1]]
+
+    feed = detections(1, 2, 400)
+    source = model_of(build, feed)
+    assert_same_bits(compile_runnable(source, target).run(feed), run_onnx_runtime(source, feed))
 
 
 BOXES, SCORES = np.zeros((1, 5, 4), F32), np.zeros((1, 2, 5), F32)

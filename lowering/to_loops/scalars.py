@@ -1,13 +1,17 @@
 """Single elements, conditions and mutable indices, for code whose path depends on the data."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.dialects import arith, memref, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i1, i64
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.to_loops.code import INDEX, Code, Index, Variable
+
+_NARROWEST_PACKED_MASK = 16
+"""In bytes of a vector. Where vectors lie in scalar registers, LLVM packs a mask wrongly."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,11 @@ def compare(code: Code, predicate: str, lhs: SSAValue | Index, rhs: SSAValue | I
 
 
 def any_lane(code: Code, mask: SSAValue) -> SSAValue:
-    word = IntegerType(shape_of(mask)[0])
+    (lanes,) = shape_of(mask)
+    if code.target.vector_bytes < _NARROWEST_PACKED_MASK:
+        flags = [code.emit(vector.ExtractOp(mask, [lane], i1)) for lane in range(lanes)]
+        return reduce(lambda lhs, rhs: code.emit(arith.OrIOp(lhs, rhs)), flags)
+    word = IntegerType(lanes)
     packed = code.emit(vector.BitcastOp(mask, VectorType(word, [1])))
     bits = code.emit(vector.ExtractOp(packed, [0], word))
     return compare(code, "ne", bits, code.constant(IntegerAttr(0, word)))
