@@ -19,28 +19,33 @@ MODELS = [
     *("resnet18.qdq", "resnet18.qop", "resnet18.s8", "resnet50.qdq", "mobilenetv2.qdq", "unet.qdq"),
     *("vit-base.qdq", "distilbert-sst2.qdq", "distilbert-sst2.dyn", "minilm.dyn"),
 ]
+OTHER_FORMS = ["resnet18.qop", "resnet18.s8"]
+"""The same network again, and so left out of the mean."""
+BUILDABLE = [*MODELS, "resnet50.batch", "vit-base.batch"]
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "models"
 
 RUNS_PER_TURN = 5
 PAUSE_SECONDS = 0.1  # for the last engine's workers to stop spinning
 
 
-def time_interleaved(runners: dict[str, Runner], feed: Feed, rounds: int) -> dict[str, list[float]]:
+def time_interleaved(
+    runners: dict[str, Runner], feed: Feed, rounds: int, runs: int = RUNS_PER_TURN
+) -> dict[str, list[float]]:
     """Milliseconds for each run. The engines take turns, so that they meet the same noise."""
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
             time.sleep(PAUSE_SECONDS)
             run(feed)  # warms the caches and wakes the workers
-            for _ in range(RUNS_PER_TURN):
+            for _ in range(runs):
                 started = time.perf_counter()
                 run(feed)
                 times[name].append(1000 * (time.perf_counter() - started))
     return times
 
 
-def compare(path: Path, feed: Feed, threads: int, rounds: int) -> list[str]:
-    """A cell for each engine, and then qnnc's speed as a multiple of the exact mode's."""
+def compare(path: Path, feed: Feed, threads: int, rounds: int) -> tuple[list[str], float]:
+    """A cell for each engine, and qnnc's speed as a multiple of the fastest other's."""
     expected = open_literal_onnx_runtime(path)(feed)
     runners: dict[str, Runner] = {}
     for name, open_engine in ENGINES.items():
@@ -53,7 +58,8 @@ def compare(path: Path, feed: Feed, threads: int, rounds: int) -> list[str]:
         return f"{min(times[name]):.1f} / {statistics.median(times[name]):.1f} ({error:.1%})"
 
     cells = [cell(name) if name in runners else "cannot load" for name in ENGINES]
-    return [*cells, f"{min(times[EXACT]) / min(times['qnnc']):.2f}"]
+    ours = min(times.pop("qnnc"))
+    return cells, min(map(min, times.values())) / ours
 
 
 def print_header(*titles: str) -> None:
@@ -71,6 +77,16 @@ def cpu_name() -> str:
     return names[0] if names else platform.machine()
 
 
+def ensure_models(folder: Path, names: list[str]) -> list[Path]:
+    paths = [folder / f"{name}.onnx" for name in names]
+    if missing := [path.stem for path in paths if not path.exists()]:
+        if unknown := [name for name in missing if name not in BUILDABLE]:
+            sys.exit(f"{folder} has no {unknown[0]}.onnx, and only {BUILDABLE} can be built")
+        script = Path(__file__).with_name("make_models.py")
+        subprocess.run([sys.executable, script, folder, *missing], check=True)
+    return paths
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="default: all")
@@ -83,25 +99,34 @@ def main() -> None:
     parser.add_argument("--accuracy", action="store_true", help="score each NAME.eval.npz as well")
     options = parser.parse_args()
 
-    paths = [options.folder / f"{name}.onnx" for name in options.models]
-    if missing := [path.stem for path in paths if not path.exists()]:
-        if unknown := [name for name in missing if name not in MODELS]:
-            sys.exit(f"{options.folder} has no {unknown[0]}.onnx, and only {MODELS} can be built")
-        script = Path(__file__).with_name("make_models.py")
-        subprocess.run([sys.executable, script, options.folder, *missing], check=True)
+    paths = ensure_models(options.folder, options.models)
     inputs = {path: path.with_name(f"{path.name.partition('.')[0]}.inputs.npz") for path in paths}
 
     print(f"{cpu_name()}, batch 1: best / median ms (relative L2 error from the graph as written)")
     if "OpenVINO" not in ENGINES:
         print("OpenVINO is not installed, so it is left out.")
     if options.rounds:
-        print_header("Threads", *ENGINES, "Speed-up over exact")
+        print_header("Threads", *ENGINES, "Speed-up over the fastest")
+        ratios: dict[int, list[float]] = {threads: [] for threads in options.threads}
         for path, threads in itertools.product(paths, options.threads):
-            cells = compare(path, dict(np.load(inputs[path])), threads, options.rounds)
-            print_row(path, str(threads), *cells)
+            cells, ratio = compare(path, dict(np.load(inputs[path])), threads, options.rounds)
+            print_row(path, str(threads), *cells, f"{ratio:.2f}")
+            ratios[threads] += [] if path.stem in OTHER_FORMS else [ratio]
+        for threads, each in ratios.items():
+            if each:
+                print(
+                    f"\nGeometric mean on {threads} thread(s): {statistics.geometric_mean(each):.2f}"
+                )
 
     if not options.no_costs:
-        print_header("Cold compile, s", "Peak memory, MB", "Load, s", "Arena, MB")
+        print_header(
+            "Cold compile, s",
+            "Peak memory, MB",
+            "Load, s",
+            "Arena, MB",
+            "Growth, MB",
+            "ONNX Runtime's",
+        )
         for path in paths:
             print_row(path, *measure_costs(path, inputs[path]))
 

@@ -42,6 +42,7 @@ SENTENCES = [
 
 FORMS: dict[str, dict[str, Any]] = {
     "qdq": {},
+    "batch": {},  # the same, with a symbolic batch
     "qop": {"quant_format": quantization.QuantFormat.QOperator},
     "s8": {"activation_type": quantization.QuantType.QInt8},
 }
@@ -104,8 +105,10 @@ def quantize(name: str, form: str, destination: Path) -> Feed:
     floats = destination.with_name("float.onnx")
     arguments = tuple(map(torch.from_numpy, feeds[0].values()))
     names: dict[str, Any] = {"input_names": list(feeds[0]), "output_names": ["logits"]}
+    if form == "batch":
+        names["dynamic_axes"] = {each: {0: "batch"} for each in (*feeds[0], "logits")}
     torch.onnx.export(network, arguments, floats, opset_version=17, dynamo=False, **names)
-    quantization.quant_pre_process(floats, floats)
+    quantization.quant_pre_process(floats, floats, skip_symbolic_shape=form == "batch")
     if form == "dyn":
         quantization.quantize_dynamic(floats, destination)
     else:

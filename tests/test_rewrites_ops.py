@@ -218,7 +218,7 @@ INTEGER = {
     ),
     "sigmoid": (qnn.SigmoidOp, lambda g, x: fine(g, g.Sigmoid(real(g, x)))),
     "log-of-negatives": (qnn.LogOp, lambda g, x: close(g, g.Log(real(g, x)))),
-    "gelu-table": (nn.GatherOp, lambda g, x: close(g, gelu(g, signed(g, x)))),
+    "gelu-spelt-out": (qnn.GeluOp, lambda g, x: close(g, gelu(g, signed(g, x)))),
     "silu-table": (nn.GatherOp, lambda g, x: close(g, g.Mul(y := real(g, x), g.Sigmoid(y)))),
     "elu-table": (nn.GatherOp, lambda g, x: close(g, g.Elu(signed(g, x)))),
     "relu-in-a-diamond": (
@@ -258,7 +258,7 @@ FLOAT = {
         U8(99),
     ),
     "more than 256 entries": lambda g, x: close(
-        g, gelu(g, g.dq(g.Cast(x, to=5), 0.05, np.int16(120)))
+        g, g.Elu(g.dq(g.Cast(x, to=5), 0.05, np.int16(120)))
     ),
 }
 

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import constant_value
-from qnnc.transforms import simplify_convolutions, simplify_layouts
+from qnnc.transforms import simplify_convolutions, simplify_gelu, simplify_layouts
 from qnnc.transforms.duplicates import merge_duplicates
 from qnnc.transforms.expansion.composites import ExpandConcatenate
 from qnnc.transforms.folding import Fold
@@ -38,6 +38,7 @@ RULES = [
     Rule(nn.MaximumOp | nn.MinimumOp, drop_full_range_clamp),
     *simplify_layouts.RULES,
     *simplify_convolutions.RULES,
+    *simplify_gelu.RULES,
 ]
 
 
@@ -45,7 +46,8 @@ RULES = [
 class SimplifyGraph(ModulePass):
     """Drop empty pads and clamps, cancel transposes, and fold pads and scales into convolutions.
 
-    It also splits `qnn.concatenate` into requantizes and a plain join, and shares equal quantizes.
+    It also splits `qnn.concatenate` into requantizes and a plain join, shares equal quantizes,
+    and recognises a GELU that is spelt out.
     """
 
     name = "simplify-graph"

@@ -1,7 +1,8 @@
 """Float functions as fixed polynomials, so that every CPU gives the same bits and calls no libm.
 
 The coefficients are weighted minimax fits, lowest power first. `exp`, `log` and `tanh` are within
-about 2e-7 of the true value, relatively, and `erf` within 3e-7.
+about 2e-7 of the true value, relatively, and `erf` within 3e-7. `gelu` is within 4e-7, or a
+rounding of its result.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +21,11 @@ _LOG_ERFC = (  # log(1 - erf(x)) / x, 0 < x < 4
     *(-1.1283838, -0.6365369, -0.10325375, 0.020414935),
     *(-0.0015957977, -0.00031993428, 6.9467314e-05),
 )
+_LOG2_TAIL = (  # log2(erfc(x / sqrt(2)) / 2), 0 < x < 6
+    *(-0.9999995, -1.1511289, -0.45901406, -0.053070318),
+    *(0.007853795, -0.0006991599, 2.5033394e-05),
+)
+_EXP2 = (-1.0000001, -0.69314694, -0.2402212, -0.055507135, -0.009675547, -0.0013276488)  # -2^x
 
 _LOG_2 = float(np.float32(np.log(2)))
 _LOG_2_REST = float(np.log(2)) - _LOG_2
@@ -94,6 +100,16 @@ def erf(x: Expr) -> Expr:
     return where(size < 0.5, x * _polynomial(x * x, _ERF), far)
 
 
+def gelu(x: Expr) -> Expr:
+    """`max(x, 0) - |x| Q(|x|)`, where Q is the normal distribution's tail."""
+    size = at_most(absolute(x), 6)
+    exponent = _polynomial(size, _LOG2_TAIL)
+    shifted = exponent + _ROUNDER
+    fraction = _polynomial(exponent - (shifted - _ROUNDER), _EXP2)
+    tail = fraction.bits_as(np.int32) + (shifted.bits_as(np.int32) << _MANTISSA_BITS)
+    return fma(size, tail.bits_as(np.float32), where(x < 0, x * 0, x))
+
+
 def tanh(x: Expr) -> Expr:
     size = absolute(x)
     decay = exp_of_negative(size * -2)
@@ -130,7 +146,7 @@ _FUNCTIONS: dict[type[nn.UnaryOp], Callable[[Expr], Expr]] = {
     nn.ErfOp: erf,
     nn.ExpOp: exp,
     nn.FloorOp: floor,
-    nn.GeluOp: lambda x: x * 0.5 * (erf(x * 0.5**0.5) + 1),
+    nn.GeluOp: gelu,
     nn.HardSwishOp: lambda x: x * (at_most(at_least(x + 3, 0), 6) / 6),
     nn.LogOp: log,
     nn.RoundOp: round_to_even,
