@@ -114,9 +114,8 @@ def main() -> None:
             ratios[threads] += [] if path.stem in OTHER_FORMS else [ratio]
         for threads, each in ratios.items():
             if each:
-                print(
-                    f"\nGeometric mean on {threads} thread(s): {statistics.geometric_mean(each):.2f}"
-                )
+                mean = statistics.geometric_mean(each)
+                print(f"\nGeometric mean on {threads} thread(s): {mean:.2f}")
 
     if not options.no_costs:
         print_header(

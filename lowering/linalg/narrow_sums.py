@@ -11,7 +11,7 @@ the outliers' products to the sums, in one of two ways:
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import prod
+from math import lcm, prod
 
 import numpy as np
 from xdsl.builder import Builder
@@ -25,14 +25,16 @@ from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, 
 from qnnc.lowering.affine import ZERO, Linear, position
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.saturation import WORD, Split, fits_16_bits, split_outliers
-from qnnc.lowering.linalg.tiles import Option, Problem, tile_options
+from qnnc.lowering.linalg.tiles import TILE, Option, Problem, repeats, tile_options
 from qnnc.lowering.nest import Access, Nest
 
 JOINED = "joined"
 OUTLIERS = "outliers"
 BY_ELEMENT, BY_VECTOR = "by-element", "by-vector"
 OUTLIER_COLUMNS = 8
+VECTOR_ROWS = 8
 
+_MOST_ROWS = 32
 _SAMPLED_WEIGHTS = 2**15
 
 
@@ -73,20 +75,30 @@ def narrow_sum_options(nest: Nest, target: Target) -> Iterator[Option]:
     sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
     for joined in (1, 2, 4):
         share = len(split_outliers(sample, joined).values) / sample.size
-        for way, cycles in _corrections(problem, share):
-            extra = {JOINED: IntegerAttr(joined, i64), OUTLIERS: StringAttr(way)}
-            for option in tile_options(problem, instruction, target, joined):
-                yield Option(option.cycles + cycles, {**option.attributes, **extra})
+        for cycles, attributes in tile_options(problem, instruction, target, joined):
+            height = attributes[TILE].get_values()[0]  # pyright: ignore[reportAttributeAccessIssue]
+            for way, more in _corrections(problem, height, share):
+                extra = {JOINED: IntegerAttr(joined, i64), OUTLIERS: StringAttr(way)}
+                yield Option(cycles + more, {**attributes, **extra})
 
 
-def _corrections(problem: Problem, share: float) -> Iterator[tuple[str, float]]:
+def _corrections(problem: Problem, tile_rows: int, share: float) -> Iterator[tuple[str, float]]:
     """The ways to add the outliers, with their cycles, if that share of the weights are such."""
-    rows, columns = estimate(problem.rows), estimate(problem.columns)
-    outliers = share * columns * problem.depth * problem.taps
-    yield BY_ELEMENT, 1.6 * rows * outliers
-    if problem.depth % (8 * WORD) == 0:
-        transposing = 0.4 * columns + problem.depth * problem.taps * max(1, columns / 128) / 14
-        yield BY_VECTOR, -(-rows // 16) * 16 * (0.17 * outliers + transposing)
+    columns, depth = estimate(problem.columns), problem.depth * problem.taps
+    outliers = share * columns * depth
+    yield BY_ELEMENT, 1.6 * estimate(problem.rows) * outliers
+    if problem.depth % (VECTOR_ROWS * WORD) == 0:
+        height = rows_at_once(problem.rows, tile_rows)
+        transposing = 0.4 * columns + depth * max(1, columns / 128) / 14
+        each = (0.14 * height + 1) * outliers + height * transposing
+        yield BY_VECTOR, repeats(problem.rows, height) * each
+
+
+def rows_at_once(rows: int, tile_rows: int) -> int:
+    """For outliers by vector: whole vectors and whole tiles, with little over at the end."""
+    unit = lcm(VECTOR_ROWS, tile_rows)
+    heights = range(unit, max(unit, _MOST_ROWS) + 1, unit)
+    return min(heights, key=lambda height: repeats(rows, height) * (height + VECTOR_ROWS))
 
 
 @dataclass

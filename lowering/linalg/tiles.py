@@ -22,6 +22,7 @@ TILE = "tile"
 _MAX_ROWS = 8  # each row's address takes a general register
 _MAX_VECTORS = 4
 _LATENCY = 4
+FEW = 8
 
 
 class Tile(NamedTuple):
@@ -111,6 +112,11 @@ def _cycles(
     step = max(multiplies + widenings / 4, loads / 2, latency) + 0.5 / joined + loads / 16
 
     steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
-    rows = problem.rows
-    down = -(-rows // tile.rows) if is_fixed(rows) else estimate(rows) / tile.rows
-    return down * -(-estimate(problem.columns) // tile.columns) * steps * step
+    down = repeats(problem.rows, tile.rows)
+    return down * repeats(problem.columns, tile.columns, 2 * FEW) * steps * step
+
+
+def repeats(size: int, tile: int, few: int = FEW) -> float:
+    """How many tiles cover a size. A symbolic size should fill its tiles when it is small, too."""
+    small = size if is_fixed(size) else max(estimate(size, 1), few)
+    return -(-small // tile) * estimate(size) / small

@@ -102,7 +102,8 @@ def erf(x: Expr) -> Expr:
 
 def gelu(x: Expr) -> Expr:
     """`max(x, 0) - |x| Q(|x|)`, where Q is the normal distribution's tail."""
-    size = at_most(absolute(x), 6)
+    size = absolute(x)
+    size = where(size < 6, size, 0)  # farther out, the tail is below a rounding
     exponent = _polynomial(size, _LOG2_TAIL)
     shifted = exponent + _ROUNDER
     fraction = _polynomial(exponent - (shifted - _ROUNDER), _EXP2)

@@ -26,7 +26,7 @@ from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import instruction_of
-from qnnc.lowering.linalg.narrow_sums import BY_VECTOR, joined_of, outliers_of
+from qnnc.lowering.linalg.narrow_sums import BY_VECTOR, joined_of, outliers_of, rows_at_once
 from qnnc.lowering.linalg.packing import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.to_loops import vectors
@@ -34,7 +34,7 @@ from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.microkernel import Microkernel
-from qnnc.lowering.to_loops.outliers import Outliers, rows_at_once
+from qnnc.lowering.to_loops.outliers import Outliers
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, merge_loops
 
 _CACHED_WEIGHT_BYTES = 256 * 1024  # half of a small L2
@@ -54,7 +54,9 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     lhs, rhs, *table = layer.reduction.streams
     inner = _microkernel(contraction, instruction_of(nest, target), tile, lhs, rhs)
     outliers = Outliers(inner, *(each.buffer for each in table)) if table else None
-    chunk = rows_at_once(contraction.row_count, tile) if outliers_of(nest) == BY_VECTOR else None
+    chunk = (
+        rows_at_once(contraction.row_count, tile.rows) if outliers_of(nest) == BY_VECTOR else None
+    )
     grid = _choose_grid(contraction, tile, plane, chunk)
     emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs, outliers, chunk)
     return Schedule(grid, emitter.emit_block)

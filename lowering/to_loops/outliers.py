@@ -3,32 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import lcm, prod
+from math import prod
 
 from xdsl.dialects import arith, memref, vector
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i8, i32
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import kernel
-from qnnc.dialects.sizes import estimate
-from qnnc.lowering.linalg.narrow_sums import OUTLIER_COLUMNS
+from qnnc.lowering.linalg.narrow_sums import OUTLIER_COLUMNS, VECTOR_ROWS
 from qnnc.lowering.linalg.saturation import WORD
-from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.symbolic import INDEX
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.microkernel import Microkernel, repeat_word, sum_narrow
 from qnnc.lowering.to_loops.plane import Run, Span, fold_runs
 
-_LANES = 8
-_MOST_ROWS = 32
-
-
-def rows_at_once(rows: int, tile: Tile) -> int:
-    """Whole vectors and whole tiles, with as little over at the end as can be."""
-    unit, rows = lcm(_LANES, tile.rows), estimate(rows, 16)
-    heights = range(unit, max(unit, _MOST_ROWS) + 1, unit)
-    return min(heights, key=lambda height: -(-rows // height) * (height + _LANES))
+_LANES = VECTOR_ROWS
 
 
 @dataclass(frozen=True)
