@@ -11,8 +11,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from qnnc.compiler import read_model, to_module
-from qnnc.dialects import nn, qnn
-from qnnc.dialects.base import TensorOp
+from qnnc.dialects import nn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError
@@ -75,7 +74,7 @@ def choose_implementations(
     if program.stage != "qnn":
         raise ModelError(f"layers are listed from the qnn stage, not the {program.stage} stage")
     run_passes(program.module, pipeline(program, target, "qnn", strict=strict))
-    ops = [op for op in program.main.body.ops if isinstance(op, TensorOp | qnn.DynamicQuantizeOp)]
+    ops = [op for op in program.main.body.ops if op.dialect_name() in ("nn", "qnn")]
     facts = [(_node(op), op.name, _precision(op), _macs(op), _why_float(op)) for op in ops]
     # Names need not be unique, so each op is followed down the pipeline by its number.
     for number, op in enumerate(ops):
@@ -112,7 +111,7 @@ def _precision(op: Operation) -> str:
     if isinstance(op, nn.Product):
         return f"{dtype_of(op.input)} x {dtype_of(op.weights)} -> {result}"
     variables = [operand for operand in op.operands if constant_value(operand) is None]
-    source = dtype_of((variables or op.operands)[0])
+    source = dtype_of((variables or [*op.operands, *op.results])[0])
     return str(result) if source == result else f"{source} -> {result}"
 
 

@@ -54,9 +54,16 @@ class Size(_StandsForInt):
 
     __array_ufunc__ = None  # so that NumPy's integers leave arithmetic to the methods here
 
-    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        self.terms = terms
-        """Highest degree first."""
+    terms: tuple[tuple[Monomial, int], ...]
+    """Highest degree first."""
+
+    def __new__(cls, terms: tuple[tuple[Monomial, int], ...]) -> Self:
+        size = super().__new__(cls)
+        size.terms = terms
+        return size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (self.terms,)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Size) and self.terms == other.terms
@@ -129,7 +136,7 @@ class Size(_StandsForInt):
 
     __index__ = __int__ = __float__ = __truediv__ = __rtruediv__ = bit_length = _need
     __pow__ = __rpow__ = __abs__ = _need
-    numerator = denominator = property(_need)
+    numerator = denominator = property(_need)  # pyright: ignore[reportIncompatibleMethodOverride]
 
     @property
     def name(self) -> str | None:
@@ -351,7 +358,7 @@ def _divide_exactly(dividend: int, divisor: Size) -> int:
     """Long division, which must leave nothing over."""
     (leading, factor), quotient, rest = divisor.terms[0], 0, dividend
     while rest != 0:
-        ((monomial, coefficient), *_) = _terms(rest) or ()
+        monomial, coefficient = rest.terms[0] if isinstance(rest, Size) else ((), rest)
         if coefficient % factor or not Counter(leading) <= Counter(monomial):
             raise SizeNeeded.of(dividend, divisor)
         atoms = tuple((Counter(monomial) - Counter(leading)).elements())

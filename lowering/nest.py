@@ -10,8 +10,8 @@ from math import prod
 from typing import Any
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import AffineMapAttr, TensorType
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.linalg.ops import FillOp, GenericOp, IndexOp, YieldOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -20,9 +20,10 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, tensor_type
 from qnnc.lowering.affine import Indices, dims, position, substitute
-from qnnc.lowering.symbolic import empty_tensor, extents_of
+from qnnc.lowering.symbolic import empty_tensor, extents_of, index_value
 
 Body = Callable[[Builder, Sequence[SSAValue]], SSAValue]
 """Emits the scalar ops for one element, given the inputs' elements and the result so far."""
@@ -73,7 +74,7 @@ class Nest:
         initial = _initial_value(op)
         if initial is None and (reduction or op.body.block.args[-1].first_use):
             raise PassFailedException(f"{describe(op)} must start from a linalg.fill of a constant")
-        inputs = tuple(map(Access, op.inputs, maps))
+        inputs = tuple(map(Access, map(_whole, op.inputs), maps))
         return Nest(shape, inputs, op.body.block, reduction, initial, dict(op.attributes))
 
     @staticmethod
@@ -112,7 +113,7 @@ class Nest:
         loops = len(self.shape) + len(self.reduction)
         indices = [*(access.indices for access in self.inputs), dims(len(self.shape))]
         generic = GenericOp(
-            [access.value for access in self.inputs],
+            [self._part(builder, access) for access in self.inputs],
             [output],
             Region(build_body(self.body.arg_types, lambda b, args: inline(b, self.body, args))),
             [AffineMapAttr(AffineMap(loops, 0, each)) for each in indices],
@@ -123,12 +124,33 @@ class Nest:
         builder.insert(generic)
         return generic.results[0] if result_types else output
 
+    def _part(self, builder: Builder, access: Access) -> SSAValue:
+        """In `linalg`, a loop that indexes an axis by itself must cover all of that axis."""
+        loops = dict(zip(dims(len(self.shape)), self.shape, strict=True))
+        read = tuple(map(loops.get, access.indices, shape_of(access.value)))
+        if not isinstance(access.value.type, TensorType) or read == shape_of(access.value):
+            return access.value
+        sizes = [size if is_fixed(size) else index_value(builder, size) for size in read]
+        type, rank = tensor_type(read, dtype_of(access.value)), len(read)
+        part = tensor.ExtractSliceOp(access.value, [0] * rank, sizes, [1] * rank, type)
+        return builder.insert(part).result
+
 
 def _extent(op: GenericOp, maps: Sequence[Indices], dim: int) -> int:
     for operand, indices in zip(op.operands, maps, strict=True):
         if dim in (positions := list(map(position, indices))):
             return extents_of(operand)[positions.index(dim)]
     raise PassFailedException(f"no operand of {describe(op)} gives loop {dim} its extent")
+
+
+def _whole(value: SSAValue) -> SSAValue:
+    """Undoes `Nest._part`."""
+    op = value.owner
+    if not isinstance(op, tensor.ExtractSliceOp):
+        return value
+    if any(op.static_offsets.get_values()) or set(op.static_strides.get_values()) != {1}:
+        raise PassFailedException(f"{describe(op)} must start at 0 and have strides of 1")
+    return op.source
 
 
 def _iterators(shape: Shape, reduction: Shape) -> tuple[IteratorTypeAttr, ...]:

@@ -7,7 +7,7 @@ from support import ROOT
 
 from qnnc.codegen.targets import TARGETS
 
-KERNELS = runpy.run_path(str(ROOT / "benchmarks" / "kernels.py"))
+KERNELS = runpy.run_path(str(ROOT / "benchmarks" / "inner_loops.py"))
 
 
 @pytest.mark.parametrize("layer", KERNELS["LAYERS"])

@@ -36,7 +36,9 @@ def print_profile(options: argparse.Namespace) -> None:
         settings = {"strict": options.strict, "tuning": options.tuning, "runs": options.runs}
         report = profile(_program(options), options.target, inputs, threads=threads, **settings)
     total, peak = sum(seconds for _, seconds in report.layers), report.peak_macs_per_second
-    rows = [("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak")]
+    rows: list[tuple[str, ...]] = [
+        ("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak")
+    ]
     for layer, seconds in report.layers:
         rate = layer.macs / seconds if seconds and isinstance(layer.macs, int) else 0
         speed = (f"{rate / 1e9:.1f}", f"{rate / peak:.0%}") if rate else ("", "")

@@ -20,7 +20,6 @@ from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.linalg.narrow_sums import narrow_sum_options
 from qnnc.lowering.linalg.tiles import INSTRUCTION, Option, Problem, instructions_for, tile_options
-from qnnc.lowering.linalg.tiles import Tile as Tile
 from qnnc.lowering.linalg.tuning_log import choice, read_log, workload
 from qnnc.lowering.linalg.winograd import winograd_options
 from qnnc.lowering.nest import Nest, generics

@@ -17,16 +17,16 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program, inherit_node
-from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
+from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.affine import dims
 from qnnc.lowering.assembly import chain, ends_chain
 from qnnc.lowering.linalg.fusion import anchor
-from qnnc.lowering.linalg.implementations import Tile, is_depthwise
-from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics, producer
+from qnnc.lowering.linalg.implementations import is_depthwise
+from qnnc.lowering.linalg.tiles import Tile
+from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.reshaping import storage
 from qnnc.lowering.stages import require_stage
-from qnnc.lowering.symbolic import INDEX, index_value
+from qnnc.lowering.symbolic import INDEX
 
 _COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
 
@@ -103,7 +103,7 @@ def _is_local(op: Operation | Block) -> bool:
         return not isinstance(op.result.type, TensorType)
     if isinstance(op, Operation) and op.result_types == (INDEX,):
         return True
-    return isinstance(op, tensor.EmptyOp | tensor.ExtractOp | FillOp)
+    return isinstance(op, tensor.EmptyOp | tensor.ExtractOp | tensor.ExtractSliceOp | FillOp)
 
 
 @dataclass
@@ -117,8 +117,6 @@ class _Outliner:
 
     def outline(self, kind: str, ops: list[Operation]) -> None:
         body, arguments = _extract(ops, self.sizes)
-        for generic in generics(body):
-            _slice_inputs(generic)
         result = ops[-1].results[0]
         kernel = func.FuncOp("", (body.arg_types, [result.type]), Region(body), "private")
         if (name := self.names.get(text := str(kernel))) is None:
@@ -133,22 +131,6 @@ class _Outliner:
             inherit_node(call, op)
         for op in reversed(ops):
             Rewriter.erase_op(op)
-
-
-def _slice_inputs(generic: GenericOp) -> None:
-    """In `linalg`, a loop that indexes an axis by itself must cover all of that axis."""
-    nest, builder = Nest.of(generic), before(generic)
-    loops = dict(zip(dims(len(nest.shape)), nest.shape, strict=True))
-    for number, access in enumerate(nest.inputs):
-        whole = shape_of(access.value)
-        read = tuple(map(loops.get, access.indices, whole))
-        if read != whole:
-            sizes = [size if is_fixed(size) else index_value(builder, size) for size in read]
-            type = tensor_type(read, dtype_of(access.value))
-            part = tensor.ExtractSliceOp(
-                access.value, [0] * len(read), sizes, [1] * len(read), type
-            )
-            generic.operands[number] = builder.insert(part).result
 
 
 def _extract(ops: list[Operation], sizes: Sequence[SSAValue]) -> tuple[Block, list[SSAValue]]:

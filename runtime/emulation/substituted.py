@@ -54,7 +54,7 @@ def _meaning(name: str, instruction: DotProduct, operand_types: list[str]) -> st
     """A function of the intrinsic's operands: the sums if it takes them, the lhs and the rhs."""
     lanes, depth = instruction.lanes, instruction.depth
     sums, products = f"<{lanes} x i32>", f"<{lanes * depth} x i32>"
-    types = dict(zip(("rhs", "lhs", "sums"), reversed(operand_types), strict=False))
+    types = dict[str, str](zip(("rhs", "lhs", "sums"), reversed(operand_types), strict=False))
     parameters = ", ".join(f"{type} %{operand}" for operand, type in reversed(types.items()))
 
     lines = [f"define internal {sums} {name}({parameters}) alwaysinline {{"]

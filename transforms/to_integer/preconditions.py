@@ -21,7 +21,7 @@ def dequantized(value: SSAValue) -> qnn.DequantizeOp | None:
 def real_constant(value: SSAValue, depth: int = 3) -> Array | None:
     """A constant, or what a few ops make of dequantized constants, which folding leaves alone."""
     op = value.owner
-    if depth == 0 or not isinstance(op, TensorOp):
+    if depth == 0 or not isinstance(op, TensorOp) or not op.operands:
         return constant_value(value)
     operands: list[Array] = []
     for operand in op.operands:
