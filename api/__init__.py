@@ -8,6 +8,7 @@ from qnnc.errors import InputError, ModelError, QnncError, TargetError, Unsuppor
 if TYPE_CHECKING:
     from qnnc.compiler import compile
     from qnnc.frontend.builder import Builder
+    from qnnc.quantizing import calibrate, compare, quantize
     from qnnc.runtime.loading import load
     from qnnc.runtime.model import Model, TensorSpec
     from qnnc.shipping import export
@@ -22,9 +23,12 @@ __all__ = [
     "TargetError",
     "TensorSpec",
     "UnsupportedError",
+    "calibrate",
+    "compare",
     "compile",
     "export",
     "load",
+    "quantize",
 ]
 
 # Imported on first use, so that loading a saved model pulls in neither xDSL nor onnx.
@@ -32,9 +36,12 @@ _HOMES = {
     "Builder": "qnnc.frontend.builder",
     "Model": "qnnc.runtime.model",
     "TensorSpec": "qnnc.runtime.model",
+    "calibrate": "qnnc.quantizing",
+    "compare": "qnnc.quantizing",
     "compile": "qnnc.compiler",
     "export": "qnnc.shipping",
     "load": "qnnc.runtime.loading",
+    "quantize": "qnnc.quantizing",
 }
 
 

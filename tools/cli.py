@@ -18,6 +18,7 @@ from qnnc.runtime.emulation import why_not_emulated
 from qnnc.runtime.files import reading
 from qnnc.runtime.model import Model
 from qnnc.runtime.native import thread_count
+from qnnc.tools.accuracy import add_accuracy_commands
 from qnnc.tools.arrays import read_arrays, write_arrays
 from qnnc.tools.commands import add_graph_options, positive_integer, run_command
 from qnnc.tools.samples import join_results, random_inputs, split_samples
@@ -220,6 +221,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(inspect, "list what each layer becomes", "qnnc inspect net.onnx", source)
     add("--tuning", **tuning)
+    add_accuracy_commands(commands.add_parser)
     command(targets, "list the targets", "qnnc targets")
     return parser
 

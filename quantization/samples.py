@@ -1,0 +1,230 @@
+"""The user's data, as one checked set of inputs after another. Files are never read whole."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from qnnc.dialects.sizes import is_fixed
+from qnnc.dialects.tensors import Array, DType, Shape
+from qnnc.errors import InputError
+from qnnc.frontend.declarations import Declaration
+
+Data = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+
+LABELS = "labels"
+
+
+class Sample(NamedTuple):
+    inputs: dict[str, Array]
+    labels: Array | None
+    origin: str
+    """How a message refers to it."""
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """An array that is read from front to back."""
+
+    shape: Shape
+    dtype: DType
+    take: Callable[[int], Array]
+    """The next so many elements."""
+
+    @staticmethod
+    def of(array: Array) -> "_Stack":
+        rest = array.reshape(-1)
+
+        def take(count: int) -> Array:
+            nonlocal rest
+            taken, rest = rest[:count], rest[count:]
+            return taken
+
+        return _Stack(array.shape, array.dtype, take)
+
+    @staticmethod
+    def in_file(file: IO[bytes]) -> "_Stack":
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, is_column_major, dtype = read_header(file)
+
+        def take(count: int) -> Array:
+            return np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
+
+        if is_column_major:
+            return _Stack.of(take(prod(shape)).reshape(shape, order="F"))
+        return _Stack(shape, dtype, take)
+
+
+class Samples:
+    """It can be iterated once, because the data may be a generator."""
+
+    def __init__(self, data: Data, inputs: Sequence[Declaration]) -> None:
+        self._data, self._inputs = data, inputs
+        self.total: int | None = None
+        """How many there are, if that is known before they are read."""
+        if isinstance(data, str | os.PathLike):
+            self.total = 0
+            for path in _files(Path(data)):
+                with self._opened(path) as stacks:
+                    self.total += self._divide(stacks, str(path), splits_batch=True)[0]
+        elif isinstance(data, np.ndarray) or not isinstance(data, Iterable):
+            raise InputError(
+                "the data must be a path, a dict of arrays or an iterable of such dicts, "
+                f"not {type(data).__name__}; {self._takes()}"
+            )
+        elif isinstance(data, Sequence):
+            self.total = len(data)
+
+    def __iter__(self) -> Iterator[Sample]:
+        is_empty = True
+        for sample in self._read():
+            is_empty = False
+            yield sample
+        if is_empty:
+            where = f"{self._data} " if isinstance(self._data, str | os.PathLike) else "it "
+            raise InputError(f"the data is empty: {where}holds no samples")
+
+    def _read(self) -> Iterator[Sample]:
+        data = self._data
+        if isinstance(data, str | os.PathLike):
+            for path in _files(Path(data)):
+                with self._opened(path) as stacks:
+                    yield from self._split(stacks, str(path), splits_batch=True)
+        elif isinstance(data, Mapping):
+            yield from self._split(self._stacks(data, "the data"), "the data", splits_batch=True)
+        else:
+            for index, item in enumerate(data):
+                origin = f"item {index} of the data"
+                yield from self._split(self._stacks(item, origin), origin, splits_batch=False)
+
+    def _stacks(self, item: object, origin: str) -> dict[str, _Stack]:
+        if not isinstance(item, Mapping):
+            raise InputError(
+                f"{origin} must be a dict of arrays, not {type(item).__name__}; {self._takes()}"
+            )
+        try:
+            return {name: _Stack.of(np.asarray(values)) for name, values in item.items()}
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{origin} holds something that is not an array: {error}") from None
+
+    @contextmanager
+    def _opened(self, path: Path) -> Iterator[dict[str, _Stack]]:
+        try:
+            with ExitStack() as files:
+                file = files.enter_context(path.open("rb"))
+                if path.suffix == ".npy":
+                    if len(self._inputs) != 1:
+                        raise InputError(f"{path} holds one array, but {self._takes()}; use .npz")
+                    yield {self._inputs[0][0]: _Stack.in_file(file)}
+                    return
+                if not zipfile.is_zipfile(file):
+                    raise InputError(f"{path} is not an .npz archive; write one with numpy.savez")
+                archive = files.enter_context(zipfile.ZipFile(file))
+                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+                yield {
+                    name: _Stack.in_file(files.enter_context(archive.open(member)))
+                    for name, member in members.items()
+                }
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"cannot read the arrays in {path}: {error}") from None
+
+    def _divide(
+        self, stacks: Mapping[str, _Stack], origin: str, splits_batch: bool
+    ) -> tuple[int, dict[str, Shape]]:
+        """How many samples the arrays hold, and each input's shape in one."""
+        names = [name for name, _, _ in self._inputs]
+        faults = [f"unknown input {name!r}" for name in stacks if name not in (*names, LABELS)]
+        faults += [f"missing input {name!r}" for name in names if name not in stacks]
+        if faults:
+            raise InputError(f"{origin}: {', '.join(faults)}; {self._takes()}")
+        counts, shapes = dict[str, int](), dict[str, Shape]()
+        for declared in self._inputs:
+            name = declared[0]
+            counts[name], shapes[name] = _divide_one(declared, stacks[name], origin, splits_batch)
+        # An input with no batch axis, such as a threshold, may be given once for all the samples.
+        stacked = {n: count for n, count in counts.items() if count != 1 or shapes[n][:1] == (1,)}
+        if len(set(stacked.values())) > 1:
+            listed = ", ".join(f"{name!r} has {count}" for name, count in stacked.items())
+            raise InputError(f"{origin}: the inputs disagree on the number of samples: {listed}")
+        return max(stacked.values(), default=1), shapes
+
+    def _split(
+        self, stacks: Mapping[str, _Stack], origin: str, splits_batch: bool
+    ) -> Iterator[Sample]:
+        count, shapes = self._divide(stacks, origin, splits_batch)
+        labels = None if LABELS in shapes else stacks.get(LABELS)
+        if labels is not None and count and prod(labels.shape) % count:
+            raise InputError(f"{origin}: {count} samples have labels of shape {labels.shape}")
+        inputs: dict[str, Array] = {}
+        for index in range(count):
+            where = origin if count == 1 else f"sample {index} of {origin}"
+            inputs = dict(inputs)
+            for name, dtype, _ in self._inputs:
+                stack, size = stacks[name], prod(shapes[name])
+                if index == 0 or prod(stack.shape) > size:
+                    values = stack.take(size).reshape(shapes[name])
+                    inputs[name] = _converted(values, dtype, f"{where}: input {name!r}")
+            yield Sample(inputs, labels and labels.take(prod(labels.shape) // count), where)
+
+    def _takes(self) -> str:
+        listed = (f"{name!r} ({dtype}, shape {shape})" for name, dtype, shape in self._inputs)
+        return f"the model takes {', '.join(listed)}"
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if files := sorted([*path.glob("*.npz"), *path.glob("*.npy")]):
+        return files
+    raise InputError(f"the data is empty: {path} has no .npz or .npy file")
+
+
+def _divide_one(
+    declared: Declaration, stack: _Stack, origin: str, splits_batch: bool
+) -> tuple[int, Shape]:
+    name, dtype, wanted = declared
+    given = stack.shape
+    if given[:1] == (0,):
+        return 0, wanted
+
+    def fits(shape: Shape) -> bool:
+        return len(shape) == len(wanted) and all(
+            theirs == ours if is_fixed(ours) else theirs > 0
+            for ours, theirs in zip(wanted, shape, strict=True)
+        )
+
+    if stack.dtype.kind not in ("f" if dtype.kind == "f" else "biu"):
+        raise InputError(f"{origin}: input {name!r} must have dtype {dtype}, not {stack.dtype}")
+    if wanted and given:
+        batch = wanted[0] if is_fixed(wanted[0]) else 1 if splits_batch else given[0]
+        if batch and fits((batch, *given[1:])) and not given[0] % batch:
+            return given[0] // batch, (batch, *given[1:])
+    for count, shape in ((1, given), (1, (1, *given)), (given[0] if given else 1, given[1:])):
+        if fits(shape):
+            return count, shape
+    raise InputError(
+        f"{origin}: input {name!r} must have shape {wanted}, or be a stack of such, not {given}"
+    )
+
+
+def _converted(values: Array, dtype: DType, culprit: str) -> Array:
+    with np.errstate(over="ignore"):
+        converted = values.astype(dtype)
+    if dtype.kind == "f" and not np.isfinite(converted).all():
+        fault = "NaN" if np.isnan(values).any() else "infinity"
+        fault = f"values too large for {dtype}" if np.isfinite(values).all() else fault
+        raise InputError(f"{culprit} holds {fault}")
+    if dtype.kind != "f" and (converted != values).any():
+        raise InputError(f"{culprit} holds values that do not fit {dtype}")
+    return converted

@@ -1,0 +1,235 @@
+"""Holding a target against the reference, layer by layer: `qnnc verify --target`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import onnx
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from qnnc import reference
+from qnnc.codegen.targets import REFERENCE
+from qnnc.compiler import compile, read_model, to_module
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.sizes import symbol
+from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.errors import ModelError
+from qnnc.frontend.declarations import Declaration
+from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.quantization.progress import progress
+from qnnc.quantization.samples import Data, Samples
+from qnnc.runtime.model import TensorSpec
+from qnnc.tools.samples import random_inputs
+
+FLOAT_TOLERANCE = 1e-5
+"""As a share of the largest magnitude that is not masked."""
+_MASKED = 1e30
+_KEPT_SHAPES = 4
+
+_Epilogue = (
+    qnn.RequantizeOp
+    | qnn.QuantizeOp
+    | qnn.DequantizeOp
+    | qnn.BinaryOp
+    | nn.MaximumOp
+    | nn.MinimumOp
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """In the first result and sample in which a layer differs."""
+
+    node: str
+    ops: list[str]
+    sample: int
+    count: int
+    size: int
+    index: tuple[int, ...]
+    actual: float
+    expected: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.node!r} ({' + '.join(self.ops)}): {self.count:,} of {self.size:,} values in "
+            f"sample {self.sample}; at {self.index} it gives {self.actual}, not {self.expected}"
+        )
+
+
+@dataclass(frozen=True)
+class TargetCheck:
+    target: str
+    layers: int
+    samples: int
+    differences: list[Difference]
+    """In the order of running."""
+
+
+@dataclass(eq=False)
+class _Layer:
+    """Ops that are compiled together, so that the kernels are the fused ones of the real model."""
+
+    ops: list[Operation] = field(default_factory=list)
+
+    @property
+    def is_exact(self) -> bool:
+        return all(map(_is_exact, self.ops))
+
+    @property
+    def node(self) -> str:
+        names = (op.attributes.get(NODE) for op in self.ops)
+        return next((name.data for name in names if isinstance(name, StringAttr)), self.ops[0].name)
+
+
+def check_target(
+    path: str,
+    target: str,
+    data: Data | None,
+    *,
+    shapes: Shapes,
+    outputs: Sequence[str] | None,
+    threads: int | None,
+    emulate: bool,
+) -> TargetCheck:
+    """Without data, on one random sample."""
+    source = read_model(path)
+    is_onnx = isinstance(source, onnx.ModelProto)
+    if not is_onnx and (stage := Program(to_module(source, path)).stage) != "qnn":
+        raise ModelError(f"layers are checked from the qnn stage, not the {stage} stage")
+    whole = compile(path, REFERENCE, shapes=shapes, outputs=outputs, rewrites=False)
+    if data is None:
+        total, samples = 1, [random_inputs(whole, {})]
+    else:
+        stream = Samples(data, [_declaration(spec) for spec in whole.inputs])
+        total, samples = stream.total, (sample.inputs for sample in stream)
+
+    @lru_cache(_KEPT_SHAPES)
+    def checker(*sizes: tuple[str, tuple[int, ...]]) -> _Checker:
+        module = to_module(source, path, dict(sizes), outputs)
+        return _Checker(module, target, threads, emulate)
+
+    found: dict[int, Difference] = {}
+    check = TargetCheck(target, 0, 0, [])
+    with progress(samples, "checking", "sample", total) as bar:
+        for number, sample in enumerate(bar):
+            current = checker(*((name, array.shape) for name, array in sample.items()))
+            found = current.differences(sample, number) | found
+            differences = [found[position] for position in sorted(found)]
+            check = TargetCheck(current.model.target, len(current.layers), number + 1, differences)
+    return check
+
+
+def _declaration(spec: TensorSpec) -> Declaration:
+    sizes = (symbol(size) if isinstance(size, str) else size for size in spec.shape)
+    return spec.name, spec.dtype, tuple(sizes)
+
+
+class _Checker:
+    """For one set of input shapes."""
+
+    def __init__(self, module: ModuleOp, target: str, threads: int | None, emulate: bool) -> None:
+        self._program = Program(module)
+        with reporting_diagnostics():
+            run_passes(module, pipeline(self._program, target, "qnn"))
+        *self._ops, _ = self._program.main.body.ops
+        self.layers = _layers(self._ops)
+        if not self.layers:
+            raise ModelError("there is nothing to check: the model computes nothing at run time")
+        separate, self._inputs = _separate(self.layers)
+        self.model = compile(separate, target, threads=threads, rewrites=False, emulate=emulate)
+
+    def differences(self, sample: Mapping[str, Array], number: int) -> dict[int, Difference]:
+        """By the position of the layer."""
+        values = self._reference_values(sample)
+        inputs = zip(self.model.inputs, self._inputs, strict=True)
+        outputs = iter(self.model.run({spec.name: values[value] for spec, value in inputs}))
+        found: dict[int, Difference] = {}
+        for position, layer in enumerate(self.layers):
+            for result in layer.ops[-1].results:
+                if difference := _difference(layer, number, next(outputs), values[result]):
+                    found.setdefault(position, difference)
+        return found
+
+    def _reference_values(self, sample: Mapping[str, Array]) -> dict[SSAValue, Array]:
+        arguments = zip(self._program.main.args, self._program.input_names, strict=True)
+        values: dict[SSAValue, Array] = {argument: sample[name] for argument, name in arguments}
+        for op in self._ops:
+            results = reference.evaluate(op, [values[operand] for operand in op.operands])
+            values.update(zip(op.results, results, strict=True))
+        return values
+
+
+def _is_exact(op: Operation) -> bool:
+    """All but float arithmetic must give the reference's bits."""
+    return op.dialect_name() == "qnn" or dtype_of(op.results[0]).kind != "f"
+
+
+def _layers(ops: Sequence[Operation]) -> list[_Layer]:
+    layers: dict[object, _Layer] = {}
+    """By last op."""
+    for op in ops:
+        if constant_value(op.results[0]) is not None:
+            continue
+        # After float arithmetic a quantize may round the other way, so only exact ops are joined.
+        candidates = op.operands if isinstance(op, _Epilogue) and _is_exact(op) else ()
+        joinable = (
+            value.owner
+            for value in candidates
+            if value.owner in layers
+            and layers[value.owner].is_exact
+            and value.has_one_use()
+            and len(layers[value.owner].ops[-1].results) == 1
+        )
+        layers[op] = layers.pop(next(joinable, None), None) or _Layer()
+        layers[op].ops.append(op)
+    return list(layers.values())
+
+
+def _separate(layers: Sequence[_Layer]) -> tuple[ModuleOp, list[SSAValue]]:
+    """A module in which no layer feeds another, and the values that its inputs stand for."""
+    body = Block()
+    given: dict[SSAValue, SSAValue] = {}
+    inputs: list[SSAValue] = []
+    results: list[SSAValue] = []
+    for layer in layers:
+        own: dict[SSAValue, SSAValue] = {}
+        for op in layer.ops:
+            for value in op.operands:
+                if value in own or value in given:
+                    continue
+                if isinstance(value.owner, Operation) and constant_value(value) is not None:
+                    body.add_op(constant := value.owner.clone())
+                    given[value] = constant.results[0]
+                else:
+                    given[value] = body.insert_arg(value.type, len(inputs))
+                    inputs.append(value)
+            operands = {value: own.get(value) or given[value] for value in op.operands}
+            body.add_op(copy := op.clone(operands))
+            own.update(zip(op.results, copy.results, strict=True))
+        results += (own[result] for result in layer.ops[-1].results)
+    input_names = [f"input{index}" for index in range(len(inputs))]
+    output_names = [f"output{index}" for index in range(len(results))]
+    return Program.create(body, results, input_names, output_names).module, inputs
+
+
+def _difference(layer: _Layer, sample: int, actual: Array, expected: Array) -> Difference | None:
+    if expected.dtype.kind != "f":
+        differs = actual != expected
+    else:
+        share = 0 if layer.is_exact else max(FLOAT_TOLERANCE, np.finfo(expected.dtype).eps)
+        magnitudes = abs(expected.astype(np.float64))
+        largest = magnitudes[magnitudes < _MASKED].max(initial=0)
+        bounds = share * np.fmax(np.where(np.isinf(magnitudes), 0, magnitudes), largest)
+        with np.errstate(invalid="ignore"):
+            is_close = abs(actual.astype(np.float64) - expected) <= bounds
+        differs = ~(is_close | (actual == expected) | (np.isnan(actual) & np.isnan(expected)))
+    if not differs.any():
+        return None
+    index = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))
+    ops = [op.name for op in layer.ops]
+    values = actual[index].item(), expected[index].item()
+    return Difference(layer.node, ops, sample, int(differs.sum()), differs.size, index, *values)
