@@ -9,6 +9,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--all-workloads", action="store_true", help="run every convolution workload, not a subset"
     )
+    parser.addoption(
+        "--workload-targets", nargs="+", metavar="TARGET", help="run them on these, not on the host"
+    )
 
 
 @pytest.fixture(autouse=True)

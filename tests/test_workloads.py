@@ -6,9 +6,11 @@ import itertools
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from runnable import compile_runnable
 from support import DATA
 
 import qnnc
+from qnnc.codegen.targets import TARGETS, find_target
 
 with (DATA / "conv2d-workloads.csv").open(newline="") as table:
     ROWS = [
@@ -25,15 +27,30 @@ def products(row):
 
 
 def pytest_generate_tests(metafunc):
-    """By default, each of the smaller rows with one of the four pairs of types in turn."""
+    """By default, each of the smaller rows with one of the four pairs of types in turn.
+
+    Those run on the host, and every other target gets two of the smallest.
+    """
     everything = metafunc.config.getoption("--all-workloads")
+    named = metafunc.config.getoption("--workload-targets")
     cases = [
-        pytest.param(row, *pair, id=f"{number}-{row['group']}-{'-'.join(pair)}")
+        (number, pair)
         for number, row in enumerate(ROWS)
         for index, pair in enumerate(TYPE_PAIRS)
         if everything or (products(row) < QUICK_PRODUCTS and index == number % len(TYPE_PAIRS))
     ]
-    metafunc.parametrize(("row", "input_dtype", "weight_dtype"), cases)
+    runs = [(*case, target) for target in named or ["host"] for case in cases]
+    if not named:
+        smallest = iter(sorted(cases, key=lambda case: products(ROWS[case[0]])))
+        others = (name for name in reversed(TARGETS) if name != find_target("host").name)
+        runs += [(*next(smallest), target) for target in others for _ in range(2)]
+    metafunc.parametrize(
+        ("row", "input_dtype", "weight_dtype", "target"),
+        [
+            pytest.param(ROWS[number], *pair, target, id=f"{number}-{'-'.join(pair)}-{target}")
+            for number, pair, target in runs
+        ],
+    )
 
 
 def padding(row):
@@ -52,7 +69,7 @@ def convolve(row, image, weights):
     return np.stack(sums).astype(np.int64)
 
 
-def test_workload(row, input_dtype, weight_dtype):
+def test_workload(row, input_dtype, weight_dtype, target):
     random = np.random.default_rng(0)
     input_limits, weight_limits = np.iinfo(input_dtype), np.iinfo(weight_dtype)
     channels, kernel = row["out_channels"], row["kernel"]
@@ -88,7 +105,7 @@ def test_workload(row, input_dtype, weight_dtype):
         )
         y = b.requantize(sums, bias=bias, input_scale=scale, output_scale=1, output_zero_point=-5)
         outputs += [sums, b.relu(y, -5) if row["relu"] else y]
-    model = qnnc.compile(b.build(*outputs))
+    model = compile_runnable(b.build(*outputs), target)
     assert model.instruction is not None
 
     for image in images:

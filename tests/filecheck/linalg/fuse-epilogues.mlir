@@ -1,4 +1,4 @@
-// RUN: qopt %layers --target x86-avx2 -p convert-qnn-to-linalg,select-implementations,assign-layouts,pack-operands,fuse-epilogues | filecheck %s
+// RUN: %plain | qopt -p assign-layouts,pack-operands,fuse-epilogues | filecheck %s
 
 // One nest takes the zero point off, requantizes, and widens for the next convolution.
 // CHECK:      node = "first", implementation = "dot-product"

@@ -1,6 +1,6 @@
-// RUN: qopt %layers --target x86-avx2 --stop-after loops | qopt -p convert-loops-to-llvm | filecheck %s --check-prefix=DIALECT
-// RUN: qopt %layers --target x86-avx2 -t llvm | filecheck %s --check-prefix=IR
-// RUN: qopt %layers --target x86-avx2 -t asm | filecheck %s --check-prefix=ASM
+// RUN: %plain --stop-after loops | qopt -p convert-loops-to-llvm | filecheck %s --check-prefix=DIALECT
+// RUN: %plain -t llvm | filecheck %s --check-prefix=IR
+// RUN: %plain -t asm | filecheck %s --check-prefix=ASM
 
 // DIALECT:       qnnc.stage = "llvm"{{.*}} qnnc.instruction = "vpmaddwd"
 // DIALECT-LABEL: llvm.func internal @dot_1(

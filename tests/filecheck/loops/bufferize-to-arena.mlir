@@ -1,4 +1,4 @@
-// RUN: qopt %layers --target x86-avx2 --stop-after linalg | qopt -p bufferize-to-arena | filecheck %s
+// RUN: %plain --stop-after linalg | qopt -p bufferize-to-arena | filecheck %s
 // RUN: qopt %layers -p convert-qnn-to-linalg,bufferize-to-arena --verify-diagnostics | filecheck %s --check-prefix=EARLY
 
 // EARLY: error: {{.*}} is in no kernel; run outline-kernels first

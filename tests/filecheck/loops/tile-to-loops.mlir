@@ -1,4 +1,4 @@
-// RUN: qopt %layers --target x86-avx2 --stop-after linalg | qopt -p bufferize-to-arena,tile-to-loops | filecheck %s
+// RUN: %plain --stop-after linalg | qopt -p bufferize-to-arena,tile-to-loops | filecheck %s
 // RUN: qopt %s --target x86-avx2 --stop-after loops | filecheck %s --check-prefix=PLAIN
 
 // Six rows by two vectors of sums are carried through the reduction.
