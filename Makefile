@@ -5,7 +5,7 @@ PACKAGES := codegen dialects frontend lowering quantization reference runtime to
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c test test-all lint format bench clean
+.PHONY: demo demo-c test test-all test-gpu lint format bench bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -26,6 +26,11 @@ test: .venv/qnnc-test
 test-all: PYTEST_FLAGS = --all-workloads
 test-all: test
 
+# The GPU tests on this machine's GPU rather than emulated. The real networks join in if
+# `make bench` has left them in build/models.
+test-gpu: .venv/qnnc-test
+	QNNC_TEST_GPU=1 $(BIN)/pytest -q --all-workloads tests/test_gpu_*.py tests/check_gpu_models.py
+
 lint: .venv/qnnc-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -42,6 +47,9 @@ format: .venv/qnnc-lint
 bench: .venv/qnnc-bench
 	-$(BIN)/pip install --quiet --no-deps "openvino==2026.5.*"
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+bench-gpu: .venv/qnnc-bench
+	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)
 
 clean:
 	rm -rf .venv build *.egg-info .pytest_cache .ruff_cache

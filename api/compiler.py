@@ -11,7 +11,7 @@ from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.codegen.targets import HOST, REFERENCE, find_target
+from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, find_target
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded, is_fixed
 from qnnc.dialects.verification import verify
@@ -24,10 +24,11 @@ from qnnc.frontend.onnx.inputs import Shapes, choose_shapes, input_shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime import cache
-from qnnc.runtime.artifact import MAGIC
+from qnnc.runtime.artifact import MAGIC, Artifact
 from qnnc.runtime.deferred import DeferredModel, admits
 from qnnc.runtime.emulation import emulated_model
 from qnnc.runtime.files import StrPath, read_bytes
+from qnnc.runtime.gpu.model import DeferredGpuModel, GpuModel
 from qnnc.runtime.interpreted import ReferenceModel
 from qnnc.runtime.model import Model, TensorSpec
 from qnnc.runtime.native import NativeModel, thread_count
@@ -70,13 +71,12 @@ def compile(
         outputs: cuts an ONNX graph at the named tensors.
         rewrites: with False, the graph is computed exactly as written, fake quantization and all.
         strict: fail where a product, or an op between quantized tensors, would stay float.
-        emulate: run the target's code under an emulator, as for a CPU that is not this one.
+        emulate: run the target's code under an emulator, as for another CPU or an absent GPU.
         tuning: a log that `qnnc tune` wrote. It changes the speed, and never a result.
     """
     if strict and not rewrites:
         raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
-    source = read_model(model) if isinstance(model, str | os.PathLike) else model
-    origin = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
+    source, origin = _read(model)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     job = _Job(
         source,
@@ -97,6 +97,27 @@ def compile(
     if source is model:  # the caller may change it before a run compiles it again
         job = replace(job, source=deepcopy(source))
     return _compile_symbolic(job, source.graph, chosen)
+
+
+def rewritten_program(
+    model: StrPath | onnx.ModelProto | ModuleOp,
+    target: str | None = None,
+    *,
+    shapes: Shapes | None = None,
+    outputs: Sequence[str] | None = None,
+    strict: bool = False,
+) -> Program:
+    """The model as `compile` has it at the end of the qnn stage, or at its text's later one."""
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    job = _Job(*_read(model), target, 1, outputs, rewrites=True, strict=strict, emulate=False)
+    return job.rewritten(shapes or {})
+
+
+def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str]:
+    """The model, and what messages call it."""
+    if isinstance(model, str | os.PathLike):
+        return read_model(model), os.fspath(model)
+    return model, "the model"
 
 
 def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) -> Model:
@@ -129,9 +150,8 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         general = f"the size {name!r} cannot stay symbolic ({error})"
         outputs = specs(declared_outputs(graph, job.outputs))
     target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
-    return DeferredModel(
-        target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for
-    )
+    kind = DeferredGpuModel if target in GPU_TARGETS else DeferredModel
+    return kind(target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for)
 
 
 @dataclass(frozen=True)
@@ -149,11 +169,11 @@ class _Job:
     def compile(self, shapes: Shapes) -> Model:
         with reporting_diagnostics():
             if self.target == REFERENCE:
-                return ReferenceModel(self._rewritten(shapes))
+                return ReferenceModel(self.rewritten(shapes))
             key = None if self.emulate else self._cache_key(shapes)
             if key is not None and (artifact := cache.fetch(key)) is not None:
-                return NativeModel(artifact, self.threads)
-            program = self._rewritten(shapes)
+                return self._model(artifact)
+            program = self.rewritten(shapes)
             with naming_symbols(program):
                 run_passes(
                     program.module,
@@ -161,13 +181,18 @@ class _Job:
                 )
             target = choose_target(program, self.target)
             artifact = assemble(program, target)
-        if self.emulate:
+        if self.emulate and target.name not in GPU_TARGETS:
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
         if key is not None:
             cache.keep(key, artifact)
+        return self._model(artifact)
+
+    def _model(self, artifact: Artifact) -> Model:
+        if artifact.target in GPU_TARGETS:
+            return GpuModel(artifact, self.emulate)
         return NativeModel(artifact, self.threads)
 
-    def _rewritten(self, shapes: Shapes) -> Program:
+    def rewritten(self, shapes: Shapes) -> Program:
         """The model at the end of the qnn stage, or at the later one that its text is at."""
 
         def rewrite(shapes: Shapes) -> Program:

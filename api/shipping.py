@@ -1,6 +1,5 @@
 """`qnnc.export`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +7,10 @@ import onnx
 from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.compiler import Shapes, _Job, read_model
+from qnnc.codegen.targets import GpuTarget
+from qnnc.compiler import Shapes, rewritten_program
 from qnnc.dialects.sizes import SizeNeeded
-from qnnc.errors import UnsupportedError
+from qnnc.errors import TargetError, UnsupportedError
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath
@@ -38,14 +38,16 @@ def export(
 
     The other arguments are those of `qnnc.compile`.
     """
-    is_path = isinstance(model, str | os.PathLike)
-    source, origin = (read_model(model), os.fspath(model)) if is_path else (model, "the model")
-    outputs = [outputs] if isinstance(outputs, str) else outputs
-    job = _Job(source, origin, target, 1, outputs, rewrites=True, strict=strict, emulate=False)
     try:
         with reporting_diagnostics():
-            program = job._rewritten(shapes or {})
+            program = rewritten_program(
+                model, target, shapes=shapes, outputs=outputs, strict=strict
+            )
             chosen = choose_target(program, target)
+            if isinstance(chosen, GpuTarget):
+                raise TargetError(
+                    f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
+                )
             writer = LibraryWriter(Path(path), chosen, prefix)
             with naming_symbols(program):
                 log = None if tuning is None else os.fspath(tuning)

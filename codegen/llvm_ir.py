@@ -10,11 +10,13 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from xdsl.dialects import llvm
+from xdsl.dialects import func, llvm, memref
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     Float32Type,
     Float64Type,
+    IntAttr,
+    IntegerAttr,
     IntegerType,
     ModuleOp,
     VectorType,
@@ -22,7 +24,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qnnc.codegen import abi
-from qnnc.codegen.targets import Target
+from qnnc.codegen.gpu import hardware
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.errors import ModelError
 
@@ -34,6 +37,7 @@ _BINARY = (
     llvm.AbstractFloatArithOp,
 )
 _CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
+_NO_SIGNED_WRAP = IntegerAttr(1, 32)
 _PORTABLE_INTRINSICS = {
     f"llvm.{name}" for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt")
 }
@@ -41,12 +45,34 @@ _PORTABLE_INTRINSICS = {
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> str:
     parts = [f'target triple = "{target.triple}"']
+    is_gpu = isinstance(target, GpuTarget)
     for op in module.ops:
         if isinstance(op, llvm.FuncOp):
             parts.append(_FunctionPrinter(op, target).text())
+        elif is_gpu and isinstance(op, llvm.GlobalOp):
+            parts.append(_shared_variable(op))
+        elif is_gpu and isinstance(op, func.FuncOp | memref.GlobalOp):
+            continue  # the plan and the weights, which are the runtime's
         elif not isinstance(op, llvm.GlobalOp):
             raise ModelError(f"{op.name} is not an op of the llvm stage")
     return "\n\n".join(parts) + "\n"
+
+
+def _shared_variable(op: llvm.GlobalOp) -> str:
+    space = f"addrspace({hardware.SHARED_SPACE})"
+    contents = f"{_type(op.global_type)} undef, align {hardware.WIDEST_ACCESS}"
+    return f"{_symbol(op.sym_name.data)} = internal {space} global {contents}"
+
+
+def _intrinsics(target: Target) -> set[str | None]:
+    names = {*_PORTABLE_INTRINSICS, *(each.intrinsic for each in target.instructions)}
+    if isinstance(target, GpuTarget):
+        names |= {target.platform.block_id, target.platform.thread_id, target.platform.barrier}
+        if hardware.is_warp_wide(target.instruction):
+            names.add(hardware.LOAD_MATRICES)
+        if target.copies_asynchronously:
+            names |= {*hardware.COPY_ASYNC.values(), hardware.COMMIT_COPIES, hardware.AWAIT_COPIES}
+    return names
 
 
 @cache
@@ -58,8 +84,14 @@ def _type(type: Attribute) -> str:
             return "float"
         case Float64Type():
             return "double"
+        case llvm.LLVMPointerType(addr_space=IntAttr(space)):
+            return f"ptr addrspace({space})"
         case llvm.LLVMPointerType():
             return "ptr"
+        case llvm.LLVMStructType():
+            return f"{{ {', '.join(map(_type, type.types))} }}"
+        case llvm.LLVMArrayType():
+            return f"[{type.size.data} x {_type(type.type)}]"
         case llvm.LLVMVoidType():
             return "void"
         case VectorType() if type.get_num_dims() == 1:
@@ -94,6 +126,7 @@ def _alignment(op: llvm.AllocaOp | llvm.LoadOp | llvm.StoreOp) -> str:
 class _FunctionPrinter:
     def __init__(self, function: llvm.FuncOp, target: Target) -> None:
         self._function, self._target = function, target
+        self._intrinsics = _intrinsics(target)
         self._labels = {block: f"b{index}" for index, block in enumerate(function.body.blocks)}
         self._names: dict[SSAValue, str] = {}
         self._incoming: defaultdict[SSAValue, list[str]] = defaultdict(list)
@@ -131,9 +164,13 @@ class _FunctionPrinter:
             f"{_type(each.type)}{' noalias' * (each.index in unaliased)} {self._names[each]}"
             for each in entry.args
         )
-        linkage = "" if function.sym_name.data == abi.RUN else "internal "
-        tuning = f'"tune-cpu"="{self._target.tuned_for}"'
-        lines = [f"define {linkage}{head}({parameters}) nounwind {tuning} {{"]
+        if isinstance(target := self._target, GpuTarget):
+            kind = f"{target.platform.calling_convention} "
+            promises = f"convergent {target.platform.kernel_attributes}"
+        else:
+            kind = "" if function.sym_name.data == abi.RUN else "internal "
+            promises = f'"tune-cpu"="{target.tuned_for}"'
+        lines = [f"define {kind}{head}({parameters}) nounwind {promises} {{"]
         for block, label in self._labels.items():
             lines.append(f"{label}:")
             for each in block.args if block is not entry else ():
@@ -155,6 +192,8 @@ class _FunctionPrinter:
         mnemonic = op.name.partition(".")[2]
         operands = self._typed(op.operands)
         result = _type(op.results[0].type) if op.results else "void"
+        if isinstance(op, llvm.ArithmeticBinOpOverflow) and op.overflowFlags == _NO_SIGNED_WRAP:
+            return f"{mnemonic} nsw {self._pair(op)}"
         if isinstance(op, _BINARY):
             return f"{mnemonic} {self._pair(op)}"
         if isinstance(op, _CASTS):
@@ -184,7 +223,12 @@ class _FunctionPrinter:
                 pointer = f"{_type(op.elem_type)}, {self._typed([op.ptr])}"
                 return f"getelementptr {'inbounds ' * bool(op.inbounds)}{pointer}, {indices}"
             case llvm.AllocaOp():
-                return f"alloca {_type(op.elem_type)}, {operands}{_alignment(op)}"
+                space = result.replace("ptr ", ", ").removeprefix("ptr")
+                return f"alloca {_type(op.elem_type)}, {operands}{_alignment(op)}{space}"
+            case llvm.ExtractValueOp():
+                return f"extractvalue {operands}, {op.position.get_values()[0]}"
+            case kernel.FenceOp():
+                return f'fence syncscope("workgroup") {op.ordering.data}'
             case llvm.LoadOp():
                 return f"load {result}, {operands}{_alignment(op)}"
             case llvm.StoreOp():
@@ -204,8 +248,7 @@ class _FunctionPrinter:
 
     def _intrinsic(self, name: str) -> str:
         # LLVM aborts the process on an intrinsic that the CPU lacks, so only known ones get there.
-        own = {instruction.intrinsic for instruction in self._target.instructions}
-        if name not in _PORTABLE_INTRINSICS | own:
+        if name not in self._intrinsics:
             raise ModelError(f"target {self._target.name} has no intrinsic {name}")
         return _symbol(name)
 

@@ -7,7 +7,7 @@ from importlib import resources
 import llvmlite.binding as llvm
 
 from qnnc.codegen.architectures import find_architecture
-from qnnc.codegen.targets import Target
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.errors import ModelError, QnncError, TargetError
 
 _API = "api."
@@ -86,6 +86,8 @@ def _machine(target: Target) -> llvm.TargetMachine:
 
 
 def _runtime(target: Target) -> list[str]:
+    if isinstance(target, GpuTarget):
+        return []
     architecture = find_architecture(target.architecture)
     launcher = "thread_pool.ll" if architecture.has_threads else "single_thread.ll"
     files = [launcher, *architecture.support_files]

@@ -1,11 +1,13 @@
-"""The CPUs that qnnc compiles for, and which of them this machine is."""
+"""The CPUs and GPUs that qnnc compiles for, and which of them this machine is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
 
 from qnnc.codegen import instructions as isa
+from qnnc.codegen.cpu_features import arm_host_features
+from qnnc.codegen.gpu import hardware
 from qnnc.codegen.instructions import DotProduct
 from qnnc.errors import TargetError
 
@@ -50,6 +52,15 @@ class Target:
         return why_not_here(self.triple, self.features)
 
 
+@dataclass(frozen=True, kw_only=True)
+class GpuTarget(Target):
+    platform: hardware.Platform
+    multiprocessors: int
+    """Of a typical device. Tiles are chosen to keep this many busy."""
+    copies_asynchronously: bool = False
+    shared_bytes: int = hardware.SHARED_BYTES
+
+
 def architecture_of(triple: str) -> str:
     name = triple.partition("-")[0]
     return "aarch64" if name == "arm64" else name
@@ -62,9 +73,11 @@ def _system_of(triple: str) -> str:
 @cache
 def host_features() -> frozenset[str]:
     try:
-        return frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+        features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
     except RuntimeError:  # LLVM cannot tell on every system
-        return frozenset()
+        features = frozenset[str]()
+    is_arm = architecture_of(llvm.get_process_triple()) == "aarch64"
+    return features | arm_host_features() if is_arm else features
 
 
 def why_not_here(triple: str, features: tuple[str, ...]) -> str | None:
@@ -158,13 +171,64 @@ TARGETS = {
 }
 
 
+def _gpu(
+    name: str,
+    platform: hardware.Platform,
+    processor: str,
+    features: tuple[str, ...],
+    multiprocessors: int,
+    *integer: DotProduct,
+) -> GpuTarget:
+    return GpuTarget(
+        name,
+        platform.triple,
+        processor,
+        features,
+        (*integer, isa.fused_multiply_add(1)),
+        hardware.WIDEST_ACCESS,
+        255,
+        processor,
+        platform=platform,
+        multiprocessors=multiprocessors,
+    )
+
+
+def _cuda(sm: int, ptx: int, multiprocessors: int, *tensor_cores: DotProduct) -> GpuTarget:
+    names = f"cuda-sm{sm}", hardware.CUDA, f"sm_{sm}", (f"ptx{ptx}",)
+    target = _gpu(*names, multiprocessors, *tensor_cores, *hardware.DP4A)
+    return replace(target, copies_asynchronously=sm >= 80)
+
+
+_COMPUTE_UNITS = {"906": 60, "908": 120, "90a": 104, "942": 304, "1030": 80, "1100": 96}
+
+GPU_TARGETS = {
+    target.name: target
+    for target in (
+        _cuda(61, 70, 28),
+        _cuda(75, 70, 40, *hardware.tensor_core(8, 16)),
+        _cuda(80, 70, 108, *hardware.tensor_core(16, 32)),
+        _cuda(90, 78, 132, *hardware.tensor_core(16, 32)),
+        *(
+            _gpu(f"rocm-gfx{name}", hardware.ROCM, f"gfx{name}", (), units, hardware.SDOT4)
+            for name, units in _COMPUTE_UNITS.items()
+        ),
+        # Vulkan promises a block no more shared memory than this.
+        replace(
+            _gpu("vulkan", hardware.VULKAN, "", (), 32, hardware.DOT4_PACKED), shared_bytes=16384
+        ),
+    )
+}
+
+
 def find_target(name: str) -> Target:
     """The target of that name. `host` is the fastest that runs on this machine."""
     if name == HOST:
         return next(target for target in TARGETS.values() if target.why_not_here() is None)
     if name == REFERENCE:
         raise TargetError("the reference target evaluates the qnn stage, and generates no code")
+    if name in GPU_TARGETS:
+        return GPU_TARGETS[name]
     if name not in TARGETS:
-        known = ", ".join([HOST, REFERENCE, *TARGETS])
+        known = ", ".join([HOST, REFERENCE, *TARGETS, *GPU_TARGETS])
         raise TargetError(f"unknown target {name!r}; the targets are {known}")
     return TARGETS[name]

@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from qnnc.codegen.gpu.hardware import VULKAN
+from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
@@ -19,6 +21,10 @@ from qnnc.lowering.linalg.outlining import OutlineKernels
 from qnnc.lowering.linalg.packing import PackOperands
 from qnnc.lowering.signedness import LegalizeSignedness
 from qnnc.lowering.stages import choose_target
+from qnnc.lowering.to_gpu.implementations import SelectGpuImplementations
+from qnnc.lowering.to_gpu.mapping import MapToGpu
+from qnnc.lowering.to_gpu.packing import PackGpuOperands
+from qnnc.lowering.to_gpu.to_llvm import ConvertGpuToLlvm
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
 from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
 from qnnc.lowering.to_loops.bufferization import BufferizeToArena
@@ -52,6 +58,14 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
 }
 """The passes that make each stage."""
 
+ON_GPUS: dict[type[ModulePass], type[ModulePass]] = {
+    SelectImplementations: SelectGpuImplementations,
+    PackOperands: PackGpuOperands,
+    TileToLoops: MapToGpu,
+    ConvertLoopsToLlvm: ConvertGpuToLlvm,
+}
+"""The passes whose place another takes for a GPU."""
+
 
 def pipeline(
     program: Program,
@@ -65,20 +79,30 @@ def pipeline(
     first, last = STAGES.index(program.stage), STAGES.index(stop_after)
     if first > last:
         raise ModelError(f"the module is at the {program.stage} stage, which is past {stop_after}")
+    replaced: dict[type[ModulePass], type[ModulePass]] = {}
     if stop_after != "qnn":
-        target = choose_target(program, target).name
+        chosen = choose_target(program, target)
+        target = chosen.name
+        if isinstance(chosen, GpuTarget):
+            replaced = ON_GPUS
+            if chosen.platform == VULKAN:  # WGSL is printed from the loops stage
+                last = min(last, STAGES.index("loops"))
     # On tensors a module may be part of the way through its stage. Those passes are idempotent.
     stages = STAGES[first if program.is_on_tensors else first + 1 : last + 1]
     configured = (
         FakeQuantizationToInteger(strict=strict),
         LegalizeSignedness(target),
         SelectImplementations(target, tuning=tuning),
+        SelectGpuImplementations(target),
     )
-    return [
-        next((each for each in configured if type(each) is kind), None) or kind()
+    kinds = (
+        replaced.get(kind, kind)
         for stage in stages
         if rewrites or stage != "qnn"
         for kind in PASSES[stage]
+    )
+    return [
+        next((each for each in configured if type(each) is kind), None) or kind() for kind in kinds
     ]
 
 

@@ -3,7 +3,7 @@
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.codegen.targets import HOST, Target, find_target
+from qnnc.codegen.targets import HOST, GpuTarget, Target, find_target
 from qnnc.dialects.program import Program, Stage
 from qnnc.errors import TargetError
 
@@ -30,4 +30,10 @@ def choose_target(program: Program, name: str | None) -> Target:
 def commit_to_target(program: Program, name: str | None = None) -> Target:
     target = choose_target(program, name)
     program.target = target.name
+    return target
+
+
+def commit_to_gpu(program: Program, needed_by: ModulePass, name: str | None = None) -> GpuTarget:
+    if not isinstance(target := commit_to_target(program, name), GpuTarget):
+        raise PassFailedException(f"{needed_by.name} needs a GPU target, not {target.name}")
     return target

@@ -1,6 +1,6 @@
 """`qnnc.load`."""
 
-from qnnc.codegen.targets import architecture_of, why_not_here
+from qnnc.codegen.targets import GPU_TARGETS, architecture_of, why_not_here
 from qnnc.errors import TargetError
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.files import StrPath
@@ -13,9 +13,15 @@ def load(path: StrPath, *, threads: int | None = None, emulate: bool = False) ->
 
     Args:
         threads: by default, one for each CPU that this process may use.
-        emulate: run an Arm or Hexagon model under qemu.
+        emulate: run an Arm or Hexagon model under qemu, and a GPU's model without the GPU.
     """
     artifact = Artifact.read(path)
+    if artifact.target in GPU_TARGETS:
+        from qnnc.runtime.gpu.model import GpuModel  # as below
+
+        gpu_model = GpuModel(artifact, emulate)
+        gpu_model.open()
+        return gpu_model
     if emulate:
         # Here, so that an ordinary load does not pay for importing it.
         from qnnc.runtime.emulation import emulated_model

@@ -1,19 +1,20 @@
 """Making a model from a module that has been through the pipeline."""
 
 import numpy as np
-from xdsl.dialects import llvm
+from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_object
-from qnnc.codegen.targets import Target
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.sizes import is_fixed, spell_condition
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.lowering.symbolic import with_own_names
 from qnnc.runtime.artifact import Artifact, aligned_bytes
+from qnnc.runtime.gpu.packaging import make_plan
 from qnnc.runtime.model import TensorSpec
 from qnnc.runtime.padding import AT_MOST, TRUE_SHAPES
 from qnnc.runtime.sizing import spelt
@@ -42,6 +43,10 @@ def assemble(program: Program, target: Target) -> Artifact:
     weights = aligned_bytes(len(contents))
     weights[:] = contents
     arena_bytes = with_own_names(program.arena_bytes, program.symbols)
+    if isinstance(target, GpuTarget):
+        code = make_plan(program, target).to_bytes()
+    else:
+        code = to_object(to_llvm_ir(program.module, target), target)
     return Artifact(
         target.name,
         target.triple,
@@ -49,7 +54,7 @@ def assemble(program: Program, target: Target) -> Artifact:
         program.instruction,
         *tensor_specs(program),
         arena_bytes if is_fixed(arena_bytes) else str(arena_bytes),
-        to_object(to_llvm_ir(program.module, target), target),
+        code,
         weights,
         tuple(map(spell_condition, program.conditions)),
     )
@@ -57,7 +62,8 @@ def assemble(program: Program, target: Target) -> Artifact:
 
 def _weights(program: Program) -> bytes:
     for op in program.module.ops:
-        is_weights = isinstance(op, llvm.GlobalOp) and op.sym_name.data == WEIGHTS
-        if is_weights and isinstance(value := op.properties.get("value"), DenseIntOrFPElementsAttr):
-            return value.data.data
+        if isinstance(op, llvm.GlobalOp | memref.GlobalOp) and op.sym_name.data == WEIGHTS:
+            value = op.value if isinstance(op, llvm.GlobalOp) else op.initial_value
+            if isinstance(value, DenseIntOrFPElementsAttr):
+                return value.data.data
     raise ModelError(f"the module has no @{WEIGHTS} global; was it printed with constants elided?")

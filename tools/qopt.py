@@ -15,9 +15,11 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from qnnc.codegen.gpu.hardware import CUDA, VULKAN
+from qnnc.codegen.gpu.wgsl import to_wgsl
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_assembly
-from qnnc.codegen.targets import REFERENCE, find_target
+from qnnc.codegen.targets import REFERENCE, Target, find_target
 from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import STAGES, Program
 from qnnc.dialects.verification import verify
@@ -35,6 +37,7 @@ _EXAMPLES = """examples:
   qopt model.onnx --stop-after qnn --elide-constants 16
   qopt model.onnx --target x86-avx2 --stop-after loops -o model.mlir
   qopt model.mlir -t asm
+  qopt model.onnx --target cuda-sm80 -t ptx
   qopt layer.mlir -p 'convert-qnn-to-linalg,select-implementations{target=generic}'
 """
 
@@ -54,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-t",
         "--emit",
-        choices=("mlir", "llvm", "asm", "ptx"),
+        choices=("mlir", "llvm", "asm", "ptx", "wgsl"),
         default="mlir",
         help="what to print; all but mlir run the whole pipeline",
     )
@@ -87,8 +90,6 @@ class _Driver:
         options = self.options
         if options.target not in (None, REFERENCE):
             find_target(options.target)
-        if options.emit == "ptx":
-            raise TargetError("ptx needs a CUDA target, and this qnnc has none")
         outputs = [self._check(*part) for part in self._parts()]
         data = f"{_SEPARATOR}\n".join(outputs).encode()
         if options.output in (None, "-"):
@@ -147,11 +148,15 @@ class _Driver:
                 if stage not in (None, "llvm"):
                     raise ModelError(f"-t {options.emit} needs the llvm stage, not {stage}")
                 stage = "qnn" if options.target == REFERENCE and options.emit == "mlir" else "llvm"
+            if options.emit != "mlir":
+                _check_language(options.emit, choose_target(program, options.target))
             if stage is not None:
                 self._run_passes(module, pipeline(program, options.target, stage))
             if options.emit == "mlir":
                 return self._text(module)
             target = choose_target(program, options.target)
+            if options.emit == "wgsl":
+                return to_wgsl(program)
         llvm_ir = to_llvm_ir(module, target)
         return llvm_ir if options.emit == "llvm" else to_assembly(llvm_ir, target)
 
@@ -171,6 +176,15 @@ class _Driver:
 
     def _text(self, module: ModuleOp) -> str:
         return text.to_text(module, self.options.print_op_generic, self.options.elide_constants)
+
+
+def _check_language(language: str, target: Target) -> None:
+    if language == "ptx" and target.triple != CUDA.triple:
+        raise TargetError(f"ptx needs a CUDA target such as cuda-sm80, not {target.name}")
+    if language == "wgsl" and target.triple != VULKAN.triple:
+        raise TargetError(f"wgsl needs the target vulkan, not {target.name}")
+    if language != "wgsl" and target.triple == VULKAN.triple:
+        raise TargetError(f"vulkan is printed as wgsl, not as {language}")
 
 
 def _parse_passes(spec: str) -> Sequence[ModulePass]:

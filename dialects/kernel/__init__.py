@@ -3,7 +3,18 @@
 from xdsl.ir import Dialect
 
 from qnnc.dialects.kernel.dot import DotOp
+from qnnc.dialects.kernel.gpu import (
+    AwaitCopiesOp,
+    CommitCopiesOp,
+    CopyAsyncOp,
+    DotWordsOp,
+    FenceOp,
+    LoadMatricesOp,
+)
 from qnnc.dialects.kernel.launch import LaunchOp
 from qnnc.dialects.kernel.vectors import CastOp, CompareOp, ExtractElementOp, SelectOp
 
-KERNEL = Dialect("kernel", [CastOp, CompareOp, DotOp, ExtractElementOp, LaunchOp, SelectOp])
+_ON_ANY_TARGET = (CastOp, CompareOp, DotOp, ExtractElementOp, LaunchOp, SelectOp)
+_ON_GPUS = (AwaitCopiesOp, CommitCopiesOp, CopyAsyncOp, DotWordsOp, FenceOp, LoadMatricesOp)
+
+KERNEL = Dialect("kernel", [*_ON_ANY_TARGET, *_ON_GPUS])

@@ -89,7 +89,9 @@ class _Weights:
 
     def add(self, array: Array) -> int:
         if (data := array.tobytes()) not in self.offsets:
-            start = align(len(self.contents), ALIGNMENT if len(data) >= ALIGNMENT else 8)
+            # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
+            alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
+            start = align(len(self.contents), alignment)
             self.contents += bytes(start - len(self.contents)) + data
             self.offsets[data] = start
         return self.offsets[data]

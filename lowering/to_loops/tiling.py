@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.codegen.targets import Target
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
 from qnnc.lowering.linalg.implementations import (
@@ -58,7 +58,8 @@ class TileToLoops(ModulePass):
         require_stage(program, "linalg", self)
         if program.is_on_tensors:
             raise PassFailedException(f"{self.name} needs buffers; run bufferize-to-arena first")
-        target = commit_to_target(program)
+        if isinstance(target := commit_to_target(program), GpuTarget):
+            raise PassFailedException(f"{self.name} is for CPUs; {target.name} takes map-to-gpu")
         tasks = {each.sym_name.data: _tile(each, target) for each in program.kernels}
         block = program.main.body.block
         index = cache(partial(index_value, Builder(InsertPoint.at_start(block))))

@@ -1,0 +1,1 @@
+"""GPUs: their instructions as data, and WGSL."""

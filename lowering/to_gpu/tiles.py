@@ -1,0 +1,98 @@
+"""Choosing the block of a product that one block of threads computes."""
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from qnnc.codegen.gpu.hardware import WIDEST_ACCESS, is_warp_wide
+from qnnc.codegen.instructions import DotProduct
+from qnnc.codegen.targets import GpuTarget
+from qnnc.dialects.sizes import estimate, is_fixed
+from qnnc.dialects.tensors import constant_value
+from qnnc.lowering.linalg.contraction import Contraction
+
+STEP_BYTES = 64
+"""How far along the reduction the operands' tiles in shared memory reach."""
+
+_TILES = tuple(product((128, 64, 32, 16), (128, 64, 32, 16, 8)))
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
+
+# A rough multiprocessor. The figures only rank tiles, and have not been fitted to a device.
+_BYTES_PER_CYCLE = 32
+_STEP_CYCLES = 60
+_LAUNCH_CYCLES = 3000
+
+
+class Blocking(NamedTuple):
+    rows: int
+    columns: int
+    splits: int
+    """How many blocks share the reduction of one tile."""
+
+
+def chunk_bytes(contraction: Contraction) -> int | None:
+    """How many bytes of an operand a thread copies at once. The depth is padded to a multiple."""
+    depth = contraction.nest.reduction[-1]
+    if contraction.group_width:  # each group's channels must start at a multiple
+        return next((size for size in (16, 8, 4) if depth % size == 0), None)
+    if is_fixed(depth) and (depth <= 8 or depth % 16 == 8):
+        return 4 if depth <= 4 else 8
+    return WIDEST_ACCESS
+
+
+def choose_blocking(
+    contraction: Contraction, instruction: DotProduct, target: GpuTarget
+) -> Blocking | None:
+    if (chunk := chunk_bytes(contraction)) is None:
+        return None
+    choices = (
+        Blocking(rows, columns, splits)
+        for rows, columns in _TILES
+        if fits((rows, columns), contraction, instruction, chunk, target)
+        for splits in _splits(contraction, chunk)
+    )
+    return min(
+        choices, key=lambda each: _cycles(contraction, instruction, each, target), default=None
+    )
+
+
+def fits(
+    tile: tuple[int, ...],
+    contraction: Contraction,
+    instruction: DotProduct,
+    chunk: int,
+    target: GpuTarget,
+) -> bool:
+    """Whether it gives every thread work, and fits their registers and the shared memory."""
+    if tile not in _TILES or contraction.group_width % tile[1]:
+        return False
+    rows, columns = tile
+    if 2 * (rows + columns) * STEP_BYTES > target.shared_bytes:
+        return False
+    if not is_warp_wide(instruction):
+        return columns <= 64
+    return columns >= 16 and 1024 <= rows * columns <= (16384 if chunk == WIDEST_ACCESS else 8192)
+
+
+def _splits(contraction: Contraction, chunk: int) -> list[int]:
+    nest = contraction.nest
+    if not is_fixed(*nest.shape) or constant_value(nest.inputs[1].value) is None:
+        return [1]
+    return [1, *(count for count in _SPLITS[1:] if nest.reduction[-1] % (count * chunk) == 0)]
+
+
+def _cycles(
+    contraction: Contraction, instruction: DotProduct, blocking: Blocking, target: GpuTarget
+) -> float:
+    nest, (rows, columns, splits) = contraction.nest, blocking
+    sheets = estimate(prod(nest.shape[dim] for dim in contraction.batch))
+    down = -(-estimate(contraction.row_count) // rows)
+    across = -(-estimate(contraction.column_count) // columns)
+    waves = -(-sheets * down * across * splits // target.multiprocessors)
+    steps = -(-estimate(prod(nest.reduction)) // (splits * STEP_BYTES))
+
+    products_per_cycle = 2048 if is_warp_wide(instruction) else 256
+    step = STEP_BYTES * (rows * columns / products_per_cycle + (rows + columns) / _BYTES_PER_CYCLE)
+    output = 4 * rows * columns / _BYTES_PER_CYCLE
+    block = steps * (step + _STEP_CYCLES) + output
+    return waves * block if splits == 1 else waves * (block + output) + _LAUNCH_CYCLES

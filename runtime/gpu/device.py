@@ -1,0 +1,44 @@
+"""All that a model asks of a GPU."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.errors import InputError, QnncError
+from qnnc.runtime.gpu.plan import Launch, Plan
+
+Bytes = NDArray[np.uint8]
+Buffer = Any
+"""Device memory, which is freed when nothing refers to it."""
+
+
+class Device(ABC):
+    """A GPU with one model's code loaded. It does what it is asked in order, on one stream."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.threads = plan.threads
+
+    @abstractmethod
+    def allocate(self, size: int) -> Buffer: ...
+
+    @abstractmethod
+    def upload(self, buffer: Buffer, contents: Bytes) -> None: ...
+
+    @abstractmethod
+    def download(self, buffer: Buffer, contents: Bytes) -> None:
+        """It waits for all the work so far."""
+
+    @abstractmethod
+    def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
+        """A function that starts the launches. Their arguments are worked out once, here."""
+
+    def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
+        """Fill a buffer from another library's CUDA array."""
+        raise InputError("only a model that runs on a CUDA device takes device arrays")
+
+
+def out_of_memory(size: int) -> QnncError:
+    return QnncError(f"the GPU is out of memory: it cannot allocate {size:,} more bytes")

@@ -1,0 +1,47 @@
+"""Inputs that are on a CUDA device already, as `__cuda_array_interface__` describes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.errors import InputError
+from qnnc.runtime.model import Model, TensorSpec
+from qnnc.runtime.model import _checked as checked_host_array
+from qnnc.runtime.padding import trimmed
+
+
+@dataclass(frozen=True)
+class DeviceArray:
+    pointer: int
+    shape: tuple[int, ...]
+    nbytes: int
+
+
+class TakesDeviceArrays(Model):
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        if not isinstance(inputs, Mapping) or inputs.keys() != self._input_names:
+            return super().run(inputs)  # which says what is wrong
+        outputs = self._run([_checked(spec, inputs[spec.name]) for spec in self.inputs])
+        return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
+
+
+def _checked(spec: TensorSpec, values: Any) -> Any:
+    interface = getattr(values, "__cuda_array_interface__", None)
+    if interface is None:
+        return checked_host_array(spec, values)
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    if dtype != spec.dtype:
+        raise InputError(f"input {spec.name!r} must have dtype {spec.dtype}, not {dtype}")
+    if not spec.admits(shape):
+        raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {shape}")
+    strides = enumerate(interface.get("strides") or ())
+    if interface.get("mask") is not None or any(
+        shape[axis] > 1 and stride != prod(shape[axis + 1 :]) * dtype.itemsize
+        for axis, stride in strides
+    ):
+        raise InputError(f"input {spec.name!r} is a device array, so it must be contiguous")
+    return DeviceArray(interface["data"][0], shape, prod(shape) * dtype.itemsize)

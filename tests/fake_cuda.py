@@ -1,0 +1,233 @@
+"""A CUDA driver whose GPU is the PTX interpreter. The real Python libraries can call it.
+
+It is a `libcuda.so.1` in which every function calls back into Python. A process can load only one
+library of that name, so the tests that use it run as `python fake_cuda.py FOLDER LIBRARY`.
+"""
+
+import ctypes
+import gc
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import qnnc
+from qnnc.runtime.gpu.plan import Plan
+from qnnc.runtime.gpu.ptx import Interpreter
+from qnnc.runtime.gpu.ptx.memory import GlobalMemory
+
+OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS = 2, 100, 201, 700
+CONTEXT, MODULE, STREAM = 0x1000, 0x2000, 0x3000
+ARGUMENTS = 11
+
+
+def put(address, value, type=ctypes.c_uint64):
+    type.from_address(address).value = value
+
+
+def words(address, count):
+    return list((ctypes.c_uint64 * count).from_address(address))
+
+
+class Driver:
+    """Work on the stream is put off until something waits for it, as on a device."""
+
+    def __init__(self):
+        self.capability, self.has_device, self.free_bytes = (8, 6), True, 2**20
+        self.contexts, self.memory, self.kernels, self.queue = [], {}, [None], []
+        self.uploads, self.is_faulty = [], False
+
+    def cuInit(self, *_):
+        return 0 if self.has_device else NO_DEVICE
+
+    def cuDriverGetVersion(self, version, *_):
+        put(version, 12090, ctypes.c_int)
+
+    def cuGetErrorString(self, code, text, *_):
+        put(text, ctypes.cast(b"a fake error", ctypes.c_void_p).value)
+
+    def cuDeviceGet(self, device, *_):
+        put(device, 0, ctypes.c_int)
+
+    def cuDeviceGetAttribute(self, value, attribute, *_):
+        put(value, self.capability[attribute % 2**32 - 75], ctypes.c_int)
+
+    def cuDeviceComputeCapability(self, major, minor, *_):
+        for address, value in zip((major, minor), self.capability, strict=True):
+            put(address, value, ctypes.c_int)
+
+    def cuDevicePrimaryCtxRetain(self, context, *_):
+        put(context, CONTEXT)
+
+    def cuCtxPushCurrent(self, context, *_):
+        self.contexts.append(context)
+
+    def cuCtxPopCurrent(self, context, *_):
+        put(context, self.contexts.pop())
+
+    def cuModuleLoadData(self, module, image, *_):
+        self.gpu = Interpreter(Plan(128, (), ctypes.string_at(image)))
+        put(module, MODULE)
+
+    cuModuleLoadDataEx = cuModuleLoadData
+
+    def cuModuleGetFunction(self, function, module, name, *_):
+        put(function, len(self.kernels))
+        self.kernels.append(ctypes.string_at(name).decode())
+
+    def cuStreamCreate(self, stream, *_):
+        put(stream, STREAM)
+
+    def cuMemAlloc(self, pointer, size, *_):
+        if size > self.free_bytes:
+            return OUT_OF_MEMORY
+        array = np.empty(size + 256, np.uint8)
+        array = array[-array.ctypes.data % 256 :][:size]
+        self.memory[array.ctypes.data] = array
+        put(pointer, array.ctypes.data)
+
+    def cuMemFree(self, pointer, *_):
+        del self.memory[pointer]
+
+    def cuMemcpyHtoDAsync(self, destination, source, size, stream, *_):
+        self.uploads.append(size)
+        self._enqueue(stream, ctypes.memmove, destination, ctypes.string_at(source, size), size)
+
+    def cuMemcpyDtoHAsync(self, destination, source, size, stream, *_):
+        self._enqueue(stream, ctypes.memmove, destination, source, size)
+
+    cuMemcpyDtoDAsync = cuMemcpyDtoHAsync
+
+    def cuLaunchKernel(self, function, *arguments):
+        *shape, stream, parameters, extra = arguments
+        blocks, *rest = (each % 2**32 for each in shape)
+        assert rest == [1, 1, 128, 1, 1, 0]
+        name = self.kernels[function]
+        count = len(self.gpu.kernel(name).parameters)
+        if parameters:
+            pointers = [words(each, 1)[0] for each in words(parameters, count)]
+        else:
+            pointers = words(words(extra, 2)[1], count)
+        memory = GlobalMemory([self._rest_of_allocation(each) for each in pointers])
+        self._enqueue(stream, self.gpu.launch, name, blocks, memory)
+
+    def cuStreamSynchronize(self, *_):
+        while self.queue:
+            function, *arguments = self.queue.pop(0)
+            function(*arguments)
+        return ILLEGAL_ADDRESS if self.is_faulty else 0
+
+    cuCtxSynchronize = cuStreamSynchronize
+
+    def succeed(self, *_):
+        pass
+
+    cuModuleUnload = cuStreamDestroy = cuDevicePrimaryCtxRelease = cuFuncSetBlockShape = succeed
+
+    def _enqueue(self, stream, *work):
+        assert stream == STREAM
+        self.queue.append(work)
+
+    def _rest_of_allocation(self, pointer):
+        start = max(each for each in self.memory if each <= pointer)
+        return self.memory[start][pointer - start :], pointer - start
+
+
+def install(driver, folder):
+    """Returns what must stay alive."""
+    names = [name for name in dir(driver) if name.startswith("cu")]
+    parameters = [f"a{index}" for index in range(ARGUMENTS)]
+    listed, head = ", ".join(parameters), ", ".join(f"long {each}" for each in parameters)
+    source = ["#include <string.h>", "int (*call)(int, long *);"]
+    source += [
+        f"int {name}{version}({head}) {{ return call({number}, (long[]){{{listed}}}); }}"
+        for number, name in enumerate(names)
+        for version in ("", "_v2")
+    ]
+    source += [
+        "int cuGetProcAddress_v2(char *name, void **found) { *found = 0;",
+        *(f'if (!strcmp(name, "{name}")) *found = {name};' for name in names),
+        "return 0; }",
+    ]
+    path = folder / "libcuda.so.1"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", path, "-xc", "-"]
+    subprocess.run(command, input="\n".join(source), text=True, check=True)
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_void_p)
+    def call(number, arguments):
+        needs_context = names[number].startswith(
+            ("cuMe", "cuMod", "cuStream", "cuLaunch", "cuCtxS")
+        )
+        if needs_context and driver.contexts != [CONTEXT]:
+            return INVALID_CONTEXT
+        return getattr(driver, names[number])(*words(arguments, ARGUMENTS)) or 0
+
+    library = ctypes.CDLL(path)
+    ctypes.c_void_p.in_dll(library, "call").value = ctypes.cast(call, ctypes.c_void_p).value
+    return library, call
+
+
+def device_array(array, **changes):
+    interface = {"version": 3, "typestr": array.dtype.str, "shape": array.shape, "strides": None}
+    data = {"data": (array.ctypes.data, False)}
+    return SimpleNamespace(__cuda_array_interface__=interface | data | changes)
+
+
+def check(driver, folder):
+    random, b = np.random.default_rng(0), qnnc.Builder()
+    weights = random.integers(-128, 128, (24, 80), np.int8)
+    sums = b.dense(b.input("x", ("rows", 80), "uint8"), weights, input_zero_point=7)
+    qnnc.compile(b.build(sums), "cuda-sm80").save(path := folder / "model.qnnc")
+
+    driver.has_device = False
+    with pytest.raises(qnnc.QnncError, match=r"no usable CUDA device.*emulate=True"):
+        qnnc.load(path)
+    driver.has_device, driver.capability = True, (7, 5)
+    with pytest.raises(
+        qnnc.QnncError, match=r"needs compute capability 8\.0, and the GPU has 7\.5"
+    ):
+        qnnc.load(path)
+    driver.capability = 8, 6
+
+    model = qnnc.load(path)
+    assert driver.uploads == [model.artifact.weights.nbytes]
+
+    def run(rows, wrap=lambda x: x):
+        """Returns the sizes of the uploads."""
+        x, driver.uploads = random.integers(0, 256, (rows, 80), np.uint8), []
+        (actual,) = model.run({"x": wrap(x)})
+        np.testing.assert_array_equal(actual, (x.astype(int) - 7) @ weights.T)
+        return driver.uploads
+
+    assert [run(3), run(70), run(3)] == [[8, 240], [8, 5600], [8, 240]]
+    assert len(driver.memory) == 5  # the weights, the arena, the sizes, the input and the output
+    assert run(9, device_array) == [8]
+    assert model.time_kernels({"x": np.zeros((3, 80), np.uint8)}, 2) > 0 and not driver.queue
+    for changes, message in [
+        ({"strides": (1, 9)}, "must be contiguous"),
+        ({"typestr": "<f4"}, "must have dtype uint8, not float32"),
+        ({"shape": (9, 81)}, "must have shape"),
+    ]:
+        with pytest.raises(qnnc.QnncError, match=message):
+            run(9, lambda x, changes=changes: device_array(x, **changes))
+    with pytest.raises(qnnc.QnncError, match="out of memory: it cannot allocate 1,600,000"):
+        run(20000)
+    run(4)
+    driver.is_faulty = True
+    with pytest.raises(qnnc.QnncError, match="CUDA failed"):
+        run(4)
+
+
+if __name__ == "__main__":
+    folder, library = Path(sys.argv[1]), sys.argv[2]
+    if library != "pycuda":
+        sys.modules["pycuda.driver"] = None  # as if it were not installed
+    driver = Driver()
+    installed = install(driver, folder)
+    check(driver, folder)
+    gc.collect()
+    assert not driver.memory and not driver.contexts
+    print(f"checked {library}")
