@@ -1,5 +1,6 @@
 """`qnnc.export`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
