@@ -65,10 +65,10 @@ def test_advice_avoids_every_refusal_at_once():
     x = g.input("x", (2, 2), "float32")
     first, second = g.Relu(x), g.Neg(x)
     unknown = g.Unheard(first)
-    remainder = g.Exp(g.Mod(second, second, fmod=1, name="rest"))
+    remainder = g.Exp(g.Dropout(second, np.float32(0.5), np.True_, name="rest"))
     nothing = g.Slice(x, [0], [0])
     message, names = refusal(g.model(g.Concat(unknown, remainder, nothing, axis=0)))
-    assert "Unheard" in message and "Mod node 'rest': the remainder of floats" in message
+    assert "Unheard" in message and "Dropout node 'rest': " in message
     assert names == [first, second]
 
 

@@ -71,12 +71,7 @@ def test_saved_model_runs_emulated_only_when_asked(target, tmp_path, capsys):
     assert_same_bits([np.load(outputs)["logits"]], reference.run(np.load(inputs)))
 
 
-LOSES_LANES = pytest.mark.xfail(
-    raises=AssertionError, strict=True, reason="any_lane's bitcast of a mask loses lanes on Hexagon"
-)
-
-
-@pytest.mark.parametrize("target", ["arm-neon", pytest.param("hexagon-hvx", marks=LOSES_LANES)])
+@pytest.mark.parametrize("target", ["arm-neon", "hexagon-hvx"])
 def test_output_whose_size_the_data_decides(target):
     require_emulation(target)
     model, reference = (

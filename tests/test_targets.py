@@ -16,8 +16,9 @@ INSTRUCTIONS = [
     pytest.param(name, instruction, id=f"{name}-{instruction.name}")
     for name, target in TARGETS.items()
     for instruction in target.instructions
-    if not instruction.is_float
+    if not instruction.is_float and not instruction.saturates
 ]
+"""One that can saturate needs constant weights, and is in test_implementations.py."""
 
 
 def extremes(random, shape, dtype):
@@ -71,7 +72,7 @@ def test_instruction_on_awkward_shapes_and_extreme_values(target, instruction):
 
 
 @on_every_target
-def test_every_signedness_takes_the_first_instruction_family(target):
+def test_every_signedness_takes_the_narrowest_instruction(target):
     random, b, outputs = np.random.default_rng(1), qnnc.Builder(), []
     for lhs, rhs in itertools.product(["int8", "uint8"], repeat=2):
         zero_points = {
@@ -84,11 +85,11 @@ def test_every_signedness_takes_the_first_instruction_family(target):
         other = b.input(f"{lhs}_{rhs}_other", (16, 5, 9), rhs)
         outputs.append(b.batch_matmul(x, other, **zero_points))
     module, record = b.build(*outputs), TARGETS[target]
-    sizes = {
-        np.dtype(record.find_instruction(name).lhs).itemsize
-        for name in instructions_used(module, target)
-    }
-    assert sizes == {np.dtype(record.instruction.lhs).itemsize}
+    narrowest = min(
+        np.dtype(each.lhs).itemsize for each in record.instructions if not each.saturates
+    )
+    used = [record.find_instruction(name) for name in instructions_used(module, target)]
+    assert max(np.dtype(each.lhs).itemsize for each in used) == narrowest
     model = compile_runnable(module, target)
     inputs = random_inputs(model)
     assert_same_bits(model.run(inputs), qnnc.compile(module, "reference").run(inputs))

@@ -34,7 +34,7 @@ def largest_sum(op: qnn.QuantizedProduct) -> int:
         )
     else:
         zero_point = zero_point.reshape(-1, *[1] * (-1 - op.WEIGHT_CHANNEL_AXIS))
-        steps = abs(weights.astype(np.int32) - zero_point)
+        steps = abs(weights.astype(np.int16 if weights.itemsize == 1 else np.int32) - zero_point)
         weight_sum = int(steps.sum(op.WEIGHT_REDUCED_AXES, np.int64).max())
     return _largest_step(op.input_zero_point) * weight_sum
 

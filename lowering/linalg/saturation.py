@@ -56,7 +56,11 @@ def split_outliers(weights: Array, joined: int) -> Split:
 
 def _lower_largest(lanes: Array) -> Array:
     lanes, rows = lanes.copy(), np.arange(len(lanes))
-    while (excess := np.maximum(np.maximum(lanes, 0).sum(axis=1) - _LIMIT, 0)).any():
-        largest = rows, lanes.argmax(axis=1)
-        lanes[largest] -= np.minimum(excess, np.maximum(lanes[largest], 0)).astype(lanes.dtype)
+    excess = sum(np.maximum(column, 0) for column in lanes.T) - np.int16(_LIMIT)
+    while (is_left := excess > 0).any():
+        rows, excess = rows[is_left], excess[is_left]
+        largest = rows, lanes[rows].argmax(axis=1)
+        lowering = np.minimum(excess, lanes[largest])
+        lanes[largest] -= lowering
+        excess -= lowering
     return lanes
