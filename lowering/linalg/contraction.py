@@ -27,6 +27,8 @@ class Contraction:
     column: int
     batch: tuple[int, ...]
     rows: tuple[int, ...]
+    known_depth: tuple[int, int] | None = None
+    """The `depth`, where a row's loop steps along the same axis."""
 
     @staticmethod
     def match(nest: Nest) -> "Contraction | None":
@@ -70,6 +72,8 @@ class Contraction:
     @property
     def depth(self) -> tuple[int, int] | None:
         """The reduction loop that alone steps along an axis of the lhs, and that axis."""
+        if self.known_depth is not None:
+            return self.known_depth
         for axis, index in enumerate(self.nest.inputs[0].indices):
             match list(Linear.of([index], [1]).strides.items()):
                 case [(dim, 1)] if dim >= len(self.nest.shape):

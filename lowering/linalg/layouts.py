@@ -25,7 +25,7 @@ from qnnc.lowering.affine import dims, inverse, position
 from qnnc.lowering.assembly import Assembly, Piece, ends_chain
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.linalg.implementations import is_depthwise
-from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.padding import Padding

@@ -27,7 +27,7 @@ from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import instruction_of
 from qnnc.lowering.linalg.narrow_sums import BY_VECTOR, joined_of, outliers_of, rows_at_once
-from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index

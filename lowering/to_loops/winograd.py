@@ -25,7 +25,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import dtype_of, element_type, shape_of
 from qnnc.lowering.linalg.implementations import instruction_of
-from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.linalg.winograd import PATCH, SIDE
 from qnnc.lowering.to_loops import vectors
