@@ -22,7 +22,7 @@ from qnnc.frontend.onnx.analysis import (
     without_functions,
 )
 from qnnc.frontend.onnx.graph import EmptyOutputError, input_dtype
-from qnnc.frontend.onnx.values import SUB_BYTE_RANGES, boundary_dtype
+from qnnc.frontend.onnx.values import boundary_dtype
 from qnnc.runtime.model import Model
 
 _COMPILED_MODELS_KEPT = 16
@@ -122,9 +122,9 @@ def _as_array(value: Any) -> Array:
 
 
 def _as_declared(result: Array, output: onnx.ValueInfoProto) -> Array:
-    """A compiled model returns 4-bit and 2-bit values in 8 bits."""
+    """A compiled model returns 4-bit and 2-bit values in 8 bits, and bfloat16 in float32."""
     code = output.type.tensor_type.elem_type
-    if code and (dtype := helper.tensor_dtype_to_np_dtype(code)) in SUB_BYTE_RANGES:
+    if code and boundary_dtype(dtype := helper.tensor_dtype_to_np_dtype(code)) != dtype:
         return result.astype(dtype)
     return result
 

@@ -27,27 +27,25 @@ PASSED, DIFFERS = "passed", "differs"
 
 REASONS = {
     "float8|float4": "float8 and float4",
-    "bfloat16": "bfloat16",
-    "float64": "Functions and products of float64",
     "string|sequences": "Strings, sequences and optional values",
-    "empty tensor": "Arithmetic on an empty tensor",
-    "training": "Training",
-    "remainder of floats": "Mod of floats",
-    "constant exponent": "Pow of integers by a run-time exponent",
-    "spatial axes": "3-D convolution",
+    "training": "Dropout in training mode",
 }
 """A heading for each refusal, by a pattern that its message matches."""
 
 DISPUTED = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "The expected values count the cells that only `ceil_mode` adds."
+        "The expected values count as padding the cells past `pads` that only `ceil_mode` adds. "
+        "The specification defines padding by `pads` alone."
     ),
-    "logsoftmax_small_log_probability_float32_axis_*_expanded*": (
-        "The graph takes the logarithm of 1 + 3e-8, which is 1 in float32. "
-        "The LogSoftmax op itself passes."
+    "logsoftmax_small_log_probability_*_expanded": (
+        "The graph takes the logarithm of 1 + 3e-8 in float32, or of 1 + 8e-18 in float64. Either "
+        "sum is 1, so ONNX's own evaluator gives 0 too. LogSoftmax itself passes, and so does its "
+        "expansion with Log1p."
     ),
+    "logsoftmax_small_log_probability_*_expanded_ver18": "The same.",
     "attention_4d_causal_fp16_expanded": (
-        "The expected values are rounded to float16 after each op."
+        "The expected values are rounded to float16 after each op. Without those roundings, "
+        "2 of the 192 are two steps away."
     ),
 }
 """Tests whose expected values qnnc does not give, by a pattern of their names."""
@@ -68,9 +66,22 @@ them listed. `outputs=` or `--output-names` can cut it before them.
 |---|---|
 | bool, integers of 8 to 64 bits, float32 | As they are |
 | float16 | Computed in float32. Inputs and outputs stay float16, and only they and a Cast round to it. |
+| bfloat16 | Held in float32, as inputs and outputs too. Only a Cast rounds to it. |
 | int4, uint4, int2, uint2 | Held in int8 or uint8, as inputs and outputs too |
-| float64 | Arithmetic, comparisons, casts and moves; no functions, products or normalizations |
-| bfloat16, float8, float6, float4, complex, strings, sequences | Refused |
+| float64 | [Computed in float64](#float64) |
+| float8, float6, float4, complex, strings, sequences | Refused |
+
+### float64
+
+Functions are built from float64 arithmetic, and are not tuned for speed.
+
+| Ops | Error |
+|---|---|
+| Arithmetic, Mod, Floor, Ceil, Round | Exact, or rounded once |
+| Exp, Log, Log1p, Sqrt, Tanh, Sigmoid, Erf | Within 6 units in the last place of NumPy's and Python's results |
+| Pow | About 1e-13 of the result at most. A whole exponent below 64 multiplies, so 2^10 is exact. |
+| Other activations, softmax, reductions, normalizations, MatMul, Gemm, Einsum | That of their formulas in float64 |
+| Convolutions, average pools, LRN, Resize, Sin, Cos, Tan | Refused |
 
 ## Limits
 
@@ -78,13 +89,19 @@ them listed. `outputs=` or `--output-names` can cut it before them.
   own functions are inlined.
 - A tensor has at most 2^31 - 1 elements.
 - Shapes, axes, pads and Resize's scales must be constants, or follow from constants and shapes.
-- An empty tensor can take part in shape arithmetic, Concat and reductions, but cannot be an input
-  or an output.
-- Convolutions have 1 or 2 spatial axes, and pools up to 3.
+- An empty tensor can take part in shape ops, elementwise ops, reductions, softmax and matrix
+  products. Only [the backend](#the-backend) takes one as an input or returns one.
+- Pools and float convolutions have 1 to 3 spatial axes, and ConvInteger and QLinearConv 1 or 2.
+  A 3-D convolution runs as one 2-D convolution for each plane of its kernel.
+- MatMul, Gemm and Einsum of float64 or of plain integers store all their terms before they sum
+  them, so they suit only small matrices.
+- Einsum multiplies its operands from left to right.
+- ScatterND's indices must be constants.
 - Gather clamps a run-time index that is out of range.
 - Sin, Cos and Tan are computed with float64 arithmetic, and are accurate for angles of any size.
-- Mod takes integers. Pow of integers takes a constant exponent from 1 to 4.
-- BatchNormalization and Dropout do not train.
+- Mod of floats is exact.
+- Pow of integers drops the fraction of the true power. A result that overflows has no meaning.
+- Dropout does not train. BatchNormalization trains only with `training_mode`, from opset 14 on.
 - Linear and cubic Resize of 8-bit or 16-bit integers rounds to nearest and saturates.
 - QLinearMatMul takes a scale for each row of `a` and each column of `b`, and one for its output.
 - MatMulNBits computes in float32, whatever its `accuracy_level`.
@@ -94,7 +111,7 @@ them listed. `outputs=` or `--output-names` can cut it before them.
 
 `qnnc.backend` implements `onnx.backend`. It compiles a model when it first runs, and again for new
 shapes, or for new values of inputs that must be constants. Unlike `qnnc.compile`, it takes and
-returns empty, 4-bit and 2-bit arrays.
+returns empty, bfloat16, 4-bit and 2-bit arrays, given that the graph declares its outputs' types.
 
 ```python
 import qnnc.backend

@@ -2,6 +2,7 @@
 
 from qnnc.frontend.onnx import (
     constants,
+    einsum,
     elementwise,
     functions,
     fused,
@@ -14,6 +15,7 @@ from qnnc.frontend.onnx import (
     quantization,
     reductions,
     resize,
+    scattering,
     selection,
     shapes,
 )
@@ -24,6 +26,7 @@ __all__ = ["CONSTANT_INPUTS", "CONVERTERS", "FAMILIES"]
 FAMILIES = {
     "Quantization": quantization,
     "Products": products,
+    "Einstein sums": einsum,
     "QOperator form": qlinear,
     "Packed weights": packed,
     "Fused transformer layers": fused,
@@ -35,6 +38,7 @@ FAMILIES = {
     "Shapes": shapes,
     "Indexing": indexing,
     "Selection": selection,
+    "Scattering": scattering,
     "Resizing": resize,
     "Constants": constants,
 }

@@ -8,10 +8,14 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.tensors import BOOL, FLOAT32, DType, dtype_of, shape_of
-from qnnc.errors import UnsupportedError
+from qnnc.dialects.tensors import FLOAT32, FLOAT64, DType, dtype_of, shape_of
+from qnnc.frontend.onnx.doubles import apply, magnitude, with_sign
+from qnnc.frontend.onnx.empties import converts_elementwise
 from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.powers import float64_power, integer_power
+from qnnc.frontend.onnx.remainders import floored_remainder, truncated_remainder
 from qnnc.frontend.onnx.values import (
+    BFLOAT16,
     SUB_BYTE_RANGES,
     Tensor,
     Value,
@@ -19,7 +23,6 @@ from qnnc.frontend.onnx.values import (
     empty,
     is_empty,
     known,
-    shape_of_value,
     supported,
     tensor_dtype,
 )
@@ -41,16 +44,12 @@ _LARGEST_MULTIPLIED_POWER = 4
 """For floats, each further product would add a rounding error."""
 
 
-@converts(*_BINARY)
+@converts_elementwise(*_BINARY)
 def binary(node: Node) -> Value:
-    kind, values = _BINARY[node.op_type], node.values()
-    if any(map(is_empty, values)):
-        shape = reduce(broadcast_shapes, map(shape_of_value, values))
-        return empty(shape, BOOL if kind.COMPARES else node.dtype(0))
-    return reduce(partial(node.binary, kind), values)
+    return reduce(partial(node.binary, _BINARY[node.op_type]), node.values())
 
 
-@converts("Mean")
+@converts_elementwise("Mean")
 def mean(node: Node) -> SSAValue:
     return node.divide(reduce(node.add, node.values()), len(node.tensors))
 
@@ -68,23 +67,23 @@ _COMPARISONS: dict[str, Callable[[Node, SSAValue, SSAValue], SSAValue]] = {
 }
 
 
-@converts(*_COMPARISONS)
+@converts_elementwise(*_COMPARISONS)
 def compare(node: Node) -> SSAValue:
     return _COMPARISONS[node.op_type](node, node.input(0), node.input(1))
 
 
-@converts("Not")
+@converts_elementwise("Not")
 def logical_not(node: Node) -> SSAValue:
     return node.equal(node.input(0), False)
 
 
-@converts("IsNaN")
+@converts_elementwise("IsNaN")
 def is_nan(node: Node) -> SSAValue:
     input = node.input(0)
     return node.equal(node.equal(input, input), False)
 
 
-@converts("IsInf")
+@converts_elementwise("IsInf")
 def is_inf(node: Node) -> SSAValue:
     # Nothing equals NaN.
     above = np.inf if node.integer("detect_positive", 1) else np.nan
@@ -93,48 +92,38 @@ def is_inf(node: Node) -> SSAValue:
     return node.binary(nn.MaximumOp, node.equal(input, above), node.equal(input, below))
 
 
-@converts("Where")
+@converts_elementwise("Where")
 def where(node: Node) -> SSAValue:
     return node.select(node.input(0), node.input(1), node.input(2))
 
 
-@converts("Mod")
+@converts_elementwise("Mod")
 def mod(node: Node) -> SSAValue:
-    lhs, rhs = node.input(0), node.input(1)
-    if dtype_of(lhs).kind == "f":
-        raise UnsupportedError("the remainder of floats is not supported")
-    remainder = node.subtract(lhs, node.mul(node.divide(lhs, rhs), rhs))
-    if node.integer("fmod", 0) or dtype_of(lhs).kind == "u":
-        return remainder
-    opposes_divisor = node.select(
-        node.less(rhs, 0), node.less(0, remainder), node.less(remainder, 0)
-    )
-    return node.select(opposes_divisor, node.add(remainder, rhs), remainder)
+    remainder = truncated_remainder if node.integer("fmod", 0) else floored_remainder
+    return remainder(node, node.input(0), node.input(1))
 
 
-@converts("Pow")
+@converts_elementwise("Pow")
 def power(node: Node) -> Value:
     base, exponent = node.input(0), known(node.value(1))
     if exponent is not None and exponent.size == 1:
         base = node.reshape(base, broadcast_shapes(shape_of(base), exponent.shape))
         if exponent.item() in range(1, _LARGEST_MULTIPLIED_POWER + 1):
             return reduce(node.mul, [base] * int(exponent.item()))
-        if exponent.item() == 0.5 and dtype_of(base) == FLOAT32:
-            return node.emit(nn.SqrtOp(base))
+        if exponent.item() == 0.5 and dtype_of(base).kind == "f":
+            return apply(node, nn.SqrtOp, base)
     if dtype_of(base) != FLOAT32:
-        raise UnsupportedError(
-            f"a power of {dtype_of(base)} needs a constant exponent "
-            f"from 1 to {_LARGEST_MULTIPLIED_POWER}"
-        )
+        raised = float64_power if dtype_of(base) == FLOAT64 else integer_power
+        return raised(node, base, node.input(1))
     return node.binary(nn.PowerOp, base, node.cast(node.input(1), FLOAT32))
 
 
-@converts("Relu")
+@converts_elementwise("Relu")
 def relu(node: Node) -> SSAValue:
     return node.binary(nn.MaximumOp, node.input(0), 0)
 
 
-@converts("Clip")
+@converts_elementwise("Clip")
 def clip(node: Node) -> SSAValue:
     result = node.input(0)
     limits = np.finfo(FLOAT32)
@@ -155,9 +144,21 @@ def cast(node: Node) -> Tensor:
     stated = supported(node.tensor(1).stated) if is_like else tensor_dtype(node.integer("to"))
     if is_empty(node.value(0)):
         return Tensor(empty(node.shape(0), stated), stated)
+    if stated == BFLOAT16:
+        return Tensor(_to_bfloat16(node, node.input(0)), stated)
     if stated not in SUB_BYTE_RANGES:
         return Tensor(node.cast(node.input(0), stated), stated)
     return Tensor(_to_sub_byte(node, node.input(0), stated), stated)
+
+
+def _to_bfloat16(node: Node, input: SSAValue) -> SSAValue:
+    wide = node.cast(input, FLOAT64)
+    size = magnitude(node, wide)
+    # Beside a number 2^45 times as large, float64 keeps 8 bits of another, rounded to even.
+    normal = node.clamp(node.cast(size, FLOAT32), 2.0**-126, 2.0**127)
+    rounder = node.mul(node.cast(normal, FLOAT64), 2.0**45)
+    rounded = node.subtract(node.add(size, rounder), rounder)
+    return node.cast(with_sign(node, rounded, wide), FLOAT32)
 
 
 def _to_sub_byte(node: Node, input: SSAValue, stated: DType) -> SSAValue:

@@ -7,8 +7,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32
-from qnnc.frontend.onnx.node import Node, converts
+from qnnc.dialects.tensors import FLOAT32, FLOAT64
+from qnnc.frontend.onnx.doubles import apply, nearest, polynomial, reals
+from qnnc.frontend.onnx.empties import converts_elementwise
+from qnnc.frontend.onnx.node import Node
 
 _FUNCTIONS = {
     "Erf": nn.ErfOp,
@@ -29,89 +31,92 @@ _TURN_PIECES = [(_TURNS_PER_RADIAN >> (208 - end)) % 2**26 / 2**end for end in r
 _SINE_SERIES = [(-1) ** (n // 2) * (2 * pi) ** n / factorial(n) for n in range(13, 0, -2)]
 
 
-@converts(*_FUNCTIONS)
+@converts_elementwise(*_FUNCTIONS)
 def function(node: Node) -> SSAValue:
-    return node.emit(_FUNCTIONS[node.op_type](node.floats(0)))
+    return apply(node, _FUNCTIONS[node.op_type], reals(node, 0))
 
 
-@converts("Abs")
+@converts_elementwise("Abs")
 def absolute(node: Node) -> SSAValue:
     return node.emit(nn.AbsOp(node.input(0)))
 
 
-@converts("Neg")
+@converts_elementwise("Neg")
 def negate(node: Node) -> SSAValue:
     return node.mul(node.input(0), -1)
 
 
-@converts("Reciprocal")
+@converts_elementwise("Reciprocal")
 def reciprocal(node: Node) -> SSAValue:
     return node.divide(1, node.input(0))
 
 
-@converts("Ceil")
+@converts_elementwise("Ceil")
 def ceil(node: Node) -> SSAValue:
-    return node.mul(node.emit(nn.FloorOp(node.mul(node.floats(0), -1))), -1)
+    return node.mul(apply(node, nn.FloorOp, node.mul(reals(node, 0), -1)), -1)
 
 
-@converts("Sign")
+@converts_elementwise("Sign")
 def sign(node: Node) -> SSAValue:
     input = node.input(0)
     return node.select(node.less(0, input), 1, node.select(node.less(input, 0), -1, input))
 
 
-@converts("LeakyRelu")
+@converts_elementwise("LeakyRelu")
 def leaky_relu(node: Node) -> SSAValue:
-    return node.emit(nn.LeakyReluOp(node.floats(0), node.real("alpha", 0.01)))
+    input, alpha = reals(node, 0), node.real("alpha", 0.01)
+    if node.dtype(0) == FLOAT64:
+        return node.select(node.less(input, 0), node.mul(input, alpha), input)
+    return node.emit(nn.LeakyReluOp(input, alpha))
 
 
-@converts("PRelu")
+@converts_elementwise("PRelu")
 def prelu(node: Node) -> SSAValue:
     input = node.input(0)
     return node.select(node.less(input, 0), node.mul(input, node.input(1)), input)
 
 
-@converts("ThresholdedRelu")
+@converts_elementwise("ThresholdedRelu")
 def thresholded_relu(node: Node) -> SSAValue:
     input = node.input(0)
     return node.select(node.less(node.real("alpha", 1.0), input), input, 0)
 
 
-@converts("HardSigmoid")
+@converts_elementwise("HardSigmoid")
 def hard_sigmoid(node: Node) -> SSAValue:
     line = node.add(node.mul(node.input(0), node.real("alpha", 0.2)), node.real("beta", 0.5))
     return node.clamp(line, 0, 1)
 
 
 def _elu(node: Node, input: SSAValue, exponent: SSAValue, alpha: float) -> SSAValue:
-    below = node.mul(node.subtract(node.emit(nn.ExpOp(exponent)), 1), alpha)
+    below = node.mul(node.subtract(apply(node, nn.ExpOp, exponent), 1), alpha)
     return node.select(node.less(input, 0), below, input)
 
 
-@converts("Elu")
+@converts_elementwise("Elu")
 def elu(node: Node) -> SSAValue:
-    input = node.floats(0)
+    input = reals(node, 0)
     return _elu(node, input, input, node.real("alpha", 1.0))
 
 
-@converts("Celu")
+@converts_elementwise("Celu")
 def celu(node: Node) -> SSAValue:
-    input, alpha = node.floats(0), node.real("alpha", 1.0)
+    input, alpha = reals(node, 0), node.real("alpha", 1.0)
     return _elu(node, input, node.divide(input, alpha), alpha)
 
 
-@converts("Selu")
+@converts_elementwise("Selu")
 def selu(node: Node) -> SSAValue:
-    input = node.floats(0)
+    input = reals(node, 0)
     unscaled = _elu(node, input, input, node.real("alpha", 1.6732631921768188))
     return node.mul(unscaled, node.real("gamma", 1.0507010221481323))
 
 
-@converts("Softplus")
+@converts_elementwise("Softplus")
 def softplus(node: Node) -> SSAValue:
-    input = node.floats(0)
+    input = reals(node, 0)
     # In this form the exponential cannot overflow.
-    small = node.emit(nn.ExpOp(node.mul(node.emit(nn.AbsOp(input)), -1)))
+    small = apply(node, nn.ExpOp, node.mul(node.emit(nn.AbsOp(input)), -1))
     return node.add(node.binary(nn.MaximumOp, input, 0), log_of_one_plus(node, small))
 
 
@@ -119,45 +124,53 @@ def log_of_one_plus(node: Node, small: SSAValue) -> SSAValue:
     """Adding 1 loses digits of `small`. The ratio of what was meant to what was kept mends that."""
     total = node.add(small, 1)
     kept = node.subtract(total, 1)
-    mended = node.mul(node.emit(nn.LogOp(total)), node.divide(small, kept))
+    mended = node.mul(apply(node, nn.LogOp, total), node.divide(small, kept))
     return node.select(node.equal(kept, 0), small, mended)
 
 
-@converts("Softsign")
+@converts_elementwise("Log1p")
+def log1p(node: Node) -> SSAValue:
+    input = reals(node, 0)
+    return node.select(node.equal(input, np.inf), input, log_of_one_plus(node, input))
+
+
+@converts_elementwise("Softsign")
 def softsign(node: Node) -> SSAValue:
     input = node.input(0)
     return node.divide(input, node.add(node.emit(nn.AbsOp(input)), 1))
 
 
-@converts("Mish")
+@converts_elementwise("Mish")
 def mish(node: Node) -> SSAValue:
-    input = node.floats(0)
-    return node.mul(input, node.emit(nn.TanhOp(node.as_op("Softplus", input))))
+    input = reals(node, 0)
+    return node.mul(input, apply(node, nn.TanhOp, node.as_op("Softplus", input)))
 
 
-@converts("Swish", "com.microsoft.QuickGelu")
+@converts_elementwise("Swish", "com.microsoft.QuickGelu")
 def swish(node: Node) -> SSAValue:
-    input, alpha = node.floats(0), node.real("alpha", 1.0 if node.op_type == "Swish" else 1.702)
-    return node.mul(input, node.emit(nn.SigmoidOp(input if alpha == 1 else node.mul(input, alpha))))
+    input, alpha = reals(node, 0), node.real("alpha", 1.0 if node.op_type == "Swish" else 1.702)
+    return node.mul(
+        input, apply(node, nn.SigmoidOp, input if alpha == 1 else node.mul(input, alpha))
+    )
 
 
-@converts("Gelu", "com.microsoft.Gelu")
+@converts_elementwise("Gelu", "com.microsoft.Gelu")
 def gelu(node: Node) -> SSAValue:
-    input = node.floats(0)
+    input = reals(node, 0)
     if node.choice("approximate", "none", "tanh") == "none":
-        return node.emit(nn.GeluOp(input))
+        return apply(node, nn.GeluOp, input)
     return tanh_gelu(node, input)
 
 
 def tanh_gelu(node: Node, input: SSAValue) -> SSAValue:
     cubic = node.add(input, node.mul(node.mul(node.mul(input, input), input), 0.044715))
     # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative u.
-    return node.mul(input, node.emit(nn.SigmoidOp(node.mul(cubic, 2 * sqrt(2 / pi)))))
+    return node.mul(input, apply(node, nn.SigmoidOp, node.mul(cubic, 2 * sqrt(2 / pi))))
 
 
-@converts("Sin", "Cos", "Tan")
+@converts_elementwise("Sin", "Cos", "Tan")
 def trigonometric(node: Node) -> SSAValue:
-    turns = _turns(node, node.cast(node.floats(0), np.dtype(np.float64)))
+    turns = _turns(node, node.cast(node.floats(0), FLOAT64))
     if node.op_type == "Sin":
         return node.cast(_sine(node, turns), FLOAT32)
     cosine = _sine(node, node.subtract(0.25, node.emit(nn.AbsOp(turns))))
@@ -169,8 +182,7 @@ def _turns(node: Node, angle: SSAValue) -> SSAValue:
     """An angle of any size, as a part of a turn from -1/2 to 1/2."""
 
     def fraction(value: SSAValue) -> SSAValue:
-        rounder = 1.5 * 2**52  # at this size, float64 holds only integers
-        return node.subtract(value, node.subtract(node.add(value, rounder), rounder))
+        return node.subtract(value, nearest(node, value))
 
     # Past the clamp a product is a whole number of turns anyway.
     products = [node.clamp(node.mul(angle, each), -(2.0**50), 2.0**50) for each in _TURN_PIECES]
@@ -182,8 +194,4 @@ def _sine(node: Node, turns: SSAValue) -> SSAValue:
     # Mirrored into the quarter turn on either side of 0, where the series is short.
     near = node.binary(nn.MinimumOp, turns, node.subtract(0.5, turns))
     near = node.binary(nn.MaximumOp, near, node.subtract(-0.5, turns))
-    square = node.mul(near, near)
-    series = node.scalar(_SINE_SERIES[0], np.dtype(np.float64))
-    for coefficient in _SINE_SERIES[1:]:
-        series = node.add(node.mul(series, square), coefficient)
-    return node.mul(series, near)
+    return node.mul(polynomial(node, node.mul(near, near), _SINE_SERIES), near)

@@ -8,8 +8,9 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis
 from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.doubles import apply, reals
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.reductions import length, sum_of_magnitudes
+from qnnc.frontend.onnx.reductions import length, mean_over, sum_of_magnitudes
 from qnnc.frontend.onnx.values import Tensor
 
 
@@ -20,13 +21,13 @@ class Standardized(NamedTuple):
 
 
 def inverse_rms(node: Node, input: SSAValue, axes: Shape, epsilon: float) -> SSAValue:
-    mean_square = node.emit(nn.ReduceMeanOp(node.mul(input, input), axes))
-    return node.emit(nn.RsqrtOp(node.add(mean_square, node.real("epsilon", epsilon))))
+    mean_square = mean_over(node, node.mul(input, input), axes)
+    return apply(node, nn.RsqrtOp, node.add(mean_square, node.real("epsilon", epsilon)))
 
 
 def standardize(node: Node, input: SSAValue, axes: Shape, epsilon: float = 1e-5) -> Standardized:
     """`epsilon` is the default for the attribute of that name."""
-    mean = node.emit(nn.ReduceMeanOp(input, axes))
+    mean = mean_over(node, input, axes)
     centred = node.subtract(input, mean)
     inverse_deviation = inverse_rms(node, centred, axes, epsilon)
     return Standardized(node.mul(centred, inverse_deviation), mean, inverse_deviation)
@@ -39,7 +40,7 @@ def _trailing_axes(node: Node) -> Shape:
 
 @converts("LayerNormalization")
 def layer_normalization(node: Node) -> list[Result]:
-    values, *statistics = standardize(node, node.floats(0), _trailing_axes(node))
+    values, *statistics = standardize(node, reals(node, 0), _trailing_axes(node))
     result = node.mul(values, node.input(1))
     if node.has_input(2):
         result = node.add(result, node.input(2))
@@ -49,7 +50,7 @@ def layer_normalization(node: Node) -> list[Result]:
 # ONNX Runtime's optimizer writes the second name, in the standard domain.
 @converts("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(node: Node) -> Tensor:
-    input = node.floats(0)
+    input = reals(node, 0)
     values = node.mul(input, inverse_rms(node, input, _trailing_axes(node), 1e-5))
     return Tensor(node.mul(values, node.input(1)), node.tensor(1).stated)
 
@@ -67,19 +68,38 @@ def _scale_and_shift(node: Node, values: SSAValue, scale: SSAValue, shift: SSAVa
     return node.add(scaled, _by_channel(node, shift, values))
 
 
+def _normalize_by_batch(
+    node: Node, input: SSAValue, scale: SSAValue, shift: SSAValue
+) -> list[Result]:
+    """The result, and the running mean and variance after this batch."""
+    axes, momentum = (0, *range(2, len(shape_of(input)))), node.real("momentum", 0.9)
+    values, mean, _ = standardize(node, input, axes)
+    centred = node.subtract(input, mean)
+    variance = mean_over(node, node.mul(centred, centred), axes)
+
+    def running(index: int, current: SSAValue) -> Tensor:
+        step = node.mul(node.reshape(current, node.shape(index)), 1 - momentum)
+        total = node.add(node.mul(node.input(index), momentum), step)
+        return Tensor(total, node.tensor(index).stated)
+
+    return [_scale_and_shift(node, values, scale, shift), running(3, mean), running(4, variance)]
+
+
 @converts("BatchNormalization")
-def batch_normalization(node: Node) -> SSAValue:
-    if node.integer("training_mode", 0) or node.has_output(1):
-        raise UnsupportedError("training is not supported")
-    input, scale, shift, mean, variance = map(node.floats, range(5))
-    deviation = node.emit(nn.SqrtOp(node.add(variance, node.real("epsilon", 1e-5))))
+def batch_normalization(node: Node) -> list[Result]:
+    input, scale, shift, mean, variance = (reals(node, index) for index in range(5))
+    if node.integer("training_mode", 0):
+        return _normalize_by_batch(node, input, scale, shift)
+    if node.has_output(1):
+        raise UnsupportedError("training needs opset 14 or later, and training_mode")
+    deviation = apply(node, nn.SqrtOp, node.add(variance, node.real("epsilon", 1e-5)))
     factor = node.divide(scale, deviation)
-    return _scale_and_shift(node, input, factor, node.subtract(shift, node.mul(mean, factor)))
+    return [_scale_and_shift(node, input, factor, node.subtract(shift, node.mul(mean, factor)))]
 
 
 @converts("InstanceNormalization", "GroupNormalization")
 def group_normalization(node: Node) -> SSAValue:
-    input, shape = node.floats(0), node.shape(0)
+    input, shape = reals(node, 0), node.shape(0)
     channels = shape[check_axis(1, shape)]
     is_grouped = node.op_type == "GroupNormalization"
     groups = node.integer("num_groups") if is_grouped else channels
@@ -93,7 +113,7 @@ def group_normalization(node: Node) -> SSAValue:
 
 @converts("LpNormalization")
 def lp_normalization(node: Node) -> SSAValue:
-    input, order = node.floats(0), node.integer("p", 2)
+    input, order = reals(node, 0), node.integer("p", 2)
     if order not in (1, 2):
         raise ModelError(f"p must be 1 or 2, not {order}")
     norm = (sum_of_magnitudes if order == 1 else length)(node, input, (node.integer("axis", -1),))

@@ -1,7 +1,6 @@
 """Pools."""
 
 from collections.abc import Callable
-from dataclasses import astuple
 from functools import partial
 from math import prod
 
@@ -11,7 +10,13 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import Array, Shape, shape_of
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.windows import as_image, from_image, read_any_window, read_window
+from qnnc.frontend.onnx.windows import (
+    as_image,
+    from_image,
+    plane_and_depth,
+    read_any_window,
+    read_window,
+)
 
 MakePool = Callable[[SSAValue, nn.Window], nn.Pool]
 
@@ -28,11 +33,7 @@ def _pool(node: Node, input: SSAValue, make: MakePool) -> SSAValue:
 def _pool_volume(node: Node, input: SSAValue, window: nn.Window, make: MakePool) -> SSAValue:
     """A window is a box, so each plane can be pooled first, and the depth afterwards."""
     batch, channels, depth, *image = shape_of(input)
-    kernel, strides, dilations, pads, ceil_mode = astuple(window)
-    in_plane = nn.Window(kernel[1:], strides[1:], dilations[1:], pads[1:3] + pads[4:], ceil_mode)
-    in_depth = nn.Window(
-        (kernel[0], 1), (strides[0], 1), (dilations[0], 1), (pads[0], 0, pads[3], 0), ceil_mode
-    )
+    in_plane, in_depth = plane_and_depth(window)
     planes = node.emit(make(node.reshape(input, (batch, -1, *image)), in_plane))
     pooled = node.emit(make(node.reshape(planes, (batch, channels, depth, -1)), in_depth))
     return node.reshape(pooled, (batch, channels, -1, *shape_of(planes)[2:]))

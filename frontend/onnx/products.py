@@ -11,7 +11,15 @@ from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.quantization import read_quantization, zero_point
-from qnnc.frontend.onnx.windows import as_image, from_image, read_transposed_window, read_window
+from qnnc.frontend.onnx.values import Value, empty, is_empty, shape_of_value
+from qnnc.frontend.onnx.volumes import convolve_volume, spread_volume
+from qnnc.frontend.onnx.windows import (
+    as_image,
+    from_image,
+    read_any_window,
+    read_transposed_window,
+    read_window,
+)
 from qnnc.transforms.ranges import exact_product
 
 
@@ -27,9 +35,22 @@ def _geometry(node: Node, input: SSAValue, weights: SSAValue) -> dict[str, Attri
     return nn.convolution_properties(window, node.integer("group", 1))
 
 
+def _biased(node: Node, sums: SSAValue) -> SSAValue:
+    return node.emit(nn.BiasAddOp(sums, node.input(2), axis=1)) if node.has_input(2) else sums
+
+
+def _conv_volume(node: Node, input: SSAValue, weights: SSAValue) -> SSAValue:
+    kernel = _kernel(node, weights)
+    if node.op_type == "Conv":
+        return convolve_volume(node, input, weights, read_any_window(node, input, kernel))
+    return spread_volume(node, input, weights, *read_transposed_window(node, input, kernel))
+
+
 @converts("Conv", "ConvTranspose")
 def conv(node: Node) -> SSAValue:
     input, weights = node.floats(0), node.floats(1)
+    if len(shape_of(input)) == 5:
+        return _biased(node, _conv_volume(node, input, weights))
     if node.op_type == "Conv":
         kind, geometry = nn.Conv2DOp, _geometry(node, input, weights)
     else:
@@ -37,9 +58,7 @@ def conv(node: Node) -> SSAValue:
         kind = nn.Conv2DTransposeOp
         geometry = nn.transposed_convolution_properties(window, node.integer("group", 1), extra)
     result = node.emit(kind(as_image(node, input), as_image(node, weights), **geometry))
-    if node.has_input(2):
-        result = node.emit(nn.BiasAddOp(result, node.input(2), axis=1))
-    return from_image(node, result, input)
+    return from_image(node, _biased(node, result), input)
 
 
 @converts("ConvInteger")
@@ -91,12 +110,44 @@ def _matmul(
     return node.emit(multiply(False, lhs, rhs))
 
 
-@converts("MatMul")
-def matmul(node: Node) -> SSAValue:
+def zeros(node: Node, shape: Shape) -> Value:
+    """The result of a product that has an empty operand."""
+    if 0 in shape:
+        return empty(shape, node.dtype(0))
+    return node.emit(nn.BroadcastOp(node.scalar(0, node.dtype(0)), shape))
+
+
+def _product_shape(lhs: Shape, rhs: Shape) -> Shape:
+    if not lhs or not rhs or lhs[-1] != rhs[-2:][0]:
+        raise ModelError(f"shapes {lhs} and {rhs} cannot be multiplied as matrices")
+    columns = rhs[-1:] if len(rhs) > 1 else ()
+    return (*broadcast_shapes(lhs[:-2], rhs[:-2]), *lhs[-2:-1], *columns)
+
+
+def matrix_product(node: Node, lhs: Value, rhs: Value) -> Value:
+    """NumPy's matmul, of any numbers."""
+
     def multiply(dense: bool, lhs: SSAValue, rhs: SSAValue) -> nn.Product:
         return (nn.DenseOp if dense else nn.BatchMatmulOp)(lhs, rhs)
 
-    return _matmul(node, node.floats(0), node.floats(1), multiply)
+    if is_empty(lhs) or is_empty(rhs):
+        return zeros(node, _product_shape(shape_of_value(lhs), shape_of_value(rhs)))
+    lhs, rhs = node.materialize(lhs), node.materialize(rhs)
+    if dtype_of(lhs) == FLOAT32:
+        return _matmul(node, lhs, rhs, multiply)
+    # Only float32 has a kernel, so all the terms are stored, and then summed.
+    left, right = shape_of(lhs), shape_of(rhs)
+    shape = _product_shape(left, right)
+    right = right if len(right) > 1 else (*right, 1)
+    terms = node.mul(
+        node.reshape(lhs, (*left, 1)), node.reshape(rhs, (*right[:-2], 1, *right[-2:]))
+    )
+    return node.reshape(node.emit(nn.ReduceSumOp(terms, [-2])), shape)
+
+
+@converts("MatMul")
+def matmul(node: Node) -> Value:
+    return matrix_product(node, node.value(0), node.value(1))
 
 
 def _with_vector_zero_point(
@@ -186,20 +237,30 @@ def qlinear_matmul(node: Node) -> SSAValue:
 
 
 @converts("Gemm")
-def gemm(node: Node) -> SSAValue:
-    def matrix(index: int, transposed: bool) -> SSAValue:
-        axes = list(range(len(node.shape(index))))
+def gemm(node: Node) -> Value:
+    def matrix(index: int, transposed: bool) -> Value:
+        value, axes = node.value(index), list(range(len(node.shape(index))))
         if transposed:
             axes[-2:] = axes[-2:][::-1]
-        return node.transpose(node.floats(index), axes)
+        if not isinstance(value, SSAValue) and is_empty(value):
+            return value.transpose(axes)
+        return node.transpose(node.input(index), axes)
 
-    def scaled(value: SSAValue, attribute: str) -> SSAValue:
-        factor = node.real(attribute, 1.0)
-        return value if factor == 1 else node.emit(nn.MulOp(value, node.scalar(factor, FLOAT32)))
+    def scaled(value: Value, attribute: str) -> Value:
+        if (factor := node.real(attribute, 1.0)) == 1:
+            return value
+        if node.dtype(0).kind != "f" and not factor.is_integer():
+            raise UnsupportedError(f"with integers, {attribute} must be whole, not {factor}")
+        return node.mul(value, factor)
 
     lhs = matrix(0, transposed=bool(node.integer("transA", 0)))
-    rhs = matrix(1, transposed=not node.integer("transB", 0))
-    result = scaled(node.emit(nn.DenseOp(lhs, rhs)), "alpha")
+    is_transposed = bool(node.integer("transB", 0))
+    if node.dtype(0) == FLOAT32 and not is_empty(lhs) and not is_empty(node.value(1)):
+        weights = node.materialize(matrix(1, not is_transposed))
+        result = node.emit(nn.DenseOp(node.materialize(lhs), weights))
+    elif is_empty(result := matrix_product(node, lhs, matrix(1, is_transposed))):
+        return result
+    result = scaled(result, "alpha")
     if node.has_input(2) and node.real("beta", 1.0):
-        result = node.emit(nn.AddOp(result, scaled(node.input(2), "beta")))
+        result = node.add(result, scaled(node.input(2), "beta"))
     return result

@@ -9,8 +9,9 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, with_extent
 from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import BOOL, FLOAT32, DType, Shape, dtype_of, shape_of
+from qnnc.dialects.tensors import BOOL, FLOAT32, FLOAT64, DType, Shape, dtype_of, shape_of
 from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.doubles import apply, reals
 from qnnc.frontend.onnx.functions import log_of_one_plus
 from qnnc.frontend.onnx.indexing import take_range
 from qnnc.frontend.onnx.node import Node, converts
@@ -26,7 +27,7 @@ def _plain(kind: type[nn.ReduceOp]) -> Reduction:
 _sum, _largest = _plain(nn.ReduceSumOp), _plain(nn.ReduceMaxOp)
 
 
-def _mean(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
+def mean_over(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
     if dtype_of(input) == FLOAT32:
         return _plain(nn.ReduceMeanOp)(node, input, axes)
     return node.divide(_sum(node, input, axes), prod(shape_of(input)[axis] for axis in axes))
@@ -41,18 +42,18 @@ def _sum_of_squares(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
 
 
 def length(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
-    return node.emit(nn.SqrtOp(_sum_of_squares(node, input, axes)))
+    return apply(node, nn.SqrtOp, _sum_of_squares(node, input, axes))
 
 
 def _log_sum(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
-    return node.emit(nn.LogOp(_sum(node, input, axes)))
+    return apply(node, nn.LogOp, _sum(node, input, axes))
 
 
 def _log_sum_exp(node: Node, input: SSAValue, axes: Shape) -> SSAValue:
     # The shift stays finite, because an infinity less itself is NaN.
-    limit = float(np.finfo(FLOAT32).max)
+    limit = float(np.finfo(dtype_of(input)).max)
     shift = node.clamp(_largest(node, input, axes), -limit, limit)
-    return node.add(_log_sum(node, node.emit(nn.ExpOp(node.subtract(input, shift))), axes), shift)
+    return node.add(_log_sum(node, apply(node, nn.ExpOp, node.subtract(input, shift)), axes), shift)
 
 
 _REDUCTIONS: dict[str, tuple[Reduction, float]] = {
@@ -61,14 +62,14 @@ _REDUCTIONS: dict[str, tuple[Reduction, float]] = {
     "ReduceLogSum": (_log_sum, -np.inf),
     "ReduceLogSumExp": (_log_sum_exp, -np.inf),
     "ReduceMax": (_largest, -np.inf),
-    "ReduceMean": (_mean, np.nan),
+    "ReduceMean": (mean_over, np.nan),
     "ReduceMin": (_plain(nn.ReduceMinOp), np.inf),
     "ReduceProd": (_plain(nn.ReduceProductOp), 1),
     "ReduceSum": (_sum, 0),
     "ReduceSumSquare": (_sum_of_squares, 0),
 }
 """Each with its result for no elements."""
-_FLOAT32_ONLY = (length, _log_sum, _log_sum_exp)
+_FLOATS_ONLY = (length, _log_sum, _log_sum_exp)
 
 
 def _reduced_shape(node: Node, axes: Shape) -> Shape:
@@ -97,7 +98,7 @@ def reduce(node: Node) -> Value:
     shape = _reduced_shape(node, axes)
     if is_empty(node.value(0)):
         return np.full(shape, _nearest(of_nothing, node.dtype(0)), node.dtype(0))
-    input = node.floats(0) if reduction in _FLOAT32_ONLY else node.input(0)
+    input = reals(node, 0) if reduction in _FLOATS_ONLY else node.input(0)
     return node.reshape(reduction(node, input, axes), shape)
 
 
@@ -126,22 +127,30 @@ def _softmax_axis(node: Node) -> int:
 
 
 def softmax_along(node: Node, input: SSAValue, axis: int, opset: int) -> SSAValue:
-    return node.reshape(node.emit(nn.SoftmaxOp(*_rows(node, input, axis, opset))), shape_of(input))
+    rows, axis = _rows(node, input, axis, opset)
+    if dtype_of(input) != FLOAT64:
+        return node.reshape(node.emit(nn.SoftmaxOp(rows, axis)), shape_of(input))
+    powers = apply(node, nn.ExpOp, node.subtract(rows, _largest(node, rows, (axis,))))
+    return node.reshape(node.divide(powers, _sum(node, powers, (axis,))), shape_of(input))
 
 
 @converts("Softmax")
-def softmax(node: Node) -> SSAValue:
-    return softmax_along(node, node.floats(0), _softmax_axis(node), node.opset)
+def softmax(node: Node) -> Value:
+    if is_empty(node.value(0)):
+        return node.value(0)
+    return softmax_along(node, reals(node, 0), _softmax_axis(node), node.opset)
 
 
 @converts("LogSoftmax")
-def log_softmax(node: Node) -> SSAValue:
-    rows, axis = _rows(node, node.floats(0), _softmax_axis(node), node.opset)
+def log_softmax(node: Node) -> Value:
+    if is_empty(node.value(0)):
+        return node.value(0)
+    rows, axis = _rows(node, reals(node, 0), _softmax_axis(node), node.opset)
     shifted = node.subtract(rows, _largest(node, rows, (axis,)))
     # The largest entry's 1 stays out of the sum, where it would swallow the small entries.
     is_largest = node.equal(shifted, 0)
-    others = _sum(node, node.select(is_largest, 0, node.emit(nn.ExpOp(shifted))), (axis,))
-    ties = node.subtract(_sum(node, node.cast(is_largest, FLOAT32), (axis,)), 1)
+    others = _sum(node, node.select(is_largest, 0, apply(node, nn.ExpOp, shifted)), (axis,))
+    ties = node.subtract(_sum(node, node.cast(is_largest, node.dtype(0)), (axis,)), 1)
     total = log_of_one_plus(node, node.add(others, ties))
     return node.reshape(node.subtract(shifted, total), node.shape(0))
 

@@ -1,7 +1,8 @@
 """How ONNX's tensors are held while a graph is imported.
 
-float16 is held in float32, and 4-bit and 2-bit integers in 8 bits. Each tensor remembers the type
-that ONNX gives it, because that decides where a quantizer saturates and what the model returns.
+float16 and bfloat16 are held in float32, and 4-bit and 2-bit integers in 8 bits. Each tensor
+remembers the type that ONNX gives it, because that decides where a quantizer saturates and what the
+model returns.
 """
 
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ Value = SSAValue | Array
 """A constant stays an array until an op needs it: many only ever serve as shapes, and the IR has
 no empty tensors."""
 
+BFLOAT16: DType = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
 SUB_BYTE_RANGES: dict[DType, range] = {
     helper.tensor_dtype_to_np_dtype(TensorProto.INT4): range(-8, 8),
     helper.tensor_dtype_to_np_dtype(TensorProto.UINT4): range(16),
@@ -94,7 +96,7 @@ def boundary_dtype(stated: DType) -> DType:
     """The dtype of a model's input or output."""
     if stated in SUB_BYTE_RANGES:
         return np.dtype(np.int8 if SUB_BYTE_RANGES[stated].start else np.uint8)
-    return stated
+    return FLOAT32 if stated == BFLOAT16 else stated
 
 
 def held_dtype(stated: DType) -> DType:
@@ -122,7 +124,7 @@ def tensor_dtype(code: int) -> DType:
 
 
 def supported(dtype: DType) -> DType:
-    if dtype not in TENSOR_DTYPES and dtype not in SUB_BYTE_RANGES:
+    if boundary_dtype(dtype) not in TENSOR_DTYPES:
         name = "string" if dtype.kind in "OSU" else dtype.name
         raise UnsupportedError(f"{name} tensors are not supported")
     return dtype

@@ -15,7 +15,8 @@ def spatial_rank(input: SSAValue) -> int:
     rank = len(shape_of(input)) - 2
     if rank not in (1, 2):
         raise UnsupportedError(
-            f"only 1 or 2 spatial axes are supported, but its input has shape {shape_of(input)}"
+            f"its input has shape {shape_of(input)}, but only 1 or 2 spatial axes are supported, "
+            "and 3 in pools and float convolutions"
         )
     return rank
 
@@ -72,9 +73,20 @@ def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
     return _over_image(*astuple(read_any_window(node, input, kernel)))
 
 
+def plane_and_depth(window: nn.Window) -> tuple[nn.Window, nn.Window]:
+    """A 3-D window as one over height and width, and one over a column as high as the depth."""
+    kernel, strides, dilations, pads, ceil_mode = astuple(window)
+    in_plane = nn.Window(kernel[1:], strides[1:], dilations[1:], pads[1:3] + pads[4:], ceil_mode)
+    in_depth = nn.Window(
+        (kernel[0], 1), (strides[0], 1), (dilations[0], 1), (pads[0], 0, pads[3], 0), ceil_mode
+    )
+    return in_plane, in_depth
+
+
 def read_transposed_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[nn.Window, Shape]:
-    """The window and the output padding of a transposed convolution."""
-    sizes, rank = shape_of(input)[2:], spatial_rank(input)
+    """The window and the output padding of a transposed convolution, over 2 or 3 axes."""
+    sizes = shape_of(input)[2:]
+    rank = 3 if len(sizes) == 3 else spatial_rank(input)
     strides, dilations, pads = _stated_window(node, input, kernel)
     extra = node.integers("output_padding", (0,) * rank)
     wanted = node.integers("output_shape", ())[-rank:]
@@ -92,7 +104,7 @@ def read_transposed_window(node: Node, input: SSAValue, kernel: Shape) -> tuple[
         # An output beyond the kernel's reach grows at its end.
         pads = _halves(node, [max(total, 0) for total in surplus])
         extra = tuple(each - min(total, 0) for each, total in zip(extra, surplus, strict=True))
-    return _over_image(kernel, strides, dilations, pads), (0, *extra)[-2:]
+    return _over_image(kernel, strides, dilations, pads), (0, *extra) if rank == 1 else extra
 
 
 def _over_image(
