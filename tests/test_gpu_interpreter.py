@@ -86,6 +86,14 @@ def test_threads_that_diverge_wait_for_each_other_at_a_barrier():
     np.testing.assert_array_equal(run(body).view(np.int32), np.where(lanes < 5, passed, -passed))
 
 
+def test_one_load_may_read_several_arguments():
+    body = """
+        st.global.b32 [%rd2], 7; setp.lt.u32 %p1, %r0, 5;
+        selp.b64 %rd3, %rd1, %rd2, %p1; ld.global.b32 %r9, [%rd3];
+    """
+    assert run(body).tolist() == [*WORDS[:5], *[7] * 27]
+
+
 def test_an_asynchronous_copy_lands_and_fills_with_zeros():
     body = COPY.replace("4;", "4, 1;") + "cp.async.wait_group 0; bar.sync 0;"
     actual = run(body + "ld.shared.b32 %r9, [%r2];", WORDS + 0x500)

@@ -1,7 +1,7 @@
 """Choosing the block of a product that one block of threads computes."""
 
 from itertools import product
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from qnnc.codegen.gpu.hardware import WIDEST_ACCESS, is_warp_wide
@@ -88,7 +88,10 @@ def _cycles(
     sheets = estimate(prod(nest.shape[dim] for dim in contraction.batch))
     down = -(-estimate(contraction.row_count) // rows)
     across = -(-estimate(contraction.column_count) // columns)
-    waves = -(-sheets * down * across * splits // target.multiprocessors)
+    tiles = sheets * down * across
+    if splits > 1 and tiles >= 2 * target.multiprocessors:
+        return inf  # the device is full, and partial sums would only evict the operands
+    waves = -(-tiles * splits // target.multiprocessors)
     steps = -(-estimate(prod(nest.reduction)) // (splits * STEP_BYTES))
 
     products_per_cycle = 2048 if is_warp_wide(instruction) else 256

@@ -1,6 +1,6 @@
 """Global and shared memory, which check every access."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,22 +44,28 @@ class GlobalMemory:
         ]
 
     def load(self, addresses: Array, size: int) -> Array:
-        units, indices = self._locate(addresses, size)
-        return units[indices]
+        values = np.empty(len(addresses), f"V{size}")
+        for threads, units, indices in self._locate(addresses, size):
+            values[threads] = units[indices]
+        return values
 
     def store(self, addresses: Array, values: Array) -> None:
-        units, indices = self._locate(addresses, values.itemsize)
-        units[indices] = values
+        for threads, units, indices in self._locate(addresses, values.itemsize):
+            units[indices] = values[threads]
 
-    def _locate(self, addresses: Array, size: int) -> tuple[Array, Array]:
-        number = ((int(addresses[0]) + 2 ** (_ARGUMENT_SHIFT - 1)) >> _ARGUMENT_SHIFT) - 1
-        if not 0 <= number < len(self._views):
-            raise PtxError(f"out of bounds: the address {addresses[0]:#x} is in no argument")
-        memory, start = self._views[number]
-        offsets = addresses - self.pointers[number]
-        _check(offsets, size, len(memory), f"argument {number}")
-        _check_alignment(addresses, size)
-        return _as_units(memory[-start % size :], size), offsets // size
+    def _locate(self, addresses: Array, size: int) -> Iterator[tuple[Array | slice, Array, Array]]:
+        """For each argument that is addressed: by which threads, its memory, and where in that."""
+        numbers = ((addresses + 2 ** (_ARGUMENT_SHIFT - 1)) >> _ARGUMENT_SHIFT) - 1
+        first, last = int(numbers.min()), int(numbers.max())
+        if first < 0 or last >= len(self._views):
+            raise PtxError("out of bounds: an address is in no argument")
+        for number in [first] if first == last else np.unique(numbers):
+            threads = slice(None) if first == last else numbers == number
+            memory, start = self._views[number]
+            offsets = addresses[threads] - self.pointers[number]
+            _check(offsets, size, len(memory), f"argument {number}")
+            _check_alignment(addresses[threads], size)
+            yield threads, _as_units(memory[-start % size :], size), offsets // size
 
 
 @dataclass
