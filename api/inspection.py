@@ -13,8 +13,9 @@ from xdsl.ir import Operation
 from qnnc.compiler import read_model, to_module
 from qnnc.dialects import nn
 from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.sizes import SizeNeeded
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
-from qnnc.errors import ModelError
+from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.inputs import Shapes
 from qnnc.lowering.linalg.implementations import IMPLEMENTATION, INSTRUCTION, LOOPS
 from qnnc.lowering.linalg.layouts import AssignLayouts
@@ -50,10 +51,12 @@ def inspect_file(
     strict: bool,
     tuning: str | None = None,
 ) -> Report:
-    with reporting_diagnostics():
-        return _inspect(
-            Program(to_module(read_model(path), path, shapes, outputs)), target, strict, tuning
-        )
+    try:
+        with reporting_diagnostics():
+            program = Program(to_module(read_model(path), path, shapes, outputs))
+            return _inspect(program, target, strict, tuning)
+    except SizeNeeded as error:
+        raise UnsupportedError(f"{error}; give --shape") from None
 
 
 def _inspect(program: Program, target: str | None, strict: bool, tuning: str | None) -> Report:

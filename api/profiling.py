@@ -15,6 +15,7 @@ from qnnc.codegen import abi
 from qnnc.codegen.targets import TARGETS, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.sizes import evaluate
 from qnnc.dialects.tensors import Array
 from qnnc.errors import TargetError
 from qnnc.frontend.builder import Builder
@@ -26,6 +27,7 @@ from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.model import Model, TensorSpec
 from qnnc.runtime.native import NativeModel
 from qnnc.runtime.packaging import assemble
+from qnnc.runtime.sizing import bind
 
 MakeInputs = Callable[[Model], Mapping[str, Array]]
 
@@ -60,8 +62,20 @@ def profile(
 ) -> Profile:
     name = timed_target(program, target).name
     layers = choose_implementations(program, name, strict, tuning)
-    seconds = time_nodes(program, inputs, threads, runs)
-    timed = [(layer, seconds[str(n)]) for n, layer in enumerate(layers) if str(n) in seconds]
+    sizes: dict[str, int] = {}
+
+    def noting_sizes(model: Model) -> Mapping[str, Array]:
+        arrays = inputs(model)
+        if all(spec.name in arrays for spec in model.inputs):
+            sizes.update(bind(model.inputs, [arrays[spec.name].shape for spec in model.inputs]))
+        return arrays
+
+    seconds = time_nodes(program, noting_sizes, threads, runs)
+    timed = [
+        (replace(layer, macs=evaluate(layer.macs, sizes)), seconds[str(number)])
+        for number, layer in enumerate(layers)
+        if str(number) in seconds
+    ]
     return Profile(name, timed, _measure_peak(name, threads))
 
 

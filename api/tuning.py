@@ -125,7 +125,8 @@ def _measure(
 def _open_log(log: str, target: Target) -> Times:
     if not Path(log).exists():
         _append(log, [])
-    if read_bytes(log).removeprefix(b"\xef\xbb\xbf").lstrip()[:1] not in (b"", b"{"):
+    data = read_bytes(log).strip()
+    if data and b'{"version"' not in data:
         raise QnncError(f"{log} exists and is not a tuning log in UTF-8; choose another name")
     return read_log(log, target.name)
 

@@ -37,6 +37,9 @@ declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @getpid()
 declare i32 @sched_yield()
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_setstacksize(ptr, i64)
+declare i32 @pthread_attr_destroy(ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -67,6 +70,7 @@ done:
 ; Starts the workers on the first run, and again on the first run after a fork. Returns the arena.
 define ptr @qnnc_begin(ptr %context) {
 entry:
+  %attributes = alloca [128 x i8], align 16
   %threads.field = getelementptr %Context, ptr %context, i64 0, i32 1
   %workers.field = getelementptr %Context, ptr %context, i64 0, i32 2
   %owner.field = getelementptr %Context, ptr %context, i64 0, i32 3
@@ -89,6 +93,9 @@ reset:
   call void @llvm.memset.p0.i64(ptr %mutex, i8 0, i64 %size, i1 false)
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %wake, ptr null)
+  ; Kernels keep their scratch on the stack, of which macOS and musl give a thread too little.
+  call i32 @pthread_attr_init(ptr %attributes)
+  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 4194304)
   br label %start
 start:
   %index = phi i64 [ 1, %reset ], [ %following, %started ]
@@ -98,7 +105,7 @@ start:
   %thread.field = getelementptr %Share, ptr %share, i64 0, i32 4
   store ptr %context, ptr %context.field
   store i64 %index, ptr %index.field
-  %error = call i32 @pthread_create(ptr %thread.field, ptr null, ptr @qnnc_worker, ptr %share)
+  %error = call i32 @pthread_create(ptr %thread.field, ptr %attributes, ptr @qnnc_worker, ptr %share)
   ; If the system has no more threads to give, those that started do all the work.
   %refused = icmp ne i32 %error, 0
   br i1 %refused, label %count, label %started
@@ -109,6 +116,7 @@ started:
 count:
   %workers = phi i64 [ %index, %start ], [ %following, %started ]
   store i64 %workers, ptr %workers.field
+  call i32 @pthread_attr_destroy(ptr %attributes)
   br label %done
 done:
   %arena = load ptr, ptr %context

@@ -37,12 +37,12 @@ DISPUTED = {
         "The expected values count as padding the cells past `pads` that only `ceil_mode` adds. "
         "The specification defines padding by `pads` alone."
     ),
-    "logsoftmax_small_log_probability_*_expanded": (
+    "logsoftmax_small_log_probability_float[36]*_expanded": (
         "The graph takes the logarithm of 1 + 3e-8 in float32, or of 1 + 8e-18 in float64. Either "
         "sum is 1, so ONNX's own evaluator gives 0 too. LogSoftmax itself passes, and so does its "
         "expansion with Log1p."
     ),
-    "logsoftmax_small_log_probability_*_expanded_ver18": "The same.",
+    "logsoftmax_small_log_probability_float[36]*_expanded_ver18": "The same.",
     "attention_4d_causal_fp16_expanded": (
         "The expected values are rounded to float16 after each op. Without those roundings, "
         "2 of the 192 are two steps away."

@@ -88,11 +88,14 @@ def bind(inputs: Sequence[TensorSpec], shapes: Sequence[Shape]) -> dict[str, int
     return {name: size for name, (size, _) in found.items()}
 
 
-def spelt(size: int) -> int | str:
-    """A size as a `TensorSpec` holds it."""
+def spelt(size: int, symbols: Sequence[str] = ()) -> int | str:
+    """A size as a `TensorSpec` holds it. A formula must not read as one of the symbols' names."""
     if not isinstance(size, Size):
         return size
-    return str(size) if size.name is None else size.name
+    text = str(size)
+    while text in symbols:
+        text = f"({text})"
+    return text if size.name is None else size.name
 
 
 def _spell(values: Mapping[str, int], names: set[str]) -> str:

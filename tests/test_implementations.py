@@ -142,3 +142,24 @@ def test_winograd_on_its_bound_and_one_beyond(sign):
     module = with_total(largest)
     assert_exact(forced(module, "x86-avx2", "winograd"), module, np.full((1, 128, 6, 6), 255, "u1"))
     assert forced(with_total(largest + 1), "x86-avx2", "winograd") is None
+
+
+def test_weights_that_broadcast_over_a_batch():
+    random, b = np.random.default_rng(0), qnnc.Builder()
+    weights = random_array(random, (1, 128, 64), "int8") // 2
+    module = b.build(b.batch_matmul(b.input("x", (2, 32, 128), "uint8"), weights))
+    x = random_array(random, (2, 32, 128), "uint8")
+    assert_exact(compile_runnable(module, "x86-avx2"), module, x)
+
+
+def test_a_symbolic_size_inside_the_window():
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 30, (16, 32, 3, 3)).clip(-128, 127)
+    module = convolution((32, 5, 5, "n"), weights, layout="CHWN")
+    x = random_array(random, (32, 5, 5, 3), "uint8")
+    assert_exact(forced(module, "x86-avx2", "by-element"), module, x)
+
+
+def test_a_deep_product_keeps_its_inputs_off_the_stack():
+    module = convolution((1, 2**16, 8, 4), np.ones((8, 2**16, 1, 1)))
+    assert forced(module, "x86-avx2", "by-vector") is None

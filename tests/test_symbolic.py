@@ -202,6 +202,7 @@ SHAPE_IDIOMS = {
     "class token": lambda g, x: g.Concat(
         g.Expand(np.ones((1, 1, 6), F32), shape(g, size(g, x, 0), 1, 1)), x, axis=1
     ),
+    "plus a filled tensor": lambda g, x: g.Add(x, g.Expand(F32(2), g.Shape(x))),
     "flattened": lambda g, x: g.Reshape(g.Transpose(x, perm=[1, 0, 2]), ints(-1, 6)),
     "tiled": lambda g, x: g.Tile(x, shape(g, 2, size(g, x, 0), 1)),
     "padded": lambda g, x: g.Pad(x, ints(0, 2, 0, 1, 3, 0), F32(7)),
@@ -305,3 +306,13 @@ def test_a_table_of_positions_limits_the_length():
     assert model.run({"x": np.zeros(8, F32)})[0].tolist() == list(range(2, 10))
     with pytest.raises(qnnc.InputError, match="needs n <= 8"):
         model.run({"x": np.zeros(9, F32)})
+
+
+def test_a_name_that_reads_like_a_formula_is_only_a_name():
+    g = Graph()
+    x, y, z = (
+        g.input(name, [size], F32) for name, size in zip("xyz", ("a", "b", "a + b"), strict=True)
+    )
+    model = qnnc.compile(g.model(g.Concat(x, y, axis=0), g.Neg(z)))
+    outputs = model.run({"x": np.ones(2, F32), "y": np.ones(3, F32), "z": np.ones(1, F32)})
+    assert [each.shape for each in outputs] == [(5,), (1,)]

@@ -99,3 +99,15 @@ def test_the_profile_gives_each_layer_a_rate(model, capsys):
     milliseconds, rate = float(row[-4]), float(row[-2])
     assert rate == pytest.approx(12 * 12 * 32 * 32 * 9 / 1e6 / milliseconds, rel=0.25)
     assert "the measured peak is" in lines[-1]
+
+
+def test_a_model_with_symbolic_sizes(tmp_path, monkeypatch, caplog, capsys):
+    monkeypatch.setattr(tuning, "_CHOICES", 2)
+    b, log = qnnc.Builder(), str(tmp_path / "log.jsonl")
+    sums = b.dense(b.input("x", ("batch", "length", 64), "uint8"), np.ones((64, 64), np.int8))
+    (path := tmp_path / "model.mlir").write_text(str(b.build(sums)))
+    assert cli.main(["tune", str(path), "-o", log]) == 0
+    assert cli.main(["bench", str(path), "--profile", "--runs", "1", "--tuning", log]) == 0
+    assert capsys.readouterr().out.count("%") == 2 and not caplog.text
+    qnnc.compile(path, shapes={"x": (1, 2, 64)}, tuning=log)
+    assert "has no record for this model" in caplog.text

@@ -3,44 +3,75 @@
 import argparse
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 from tqdm import tqdm
 
 from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import SizeNeeded
+from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.inputs import Shapes
 from qnnc.lowering.pipeline import reporting_diagnostics
-from qnnc.profiling import profile
+from qnnc.profiling import MakeInputs, profile
 from qnnc.runtime.model import Model
 from qnnc.runtime.native import thread_count
 from qnnc.tools.arrays import read_arrays
-from qnnc.tools.samples import Arrays, random_inputs, split_samples
+from qnnc.tools.samples import LABELS, Arrays, random_inputs, split_samples
 from qnnc.tools.tables import print_table, printable
 from qnnc.tuning import tune
 
+_TYPICAL_LENGTH = 64
+_T = TypeVar("_T")
 
-def _program(options: argparse.Namespace) -> Program:
+
+def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInputs], _T]) -> _T:
+    """Sizes stay symbolic, as in `compile`, unless one cannot and `--inputs` gives it."""
     source, shapes = read_model(options.model), dict(options.shape)
-    return Program(to_module(source, options.model, shapes, options.output_names))
+    arrays = read_arrays(options.inputs) if options.inputs else None
+
+    def inputs(model: Model) -> Arrays:
+        return _typical_inputs(model) if arrays is None else split_samples(model, arrays)[0]
+
+    def attempt(shapes: Shapes) -> _T:
+        with reporting_diagnostics():
+            return use(
+                Program(to_module(source, options.model, shapes, options.output_names)), inputs
+            )
+
+    try:
+        return attempt(shapes)
+    except SizeNeeded as error:
+        if arrays is None:
+            raise UnsupportedError(f"{error}; give --shape or --inputs") from None
+    return attempt({name: x.shape for name, x in arrays.items() if name != LABELS} | shapes)
 
 
-def _inputs(options: argparse.Namespace) -> Callable[[Model], Arrays]:
-    if not options.inputs:
-        return lambda model: random_inputs(model, {})
-    arrays = read_arrays(options.inputs)
-    return lambda model: split_samples(model, arrays)[0]
+def _typical_inputs(model: Model) -> Arrays:
+    """A symbolic batch is 1."""
+    batches = {spec.shape[0] for spec in model.inputs if spec.shape}
+
+    def typical(size: int | str) -> int:
+        return size if isinstance(size, int) else 1 if size in batches else _TYPICAL_LENGTH
+
+    return random_inputs(model, {each.name: [*map(typical, each.shape)] for each in model.inputs})
 
 
 def print_profile(options: argparse.Namespace) -> None:
-    inputs, threads = _inputs(options), thread_count(options.threads)
-    with reporting_diagnostics():
-        settings = {"strict": options.strict, "tuning": options.tuning, "runs": options.runs}
-        report = profile(_program(options), options.target, inputs, threads=threads, **settings)
+    threads = thread_count(options.threads)
+    settings = {"strict": options.strict, "tuning": options.tuning, "runs": options.runs}
+    report = _with_program(
+        options,
+        lambda program, inputs: profile(
+            program, options.target, inputs, threads=threads, **settings
+        ),
+    )
     total, peak = sum(seconds for _, seconds in report.layers), report.peak_macs_per_second
     rows: list[tuple[str, ...]] = [
         ("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak")
     ]
     for layer, seconds in report.layers:
-        rate = layer.macs / seconds if seconds and isinstance(layer.macs, int) else 0
+        rate = layer.macs / seconds if seconds else 0
         speed = (f"{rate / 1e9:.1f}", f"{rate / peak:.0%}") if rate else ("", "")
         times = f"{1e3 * seconds:.3f}", f"{seconds / total:.1%}"
         rows.append((printable(layer.node), layer.op, layer.implementation, *times, *speed))
@@ -52,15 +83,20 @@ def print_profile(options: argparse.Namespace) -> None:
 
 
 def run_tuner(options: argparse.Namespace) -> None:
-    inputs, threads = _inputs(options), thread_count(options.threads)
-    with tqdm(unit="choice", disable=not sys.stderr.isatty()) as bar, reporting_diagnostics():
+    threads = thread_count(options.threads)
+    with tqdm(unit="choice", disable=not sys.stderr.isatty()) as bar:
 
         def progress(done: int, total: int) -> None:
             bar.total, bar.n = total, done
             bar.refresh()
 
         settings = {"threads": threads, "seconds": options.budget, "progress": progress}
-        outcome = tune(_program(options), options.target, options.output, inputs, **settings)
+        outcome = _with_program(
+            options,
+            lambda program, inputs: tune(
+                program, options.target, options.output, inputs, **settings
+            ),
+        )
     print(f"{outcome.workloads} workload(s); {outcome.measured} choice(s) measured")
     if outcome.default_seconds:
         before, after = 1e3 * outcome.default_seconds, 1e3 * outcome.tuned_seconds

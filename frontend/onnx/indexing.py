@@ -134,9 +134,11 @@ def _last_of_range(indices: SSAValue) -> int | None:
             return shape_of(indices)[0] - 1
         case nn.ReshapeOp() | nn.BroadcastOp() | nn.CastOp():
             return _last_of_range(op.input)
-        case nn.AddOp() if (offset := constant_value(op.rhs)) is not None and offset.size == 1:
-            last = _last_of_range(op.lhs)
-            return None if last is None else last + int(offset.item())
+        case nn.AddOp():
+            for other, constant in (op.operands, reversed(op.operands)):
+                if (offset := constant_value(constant)) is not None and offset.size == 1:
+                    last = _last_of_range(other)
+                    return None if last is None else last + int(offset.item())
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from logging import getLogger
 from math import inf, prod
 
 import numpy as np
@@ -142,7 +143,12 @@ class SelectImplementations(ModulePass):
         if not set(self.exclude) <= set(optional):
             raise PassFailedException(f"only {optional} can be excluded, not {list(self.exclude)}")
         log = read_log(self.tuning, target.name) if self.tuning else {}
-        for generic, nest in undecided(program):
+        layers = list(undecided(program))
+        if self.tuning and layers and not any(workload(nest) in log for _, nest in layers):
+            getLogger("qnnc").warning(
+                "%s has no record for this model, these shapes and %s", self.tuning, target.name
+            )
+        for generic, nest in layers:
             options = [each.attributes for each in ranked_options(nest, target, self.exclude)]
             # A record can only choose among what is valid for these very weights.
             measured = log.get(workload(nest), {}) if log else {}

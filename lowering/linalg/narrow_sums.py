@@ -35,6 +35,7 @@ OUTLIER_COLUMNS = 8
 VECTOR_ROWS = 8
 
 _MOST_ROWS = 32
+_MOST_TRANSPOSED_BYTES = 256 * 1024  # they are on the stack
 _SAMPLED_WEIGHTS = 2**15
 
 
@@ -56,6 +57,16 @@ def weight_axes(contraction: Contraction) -> list[int]:
     return sorted(range(len(loops)), key=lambda a: (loops[a] == contraction.depth[0], loops[a]))  # pyright: ignore[reportOptionalSubscript]
 
 
+def has_fixed_strides(contraction: Contraction) -> bool:
+    """The table holds offsets into the lhs, so the strides along the reduction must be numbers."""
+    assert contraction.depth is not None
+    nest, (depth, axis) = contraction.nest, contraction.depth
+    _, *inner = [
+        size for each, size in enumerate(shape_of(nest.inputs[0].value)) if each != axis
+    ] or [1]
+    return prod(nest.reduction) == (nest.shape + nest.reduction)[depth] or is_fixed(*inner)
+
+
 def narrow_sum_options(nest: Nest, target: Target) -> Iterator[Option]:
     instruction = next((each for each in target.instructions if each.saturates), None)
     contraction = Contraction.match(nest)
@@ -65,10 +76,10 @@ def narrow_sum_options(nest: Nest, target: Target) -> Iterator[Option]:
     dtypes = contraction.lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
     if weights is None or dtypes != (instruction.lhs, instruction.rhs, np.int32):
         return
-    # The table holds offsets into the lhs, so the strides along the reduction must be numbers.
-    is_windowed = prod(nest.reduction) != (nest.shape + nest.reduction)[contraction.depth[0]]
-    has_fixed_strides = not is_windowed or is_fixed(*shape_of(nest.inputs[0].value)[1:])
-    if contraction.batch or contraction.group_width or not has_fixed_strides:
+    is_broadcast = None in map(position, nest.inputs[1].indices)
+    if contraction.batch or contraction.group_width or is_broadcast:
+        return
+    if not has_fixed_strides(contraction):
         return
 
     problem, weights = Problem.of(contraction), weights.transpose(weight_axes(contraction))
@@ -87,8 +98,8 @@ def _corrections(problem: Problem, tile_rows: int, share: float) -> Iterator[tup
     columns, depth = estimate(problem.columns), problem.depth * problem.taps
     outliers = share * columns * depth
     yield BY_ELEMENT, 1.6 * estimate(problem.rows) * outliers
-    if problem.depth % (VECTOR_ROWS * WORD) == 0:
-        height = rows_at_once(problem.rows, tile_rows)
+    height = rows_at_once(problem.rows, tile_rows)
+    if problem.depth % (VECTOR_ROWS * WORD) == 0 and height * depth <= _MOST_TRANSPOSED_BYTES:
         transposing = 0.4 * columns + depth * max(1, columns / 128) / 14
         each = (0.14 * height + 1) * outliers + height * transposing
         yield BY_VECTOR, repeats(problem.rows, height) * each

@@ -10,6 +10,7 @@ Zeros fill the last panel and the last step. Constant weights are packed here, o
 """
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 from xdsl.builder import Builder
@@ -29,8 +30,23 @@ from qnnc.dialects.tensors import (
 from qnnc.lowering.affine import dims, inverse, substitute
 from qnnc.lowering.expressions import Expr, multiply_add, to_body
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.linalg.implementations import WINOGRAD, instruction_of, is_depthwise, uses
-from qnnc.lowering.linalg.narrow_sums import OutlierTable, joined_of, outliers_of, weight_axes
+from qnnc.lowering.linalg.implementations import (
+    NARROW_SUMS,
+    WINOGRAD,
+    instruction_of,
+    is_depthwise,
+    ranked_options,
+    uses,
+)
+from qnnc.lowering.linalg.narrow_sums import (
+    JOINED,
+    OUTLIERS,
+    OutlierTable,
+    has_fixed_strides,
+    joined_of,
+    outliers_of,
+    weight_axes,
+)
 from qnnc.lowering.linalg.operands import PACKED, PackedInputs, Panels, pack_lhs
 from qnnc.lowering.linalg.saturation import split_outliers
 from qnnc.lowering.linalg.stems import merge_window_rows
@@ -77,7 +93,16 @@ class _Packer:
     outliers: OutlierTable
     inputs: PackedInputs = field(default_factory=PackedInputs)
 
+    def _without_outliers(self, contraction: Contraction) -> tuple[Contraction, Tile]:
+        """For a layout that has put a symbolic size inside the window since the choice was made."""
+        best, *_ = ranked_options(contraction.nest, self.target, exclude=[NARROW_SUMS, WINOGRAD])
+        kept = {k: v for k, v in contraction.nest.attributes.items() if k not in (JOINED, OUTLIERS)}
+        nest = replace(contraction.nest, attributes=kept | best.attributes)
+        return replace(contraction, nest=nest), cast(Tile, Tile.of(nest))
+
     def pack(self, contraction: Contraction, tile: Tile, builder: Builder) -> SSAValue:
+        if outliers_of(contraction.nest) and not has_fixed_strides(contraction):
+            contraction, tile = self._without_outliers(contraction)
         instruction = instruction_of(contraction.nest, self.target)
         if not outliers_of(contraction.nest):
             contraction = merge_window_rows(contraction, instruction.depth, builder) or contraction

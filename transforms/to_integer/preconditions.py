@@ -6,7 +6,8 @@ from xdsl.ir import Operation, SSAValue
 from qnnc import reference
 from qnnc.dialects import qnn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of
+from qnnc.dialects.sizes import is_fixed
+from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined
 
 
@@ -23,6 +24,8 @@ def real_constant(value: SSAValue, depth: int = 3) -> Array | None:
     op = value.owner
     if depth == 0 or not isinstance(op, TensorOp) or not op.operands:
         return constant_value(value)
+    if not is_fixed(*shape_of(value)):
+        return None
     operands: list[Array] = []
     for operand in op.operands:
         if (known := real_constant(operand, depth - 1)) is None:
