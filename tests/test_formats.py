@@ -4,9 +4,13 @@ import platform
 
 import numpy as np
 import pytest
-from support import DATA, assert_same_bits
+from support import DATA, DIGITS, assert_same_bits
 
 import qnnc
+from qnnc.compiler import read_model, to_module
+from qnnc.dialects.program import Program
+from qnnc.lowering.linalg.tuning_log import read_log
+from qnnc.lowering.pipeline import pipeline, run_passes
 
 
 def assert_gives_stored_results(model, path):
@@ -26,3 +30,12 @@ def test_compiled_model(path):
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.mlir")), ids=lambda path: path.name)
 def test_qnn_text(path):
     assert_gives_stored_results(qnnc.compile(path), path)
+
+
+def test_tuning_log(caplog):
+    path = DATA / "formats" / "digits-v1.jsonl"
+    times = read_log(str(path), "x86-avx2")
+    assert sum(map(len, times.values())) == len(path.read_text().splitlines())
+    program = Program(to_module(read_model(DIGITS), "digits"))
+    run_passes(program.module, pipeline(program, "x86-avx2", "linalg", tuning=str(path)))
+    assert not caplog.text
