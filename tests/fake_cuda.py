@@ -1,4 +1,4 @@
-"""A CUDA driver whose GPU is the PTX interpreter. The real Python libraries can call it.
+"""A CUDA driver whose GPU is the PTX interpreter. The real cuda-bindings can call it.
 
 It is a `libcuda.so.1` in which every function calls back into Python. A process can load only one
 library of that name, so the tests that use it run as `python fake_cuda.py FOLDER LIBRARY`.
@@ -8,6 +8,8 @@ import ctypes
 import gc
 import subprocess
 import sys
+import traceback
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -46,18 +48,11 @@ class Driver:
     def cuDriverGetVersion(self, version, *_):
         put(version, 12090, ctypes.c_int)
 
-    def cuGetErrorString(self, code, text, *_):
-        put(text, ctypes.cast(b"a fake error", ctypes.c_void_p).value)
-
     def cuDeviceGet(self, device, *_):
         put(device, 0, ctypes.c_int)
 
     def cuDeviceGetAttribute(self, value, attribute, *_):
         put(value, self.capability[attribute % 2**32 - 75], ctypes.c_int)
-
-    def cuDeviceComputeCapability(self, major, minor, *_):
-        for address, value in zip((major, minor), self.capability, strict=True):
-            put(address, value, ctypes.c_int)
 
     def cuDevicePrimaryCtxRetain(self, context, *_):
         put(context, CONTEXT)
@@ -71,8 +66,6 @@ class Driver:
     def cuModuleLoadData(self, module, image, *_):
         self.gpu = Interpreter(Plan(128, (), ctypes.string_at(image)))
         put(module, MODULE)
-
-    cuModuleLoadDataEx = cuModuleLoadData
 
     def cuModuleGetFunction(self, function, module, name, *_):
         put(function, len(self.kernels))
@@ -104,13 +97,10 @@ class Driver:
     def cuLaunchKernel(self, function, *arguments):
         *shape, stream, parameters, extra = arguments
         blocks, *rest = (each % 2**32 for each in shape)
-        assert rest == [1, 1, 128, 1, 1, 0]
+        assert (rest, extra) == ([1, 1, 128, 1, 1, 0], 0)
         name = self.kernels[function]
         count = len(self.gpu.kernel(name).parameters)
-        if parameters:
-            pointers = [words(each, 1)[0] for each in words(parameters, count)]
-        else:
-            pointers = words(words(extra, 2)[1], count)
+        pointers = [words(each, 1)[0] for each in words(parameters, count)]
         memory = GlobalMemory([self._rest_of_allocation(each) for each in pointers])
         self._enqueue(stream, self.gpu.launch, name, blocks, memory)
 
@@ -125,7 +115,7 @@ class Driver:
     def succeed(self, *_):
         pass
 
-    cuModuleUnload = cuStreamDestroy = cuDevicePrimaryCtxRelease = cuFuncSetBlockShape = succeed
+    cuModuleUnload = cuStreamDestroy = succeed
 
     def _enqueue(self, stream, *work):
         assert stream == STREAM
@@ -161,9 +151,13 @@ def install(driver, folder):
         needs_context = names[number].startswith(
             ("cuMe", "cuMod", "cuStream", "cuLaunch", "cuCtxS")
         )
-        if needs_context and driver.contexts != [CONTEXT]:
+        if needs_context and driver.contexts[-1:] != [CONTEXT]:
             return INVALID_CONTEXT
-        return getattr(driver, names[number])(*words(arguments, ARGUMENTS)) or 0
+        try:
+            return getattr(driver, names[number])(*words(arguments, ARGUMENTS)) or 0
+        except Exception:  # it cannot pass through C
+            traceback.print_exc()
+            return ILLEGAL_ADDRESS
 
     library = ctypes.CDLL(path)
     ctypes.c_void_p.in_dll(library, "call").value = ctypes.cast(call, ctypes.c_void_p).value
@@ -223,10 +217,9 @@ def check(driver, folder):
 
 if __name__ == "__main__":
     folder, library = Path(sys.argv[1]), sys.argv[2]
-    if library != "pycuda":
-        sys.modules["pycuda.driver"] = None  # as if it were not installed
     driver = Driver()
     installed = install(driver, folder)
+    sys.modules["pycuda.driver"] = import_module("fake_pycuda") if library == "pycuda" else None
     check(driver, folder)
     gc.collect()
     assert not driver.memory and not driver.contexts

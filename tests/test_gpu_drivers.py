@@ -26,9 +26,7 @@ def small_model(target, **options):
 
 @pytest.mark.parametrize("library", ["cuda", "pycuda"])
 def test_a_library_drives_a_fake_driver(library, tmp_path):
-    if library == "pycuda" and not find_spec(library):
-        pytest.skip("pycuda is not installed; it builds only with the CUDA toolkit")
-    if not find_spec(library) or not find_program("cc"):
+    if not find_spec("cuda") or not find_program("cc"):
         unavailable("the fake driver needs cuda-bindings and a C compiler")
     command = [sys.executable, fake_cuda.__file__, tmp_path, library]
     result = subprocess.run(command, capture_output=True, text=True)
