@@ -121,7 +121,8 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     for step, call in enumerate(calls):
         for value in map(storage, (*call.operands, *call.results)):
             if (array := constant_value(value)) is not None:
-                weight_offsets[value] = weights.add(array)
+                if value not in weight_offsets:
+                    weight_offsets[value] = weights.add(array)
             elif value not in external and value not in vector:
                 lifetimes.setdefault(value, Lifetime(_size_in_bytes(value), step, step)).last = step
     arena_offsets, program.arena_bytes = plan_arena(lifetimes)

@@ -23,6 +23,7 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless
+from qnnc.lowering.expressions import scalar_attribute
 from qnnc.lowering.linalg.contraction import Depthwise
 from qnnc.lowering.linalg.implementations import instruction_of
 from qnnc.lowering.to_loops import vectors
@@ -79,9 +80,8 @@ class _Depthwise:
         with code.loop(*columns, instruction.lanes) as column:
             start = (column - columns.start) * per_channel
             taps = self._taps(code, self.weights, plane.offset(self.weights, 0, column))
-            zeros = vectors.splat(
-                code, IntegerAttr(0, element_type(dtype_of(taps[0]))), instruction.lanes
-            )
+            zero = scalar_attribute(np.zeros((), self.depthwise.rhs_dtype))
+            zeros = vectors.splat(code, zero, instruction.lanes)
             groups = self._groups(code, taps, zeros, self.depthwise.rhs_dtype, instruction.rhs)
             for step, group in enumerate(groups):
                 vectors.store(code, group, packed, start + step * size, 1)
@@ -126,7 +126,7 @@ class _Depthwise:
     ) -> list[SSAValue]:
         """The taps as the instruction reads them: `depth` at a time, interleaved and widened."""
         lanes, depth = self.instruction.lanes, self.instruction.depth
-        if lanes > _MOST_SHUFFLED_LANES and stored.itemsize * depth == 4:
+        if lanes > _MOST_SHUFFLED_LANES and depth > 1 and stored.itemsize * depth == 4:
             return [
                 _as_words(code, taps[first : first + depth]) for first in range(0, len(taps), depth)
             ]
