@@ -5,7 +5,7 @@ PACKAGES := codegen dialects frontend lowering quantization reference runtime to
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c test test-all test-gpu lint format bench bench-gpu clean
+.PHONY: demo demo-c test test-all test-gpu lint format bench bench-sizes bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -47,6 +47,9 @@ format: .venv/qnnc-lint
 bench: .venv/qnnc-bench
 	-$(BIN)/pip install --quiet --no-deps "openvino==2026.5.*"
 	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+bench-sizes: .venv/qnnc-bench
+	$(BIN)/python benchmarks/sizes.py $(BENCH_FLAGS)
 
 bench-gpu: .venv/qnnc-bench
 	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)

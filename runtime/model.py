@@ -70,7 +70,7 @@ class Model(ABC):
                 f"missing input {each.name!r}" for each in self.inputs if each.name not in inputs
             ]
             raise InputError(f"{', '.join(unknown + missing)}; {self._takes()}")
-        outputs = self._run([_checked(spec, inputs[spec.name]) for spec in self.inputs])
+        outputs = self._run([checked_array(spec, inputs[spec.name]) for spec in self.inputs])
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Model(ABC):
         return f"<qnnc.Model for {self.target}: {inputs} -> {outputs}>"
 
 
-def _checked(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
+def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:

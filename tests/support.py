@@ -19,6 +19,10 @@ on_native_targets = pytest.mark.parametrize("target", NATIVE_TARGETS)
 on_all_targets = pytest.mark.parametrize("target", ["reference", *NATIVE_TARGETS])
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def random_array(random, shape, dtype):
     """Integers cover their whole range."""
     if np.dtype(dtype).kind == "f":

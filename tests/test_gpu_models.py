@@ -177,4 +177,4 @@ def test_every_gpu_target_is_listed():
     rows = {name: (instruction, status) for name, instruction, status in target_rows()}
     assert list(rows) == list(GPU_TARGETS)
     assert rows[DP4A][0] == "dp4a.s8.s8" and rows[DP4A][1].startswith("runs ")
-    assert rows["rocm-gfx906"][1].startswith("compiles only")
+    assert rows["rocm-gfx906"][1].startswith("builds only")

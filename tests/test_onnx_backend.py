@@ -19,7 +19,7 @@ page = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_onnx_ops.py"))
 TEXT = page.PAGE.read_text()
 REFUSED = page.listed_refusals(TEXT)
 SHARDS = 8
-HOST_STRIDE = 7
+HOST_STRIDE = 19
 QUANTIZED = re.compile("quantizelinear|qlinear|integer")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import DIGITS, assert_same_bits, on_native_targets, random_inputs
+from support import DIGITS, NATIVE_TARGETS, assert_same_bits, random_inputs, slow
 
 import qnnc
 from qnnc.compiler import read_model, to_module
@@ -34,7 +34,7 @@ def assert_compiles_like(path, original):
     return model
 
 
-@on_native_targets
+@pytest.mark.parametrize("target", [NATIVE_TARGETS[0], *map(slow, NATIVE_TARGETS[1:])])
 @pytest.mark.parametrize("stage", STAGES)
 def test_text_of_each_stage(stage, target, tmp_path):
     path = tmp_path / "stage.mlir"
@@ -45,7 +45,7 @@ def test_text_of_each_stage(stage, target, tmp_path):
     assert stage == "qnn" or model.target == target
 
 
-@pytest.mark.parametrize("generic", [False, True])
+@pytest.mark.parametrize("generic", [False, slow(True)])
 def test_text_after_each_pass(generic, tmp_path):
     program, path = Program(to_module(read_model(DIGITS), "digits")), tmp_path / "pass.mlir"
     for each in pipeline(program, None):

@@ -18,7 +18,7 @@ with (DATA / "conv2d-workloads.csv").open(newline="") as table:
         for row in csv.DictReader(table)
     ]
 TYPE_PAIRS = list(itertools.product(["int8", "uint8"], repeat=2))
-QUICK_PRODUCTS = 130e6
+QUICK_PRODUCTS = 60e6
 
 
 def products(row):

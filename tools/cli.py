@@ -144,12 +144,15 @@ def inspect(options: argparse.Namespace) -> None:
 
 
 def targets(options: argparse.Namespace) -> None:
+    from qnnc.runtime.gpu import target_rows
+
     host = find_target(HOST)
     rows = [
         ("target", "instruction", "on this machine"),
         (HOST, host.instruction.name, f"runs, as {host.name}"),
     ]
     rows += [(each.name, each.instruction.name, _availability(each)) for each in TARGETS.values()]
+    rows += target_rows()
     rows.append((REFERENCE, "none", "runs, in NumPy"))
     print_table(rows)
 

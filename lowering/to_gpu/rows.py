@@ -22,7 +22,7 @@ from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Index
 from qnnc.lowering.to_loops.layers import Layer, Reduction
 from qnnc.lowering.to_loops.plane import Plane
-from qnnc.lowering.to_loops.rows import _combiner as combiner
+from qnnc.lowering.to_loops.rows import combiner
 
 _BLOCK_ROWS = BLOCK_THREADS // ROW_LANES
 

@@ -59,7 +59,7 @@ def _reduce_row(code: Code, reduction: Reduction, plane: Plane, row: Index) -> S
 
     runs, rest = divmod(length, ROW_LANES)
     total = fold(vectors.splat(code, reduction.nest.initial, ROW_LANES), 0, runs, ROW_LANES)
-    combine, lanes = _combiner(reduction.body), ROW_LANES
+    combine, lanes = combiner(reduction.body), ROW_LANES
     while lanes := lanes // 2:
         upper = vectors.shuffle(code, [total, total], range(lanes, 2 * lanes))
         lower = vectors.shuffle(code, [total, total], range(lanes))
@@ -67,7 +67,7 @@ def _reduce_row(code: Code, reduction: Reduction, plane: Plane, row: Index) -> S
     return fold(total, runs * ROW_LANES, rest, 1)
 
 
-def _combiner(body: Block) -> Block:
+def combiner(body: Block) -> Block:
     """The last ops of a reduction's body, which join one element to the result so far."""
     so_far = body.args[-1]
     dependent: set[SSAValue] = {so_far}

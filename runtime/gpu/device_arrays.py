@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.errors import InputError
-from qnnc.runtime.model import Model, TensorSpec
-from qnnc.runtime.model import _checked as checked_host_array
+from qnnc.runtime.model import Model, TensorSpec, checked_array
 from qnnc.runtime.padding import trimmed
 
 
@@ -32,7 +31,7 @@ class TakesDeviceArrays(Model):
 def _checked(spec: TensorSpec, values: Any) -> Any:
     interface = getattr(values, "__cuda_array_interface__", None)
     if interface is None:
-        return checked_host_array(spec, values)
+        return checked_array(spec, values)
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if dtype != spec.dtype:
         raise InputError(f"input {spec.name!r} must have dtype {spec.dtype}, not {dtype}")

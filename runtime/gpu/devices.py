@@ -45,9 +45,9 @@ def target_rows() -> list[tuple[str, str, str]]:
 
     def status(target: GpuTarget) -> str:
         if (reason := why_no_device(target)) is None:
-            return "runs here"
+            return "runs"
         if why_no_device(target, emulate=True) is None:
-            return f"runs with --emulate ({reason})"
-        return f"compiles only ({reason})"
+            return "runs with --emulate"
+        return f"builds only: {reason}"
 
     return [(each.name, each.instruction.name, status(each)) for each in GPU_TARGETS.values()]
