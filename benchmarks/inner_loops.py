@@ -59,6 +59,7 @@ def inner_loop(layer: str, target: Target) -> Loop:
     instruction = target.find_instruction(program.instruction or "")
     mnemonic = re.compile(rf"(\{{vex\}}\s+)?{instruction.name.partition('+')[0]}2?\s")
     size = instruction.rows * instruction.lanes * instruction.depth
+    size *= np.dtype(instruction.lhs).itemsize  # one of Winograd's 16-bit products counts as two
     loops = []
     for label, block in re.findall(r"^(\.LBB\w+):(.*?)(?=^\.L|\Z)", assembly, re.M | re.S):
         lines = [line.strip() for line in block.splitlines() if re.match(r"\s+[a-z{]", line)]

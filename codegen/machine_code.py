@@ -111,8 +111,9 @@ def _optimize(
     except RuntimeError as error:
         raise ModelError(f"LLVM refuses the module: {str(error).strip()[:500]}") from None
 
-    # The loops stage has already chosen the vectors and the unrolling.
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # The loops stage has already chosen the vectors and the unrolling, so a higher level takes
+    # longer and gains nothing.
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_interleaving = options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)

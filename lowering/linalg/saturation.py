@@ -56,7 +56,7 @@ def split_outliers(weights: Array, joined: int) -> Split:
 
 def _lower_largest(lanes: Array) -> Array:
     lanes, rows = lanes.copy(), np.arange(len(lanes))
-    excess = sum(np.maximum(column, 0) for column in lanes.T) - np.int16(_LIMIT)
+    excess = np.maximum(lanes, 0) @ np.ones(lanes.shape[1], lanes.dtype) - _LIMIT
     while (is_left := excess > 0).any():
         rows, excess = rows[is_left], excess[is_left]
         largest = rows, lanes[rows].argmax(axis=1)
