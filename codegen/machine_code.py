@@ -126,5 +126,9 @@ def _parse(
 ) -> llvm.ModuleRef:
     module = llvm.parse_assembly(llvm_ir, context)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
+    try:
+        module.verify()
+    except RuntimeError:
+        module.close()  # left to the traceback, it could be freed after its context
+        raise
     return module

@@ -1,6 +1,7 @@
 """The `qnnc` command."""
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -146,6 +147,7 @@ def inspect(options: argparse.Namespace) -> None:
 def targets(options: argparse.Namespace) -> None:
     from qnnc.runtime.gpu import target_rows
 
+    os.environ.setdefault("XDG_RUNTIME_DIR", "/")  # without one, Mesa complains when it is probed
     host = find_target(HOST)
     rows = [
         ("target", "instruction", "on this machine"),
