@@ -15,12 +15,16 @@ DATA = ROOT / "tests" / "data"
 DIGITS = ROOT / "examples" / "digits" / "digits.qdq.onnx"
 
 NATIVE_TARGETS = [name for name, target in TARGETS.items() if target.why_not_here() is None]
-on_native_targets = pytest.mark.parametrize("target", NATIVE_TARGETS)
-on_all_targets = pytest.mark.parametrize("target", ["reference", *NATIVE_TARGETS])
 
 
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+# However many targets a CPU runs, the default tests take about as long.
+_NATIVE = [*NATIVE_TARGETS[:2], *map(slow, NATIVE_TARGETS[2:])]
+on_native_targets = pytest.mark.parametrize("target", _NATIVE)
+on_all_targets = pytest.mark.parametrize("target", ["reference", *_NATIVE])
 
 
 def random_array(random, shape, dtype):
