@@ -70,7 +70,7 @@ class Model(ABC):
                 f"missing input {each.name!r}" for each in self.inputs if each.name not in inputs
             ]
             raise InputError(f"{', '.join(unknown + missing)}; {self._takes()}")
-        outputs = self._run([checked_array(spec, inputs[spec.name]) for spec in self.inputs])
+        outputs = self._run([self._checked(spec, inputs[spec.name]) for spec in self.inputs])
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
     @abstractmethod
@@ -83,6 +83,10 @@ class Model(ABC):
 
         Outputs keep their padding, and the true shapes then follow them.
         """
+
+    def _checked(self, spec: TensorSpec, values: Any) -> Any:
+        """One input, as `_run` takes it."""
+        return checked_array(spec, values)
 
     def _takes(self) -> str:
         return "the model takes " + (", ".join(map(str, self.inputs)) or "no input")

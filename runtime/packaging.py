@@ -24,12 +24,12 @@ def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[Tensor
     """The model's inputs and its outputs."""
 
     def spec(name: str, type: Attribute, padded_axis: int | None = None) -> TensorSpec:
-        shape = [spelt(size, program.symbols) for size in shape_of(type)]
+        shape = [spelt(size, symbols) for size in shape_of(type)]
         if padded_axis is not None:
             shape[padded_axis] = f"{AT_MOST}{shape_of(type)[padded_axis]}"
         return TensorSpec(name, dtype_of(type), tuple(shape))
 
-    signature = program.signature
+    signature, symbols = program.signature, program.symbols
     names = program.output_names
     if program.padded_axes:
         names[-1] = TRUE_SHAPES

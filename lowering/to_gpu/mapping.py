@@ -2,24 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 
-from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects import kernel
-from qnnc.dialects.program import Program, inherit_node
+from qnnc.dialects.program import Program
 from qnnc.lowering.linalg.implementations import IMPLEMENTATION, LOOPS, ROWS
 from qnnc.lowering.stages import commit_to_gpu, require_stage
-from qnnc.lowering.symbolic import index_value
 from qnnc.lowering.to_gpu.implementations import PRODUCTS
 from qnnc.lowering.to_gpu.plain_loops import schedule_plain_loops
 from qnnc.lowering.to_gpu.products import schedule_product
@@ -27,6 +24,7 @@ from qnnc.lowering.to_gpu.rows import schedule_rows, suits_rows
 from qnnc.lowering.to_gpu.threads import Schedule, ThreadCode
 from qnnc.lowering.to_loops.layers import Layer, read_layers
 from qnnc.lowering.to_loops.routines import emit_routine
+from qnnc.lowering.to_loops.tiling import launch_kernels
 
 _SCHEDULERS: dict[StringAttr, Callable[[Layer, GpuTarget], Schedule]] = {
     **{StringAttr(name): schedule_product for name in PRODUCTS},
@@ -48,14 +46,7 @@ class MapToGpu(ModulePass):
             raise PassFailedException(f"{self.name} needs buffers; run bufferize-to-arena first")
         target = commit_to_gpu(program, self)
         blocks = {each.sym_name.data: _map(each, target) for each in program.kernels}
-        plan = program.main.body.block
-        index = cache(partial(index_value, Builder(InsertPoint.at_start(plan))))
-        for call in list(plan.ops):
-            if isinstance(call, func.CallOp):
-                name = call.callee.string_value()
-                launch = kernel.LaunchOp(name, index(blocks[name]), call.arguments)
-                inherit_node(launch, call)
-                Rewriter.replace_op(call, launch)
+        launch_kernels(program, blocks)
 
         used = {each.instruction.data for each in op.walk() if isinstance(each, kernel.DotWordsOp)}
         if names := [each.name for each in target.instructions if each.name in used]:

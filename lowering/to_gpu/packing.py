@@ -21,7 +21,7 @@ from qnnc.lowering.affine import dims, inverse, position, substitute
 from qnnc.lowering.expressions import Expr, to_body
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import IMPLEMENTATION, LOOPS
-from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import TILE
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, generics
 from qnnc.lowering.padding import Padding

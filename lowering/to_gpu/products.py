@@ -21,7 +21,7 @@ from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.sizes import estimate
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import instruction_of
-from qnnc.lowering.linalg.packing import PACKED
+from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import TILE
 from qnnc.lowering.to_gpu.accesses import Strip, lanes_dividing, widest_lanes
 from qnnc.lowering.to_gpu.multipliers import Multiplier, multiplier_for

@@ -14,7 +14,7 @@ from math import prod
 from operator import mul
 
 import numpy as np
-from xdsl.dialects import arith, memref, vector
+from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import IntegerAttr, VectorType, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
@@ -73,9 +73,7 @@ class _Depthwise:
         steps = -(-prod(nest.reduction) // instruction.depth)
         per_channel = steps * instruction.depth
         element = element_type(signless(instruction.rhs))
-        packed = code.at_entry(
-            memref.AllocaOp.get(element, 64, [self.block_channels * per_channel])
-        )
+        packed = vectors.scratch(code, element, self.block_channels * per_channel)
 
         with code.loop(*columns, instruction.lanes) as column:
             start = (column - columns.start) * per_channel

@@ -16,7 +16,7 @@ from functools import partial
 from math import prod
 
 import numpy as np
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -129,7 +129,7 @@ class _DotProduct:
     ) -> None:
         tile, plane, width = self.tile, self.plane, self.grid.block_columns
         sum_type = self.layer.reduction.nest.element_type  # pyright: ignore[reportOptionalMemberAccess]
-        strip = code.at_entry(memref.AllocaOp.get(sum_type, 64, [tile.rows * width]))
+        strip = vectors.scratch(code, sum_type, tile.rows * width)
         lanes = epilogue_lanes(tile, code.target)
         rhs_start = plane.row_offset(self.rhs, rows.start)
 

@@ -1,6 +1,6 @@
 """From kernels of `linalg` ops to kernels of loops, and from calls to launches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -61,15 +61,20 @@ class TileToLoops(ModulePass):
         if isinstance(target := commit_to_target(program), GpuTarget):
             raise PassFailedException(f"{self.name} is for CPUs; {target.name} takes map-to-gpu")
         tasks = {each.sym_name.data: _tile(each, target) for each in program.kernels}
-        block = program.main.body.block
-        index = cache(partial(index_value, Builder(InsertPoint.at_start(block))))
-        for call in list(block.ops):
-            if isinstance(call, func.CallOp):
-                name = call.callee.string_value()
-                launch = kernel.LaunchOp(name, index(tasks[name]), call.arguments)
-                inherit_node(launch, call)
-                Rewriter.replace_op(call, launch)
+        launch_kernels(program, tasks)
         program.stage = "loops"
+
+
+def launch_kernels(program: Program, tasks: Mapping[str, int]) -> None:
+    """Turn each call in the plan into a launch of that kernel's count of tasks."""
+    block = program.main.body.block
+    index = cache(partial(index_value, Builder(InsertPoint.at_start(block))))
+    for call in list(block.ops):
+        if isinstance(call, func.CallOp):
+            name = call.callee.string_value()
+            launch = kernel.LaunchOp(name, index(tasks[name]), call.arguments)
+            inherit_node(launch, call)
+            Rewriter.replace_op(call, launch)
 
 
 def _schedule(layer: Layer, target: Target) -> Schedule:

@@ -1,16 +1,13 @@
 """Inputs that are on a CUDA device already, as `__cuda_array_interface__` describes them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qnnc.errors import InputError
 from qnnc.runtime.model import Model, TensorSpec, checked_array
-from qnnc.runtime.padding import trimmed
 
 
 @dataclass(frozen=True)
@@ -21,11 +18,8 @@ class DeviceArray:
 
 
 class TakesDeviceArrays(Model):
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        if not isinstance(inputs, Mapping) or inputs.keys() != self._input_names:
-            return super().run(inputs)  # which says what is wrong
-        outputs = self._run([_checked(spec, inputs[spec.name]) for spec in self.inputs])
-        return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
+    def _checked(self, spec: TensorSpec, values: Any) -> Any:
+        return _checked(spec, values)
 
 
 def _checked(spec: TensorSpec, values: Any) -> Any:
