@@ -1,7 +1,10 @@
 """Running a model's machine code in this process."""
 
 import ctypes
+import faulthandler
 import os
+import signal
+import warnings
 import weakref
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -17,12 +20,14 @@ from qnnc.codegen.machine_code import initialize_llvm
 from qnnc.codegen.targets import why_not_here
 from qnnc.errors import ModelError, QnncError, TargetError
 from qnnc.runtime.artifact import Artifact, aligned_bytes
+from qnnc.runtime.checking import Image, is_checking, run_checked
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
 from qnnc.runtime.sizing import Shape
 
 MAX_THREADS = 1024
 _REMEMBERED_SHAPES = 1024
+_NOT_STARTED = 100  # no status of a model's
 
 
 def thread_count(threads: int | None) -> int:
@@ -108,6 +113,7 @@ class NativeModel(Model):
         self._weights = artifact.weights.ctypes.data
         self._library: _Library | None = None
         self._idle_contexts: list[_Context] = []
+        self._is_checked = is_checking()
         self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
 
     @property
@@ -127,19 +133,53 @@ class NativeModel(Model):
         library = self.link()
         call = self._plan_call(*[array.shape for array in inputs])
         outputs = [np.empty(*each) for each in call.outputs]
-        # Each concurrent caller takes a context of its own, so there is no lock to hold.
-        try:
-            context = self._idle_contexts.pop()
-        except IndexError:
-            context = _Context(library, self.threads)
-        if context.arena_bytes < call.arena_bytes:
-            context.grow(call.arena_bytes)
-        given = _pointers([*call.sizes, *inputs])
-        status = library.run(context.handle, self._weights, given, _pointers(outputs))
-        self._idle_contexts.append(context)
+        given = [*call.sizes, *inputs]
+        if self._is_checked:
+            execute = partial(_run_in_child, library, self.threads)
+            status = run_checked(execute, self.artifact, given, outputs, call.arena_bytes)
+        else:
+            # Each concurrent caller takes a context of its own, so there is no lock to hold.
+            try:
+                context = self._idle_contexts.pop()
+            except IndexError:
+                context = _Context(library, self.threads)
+            if context.arena_bytes < call.arena_bytes:
+                context.grow(call.arena_bytes)
+            status = library.run(
+                context.handle, self._weights, _pointers(given), _pointers(outputs)
+            )
+            self._idle_contexts.append(context)
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")
         return outputs
+
+
+def _run_in_child(library: _Library, threads: int, image: Image) -> int | None:
+    """The checking mode's run. A fault ends only the child."""
+    import resource  # as Windows lacks it
+
+    base, split = image.memory.ctypes.data, image.first_output
+    addresses = np.array(image.starts, np.uintp) + base
+    arena, weights = addresses[:2].tolist()
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()  # other threads do no harm: the child takes none of their locks
+    if child == 0:
+        status = _NOT_STARTED
+        try:
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            refusals = [protect(base + start, *rest) for start, *rest, _ in image.fences]
+            if not any(refusals) and (context := library.create(threads, arena)):
+                tables = addresses[2:].ctypes.data, addresses[split:].ctypes.data
+                status = library.run(context, weights, *tables)
+        finally:
+            os._exit(status)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status in (_NOT_STARTED, -signal.SIGKILL):
+        raise MemoryError("the checked model ran out of memory")
+    return None if status < 0 else status
 
 
 def _pointers(arrays: Sequence[NDArray[Any]]) -> ctypes.Array[ctypes.c_void_p]:
