@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from qnnc.codegen import abi
 from qnnc.errors import QnncError
+from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
 
 VARIABLE = "QNNC_CHECK_BOUNDS"
@@ -46,9 +47,10 @@ class Fence(NamedTuple):
 
 @dataclass(frozen=True)
 class Image:
-    """All the memory of one run. It starts on a page, and a forked process shares it."""
+    """All the memory of one run."""
 
     memory: NDArray[np.uint8]
+    """In the checking mode it starts on a page, and a forked process shares it."""
     starts: list[int]
     """Of the arena, the weights, each input and each output."""
     first_output: int
@@ -107,7 +109,7 @@ def run_checked(
                 f"leaves {buffer.name} at {list(map(int, index))} unwritten, "
                 "or computes it from memory that nothing wrote"
             )
-        output.reshape(-1).view(np.uint8)[:] = first
+        bytes_of(output)[:] = first
     return abi.SUCCESS
 
 
@@ -125,7 +127,7 @@ def _lay_out(
         fences.append(Fence(position, _GUARD, _NO_ACCESS, f"reaches before the start of {name}"))
         fences.append(Fence(end, _GUARD, _NO_ACCESS, f"reaches past the end of {name}"))
         if contents is not None:
-            memory[start : start + size] = contents.reshape(-1).view(np.uint8)
+            memory[start : start + size] = bytes_of(contents)
             fences.append(Fence(first, span, _READ_ONLY, f"writes to {name}"))
         starts.append(start)
         position = end + _GUARD

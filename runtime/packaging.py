@@ -39,14 +39,17 @@ def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[Tensor
 
 
 def assemble(program: Program, target: Target) -> Artifact:
+    if isinstance(target, GpuTarget):
+        return package(program, target, make_plan(program, target).to_bytes())
+    return package(program, target, to_object(to_llvm_ir(program.module, target), target))
+
+
+def package(program: Program, target: Target, code: bytes) -> Artifact:
+    """The code, with the weights and the signature that go with it."""
     contents = np.frombuffer(_weights(program), np.uint8)
     weights = aligned_bytes(len(contents))
     weights[:] = contents
     arena_bytes = with_own_names(program.arena_bytes, program.symbols)
-    if isinstance(target, GpuTarget):
-        code = make_plan(program, target).to_bytes()
-    else:
-        code = to_object(to_llvm_ir(program.module, target), target)
     return Artifact(
         target.name,
         target.triple,

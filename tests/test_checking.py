@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from runnable import require_emulation
 from support import DIGITS, assert_matches_reference, on_native_targets
 
 import qnnc
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import find_target
 from qnnc.runtime.artifact import Artifact, aligned_bytes
+from qnnc.runtime.emulation import emulated_model
 from qnnc.runtime.native import NativeModel
 
 X = np.arange(5, dtype=np.uint8)
@@ -64,6 +66,15 @@ OFFENCES = [
 def test_stray_access_is_named(statements, message):
     with pytest.raises(qnnc.QnncError, match=message):
         NativeModel(copy_then(statements, "host"), 1).run({"x": X})
+
+
+@pytest.mark.parametrize("target", ["arm-neon", "hexagon-hvx"])
+def test_code_under_qemu_is_checked_too(target):
+    require_emulation(target)
+    with pytest.raises(qnnc.QnncError, match="past the end of input 'x'"):
+        emulated_model(copy_then(read("x", 5), target), None, 1).run({"x": X})
+    (y,) = emulated_model(copy_then(read("x", 4), target), None, 1).run({"x": X})
+    assert y.tolist() == X.tolist()
 
 
 def test_unwritten_output_is_found():

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.codegen import abi
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
+from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
-from qnnc.runtime.emulation.qemu import Guest, own_object
+from qnnc.runtime.checking import PAGE, Image, is_checking, run_checked
+from qnnc.runtime.emulation.qemu import Fault, Guest, own_object
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
 from qnnc.runtime.native import thread_count
 
 _ALIGNMENT = 128
+_POISON = 0xA5  # zeros would hide a kernel that reads what nothing has written
 
 
 class ForeignModel(Model):
@@ -25,6 +29,7 @@ class ForeignModel(Model):
         super().__init__(artifact.target, artifact.instruction, artifact.inputs, artifact.outputs)
         self.artifact = artifact
         self.threads = thread_count(threads)
+        self._is_checked = is_checking()
         self._word = np.dtype(f"<u{find_architecture(target.architecture).pointer_bytes}")
         self._guest = Guest(target, cpu)
         self._program = self._guest.link(own_object("main.ll", target), artifact.object_code)
@@ -37,28 +42,51 @@ class ForeignModel(Model):
         sizes = [np.array(list(values.values()), np.int64)] if values else []
         dtypes = (spec.dtype for spec in self.artifact.outputs)
         outputs = list(map(np.empty, shapes, dtypes))
-        self._call([*sizes, *inputs], outputs, arena_bytes)
+        if arena_bytes + sum(each.nbytes for each in outputs) > np.iinfo(self._word).max // 2:
+            raise MemoryError(f"the model does not fit the address space of {self.target}")
+        given = [*sizes, *inputs]
+        if self._is_checked:
+            run_checked(self._run_fenced, self.artifact, given, outputs, arena_bytes)
+            return outputs
+        image = _packed([self.artifact.weights, *given], outputs, arena_bytes)
+        self._execute(image)
+        for output, start in zip(outputs, image.starts[image.first_output :], strict=True):
+            bytes_of(output)[:] = image.memory[start : start + output.nbytes]
         return outputs
 
-    def _call(
-        self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]], arena_bytes: int
-    ) -> None:
-        """Fills the outputs. main.ll describes the request."""
-        sent = [self.artifact.weights, *inputs]
-        entries = 1 + len(sent) + len(outputs)
-        sizes = [entries * self._word.itemsize, *(each.nbytes for each in (*sent, *outputs))]
-        starts = list(accumulate(size + -size % _ALIGNMENT for size in sizes))
-        results, arena = starts[len(sent)], starts[-1]
-        if arena + arena_bytes > np.iinfo(self._word).max // 2:
-            raise MemoryError(f"the model does not fit the address space of {self.target}")
+    def _run_fenced(self, image: Image) -> int | None:
+        try:
+            return self._execute(image)
+        except Fault:
+            return None
 
-        header = [arena + arena_bytes, results, arena - results, entries, 1 + len(sent)]
-        request = bytearray(self.threads.to_bytes(8, "little"))
-        request += np.array(header, self._word).tobytes()
-        for array in (np.array([arena, *starts[:-1]], self._word), *sent):
-            request += array.tobytes()
-            request += bytes(-array.nbytes % _ALIGNMENT)
+    def _execute(self, image: Image) -> int:
+        """Fills the image's outputs, and returns the status. main.ll describes the request."""
+        entries, results = len(image.starts), image.starts[image.first_output]
+        table_bytes = (entries + 3 * len(image.fences)) * self._word.itemsize
+        base = table_bytes + -table_bytes % PAGE
+        table = [base + start for start in image.starts]
+        for start, size, protection, _ in image.fences:
+            table += base + start, size, protection
+        size = base + image.memory.size
+        header = [size, base + results, len(image.fences), entries, image.first_output]
+        request = [
+            self.threads.to_bytes(8, "little"),
+            np.array(header, self._word).tobytes(),
+            np.array(table, self._word).tobytes().ljust(base, b"\0"),
+            image.memory.data,
+        ]
+        reply = self._guest.run(self._program, b"".join(request))
+        image.memory[results:] = np.frombuffer(reply, np.uint8)
+        return abi.SUCCESS
 
-        reply = self._guest.run(self._program, request)
-        for output, start in zip(outputs, starts[len(sent) :], strict=False):
-            output.reshape(-1)[:] = np.frombuffer(reply, output.dtype, output.size, start - results)
+
+def _packed(
+    given: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]], arena_bytes: int
+) -> Image:
+    sizes = [arena_bytes, *(each.nbytes for each in (*given, *outputs))]
+    *starts, end = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+    memory = np.full(end, _POISON, np.uint8)
+    for array, start in zip(given, starts[1:], strict=False):
+        memory[start : start + array.nbytes] = bytes_of(array)
+    return Image(memory, starts, 1 + len(given), [])

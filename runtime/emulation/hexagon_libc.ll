@@ -23,6 +23,11 @@ define i32 @write(i32 %file, ptr %from, i32 %size) {
   ret i32 %moved
 }
 
+define i32 @mprotect(ptr %start, i32 %size, i32 %protection) {
+  %error = call i32 @system_call(ptr %start, i32 %size, i32 %protection, i32 226)
+  ret i32 %error
+}
+
 ; Moves the end of the heap with brk.
 define i32 @posix_memalign(ptr %result, i32 %alignment, i32 %size) "no-builtins" {
   %old_end = call i32 @system_call(i32 0, i32 0, i32 0, i32 214)

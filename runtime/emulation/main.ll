@@ -1,21 +1,23 @@
 ; The program that runs a model once under qemu. It is the same for every model.
 ;
-; Standard input holds a request, and then the first part of the program's memory:
+; Standard input holds a request, and then the program's memory:
 ;
-;   | table, weights and inputs: sent | outputs: returned | arena |
+;   | table | fences | arena, weights and inputs | outputs: returned |
 ;
-; The table holds the offsets of the arena, the weights, each input and each output.
+; The table holds the offsets of the arena, the weights, each input and each output. A fence is
+; pages that are protected during the run: their offset, their size and their protection.
 
 %Request = type <{
   i64,     ; 0  threads
   %size_t, ; 1  bytes of memory
-  %size_t, ; 2  bytes that are sent
-  %size_t, ; 3  bytes that are returned
+  %size_t, ; 2  the offset of the bytes that are returned
+  %size_t, ; 3  fences
   %size_t, ; 4  entries in the table
   %size_t  ; 5  the entry of the first output
 }>
 
 declare i32 @posix_memalign(ptr, %size_t, %size_t)
+declare i32 @mprotect(ptr, %size_t, i32)
 declare %size_t @read(i32, ptr, %size_t)
 declare %size_t @write(i32, ptr, %size_t)
 declare ptr @qnnc_create(i64, ptr)
@@ -34,20 +36,17 @@ allocate:
   %fields = load %Request, ptr %request
   %threads = extractvalue %Request %fields, 0
   %size = extractvalue %Request %fields, 1
-  %sent = extractvalue %Request %fields, 2
-  %returned = extractvalue %Request %fields, 3
+  %kept = extractvalue %Request %fields, 2
+  %fences = extractvalue %Request %fields, 3
   %entries = extractvalue %Request %fields, 4
   %first_output = extractvalue %Request %fields, 5
-  %error = call i32 @posix_memalign(ptr %memory.slot, %size_t 128, %size_t %size)
+  %error = call i32 @posix_memalign(ptr %memory.slot, %size_t 65536, %size_t %size)
   %has_memory = icmp eq i32 %error, 0
   br i1 %has_memory, label %receive, label %exhausted
 receive:
   %memory = load ptr, ptr %memory.slot
-  %results = getelementptr i8, ptr %memory, %size_t %sent
-  ; Fresh pages are zero, which would hide a kernel that reads what nothing has written.
-  %unsent = sub %size_t %size, %sent
-  call void @llvm.memset(ptr %results, i8 165, %size_t %unsent, i1 false)
-  %has_inputs = call i1 @transfer(ptr @read, i32 0, ptr %memory, ptr %results)
+  %end = getelementptr i8, ptr %memory, %size_t %size
+  %has_inputs = call i1 @transfer(ptr @read, i32 0, ptr %memory, ptr %end)
   br i1 %has_inputs, label %relocate, label %broken
 relocate:
   %index = phi %size_t [ 0, %receive ], [ %following, %relocate ]
@@ -57,7 +56,11 @@ relocate:
   store ptr %buffer, ptr %slot
   %following = add %size_t %index, 1
   %is_relocated = icmp eq %size_t %following, %entries
-  br i1 %is_relocated, label %create, label %relocate
+  br i1 %is_relocated, label %protect, label %relocate
+protect:
+  %first_fence = getelementptr ptr, ptr %memory, %size_t %entries
+  %is_protected = call i1 @raise_fences(ptr %memory, ptr %first_fence, %size_t %fences)
+  br i1 %is_protected, label %create, label %exhausted
 create:
   %arena = load ptr, ptr %memory
   %context = call ptr @qnnc_create(i64 %threads, ptr %arena)
@@ -70,8 +73,9 @@ run:
   %outputs = getelementptr ptr, ptr %memory, %size_t %first_output
   %status = call i32 @qnnc_run(ptr %context, ptr %weights, ptr %inputs, ptr %outputs)
   call void @qnnc_destroy(ptr %context)
-  %results.end = getelementptr i8, ptr %results, %size_t %returned
-  %has_replied = call i1 @transfer(ptr @write, i32 1, ptr %results, ptr %results.end)
+  call i32 @mprotect(ptr %memory, %size_t %size, i32 3)
+  %results = getelementptr i8, ptr %memory, %size_t %kept
+  %has_replied = call i1 @transfer(ptr @write, i32 1, ptr %results, ptr %end)
   br i1 %has_replied, label %done, label %broken
 done:
   ret i32 %status
@@ -79,6 +83,29 @@ exhausted:
   ret i32 100
 broken:
   ret i32 101
+}
+
+define internal i1 @raise_fences(ptr %memory, ptr %fences, %size_t %count) {
+entry:
+  br label %next
+next:
+  %index = phi %size_t [ 0, %entry ], [ %following, %more ]
+  %is_finished = icmp eq %size_t %index, %count
+  br i1 %is_finished, label %done, label %more
+more:
+  %slot = getelementptr [3 x %size_t], ptr %fences, %size_t %index
+  %size.slot = getelementptr %size_t, ptr %slot, i32 1
+  %protection.slot = getelementptr %size_t, ptr %slot, i32 2
+  %offset = load %size_t, ptr %slot
+  %size = load %size_t, ptr %size.slot
+  %protection = load i32, ptr %protection.slot ; its low half, on these little-endian CPUs
+  %start = getelementptr i8, ptr %memory, %size_t %offset
+  %error = call i32 @mprotect(ptr %start, %size_t %size, i32 %protection)
+  %following = add %size_t %index, 1
+  %is_raised = icmp eq i32 %error, 0
+  br i1 %is_raised, label %next, label %done
+done:
+  ret i1 %is_finished
 }
 
 ; Calls `read` or `write` until it has moved every byte, and returns whether it could.

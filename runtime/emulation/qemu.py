@@ -42,6 +42,10 @@ _C_LIBRARIES: dict[str, _Glibc | str] = {
 }
 
 
+class Fault(QnncError):
+    """The program touched memory that it may not."""
+
+
 def has_guest(target: Target) -> bool:
     return target.architecture in _C_LIBRARIES
 
@@ -100,7 +104,8 @@ class Guest:
         if result.returncode == _OUT_OF_MEMORY:
             raise MemoryError("the emulated model ran out of memory")
         if result.returncode:
-            raise QnncError(f"the emulated model failed: {complaint(result)}")
+            kind = Fault if -result.returncode in (signal.SIGSEGV, signal.SIGBUS) else QnncError
+            raise kind(f"the emulated model failed: {complaint(result)}")
         return result.stdout
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.deferred import DeferredModel
 from qnnc.runtime.files import StrPath
@@ -97,11 +98,11 @@ class _Session:
             if isinstance(array, DeviceArray):
                 device.copy_from(buffer, array.pointer, array.nbytes)
             else:
-                device.upload(buffer, _bytes_of(array))
+                device.upload(buffer, bytes_of(array))
         self._last_key = key
         self._recordings[key]()
         for buffer, array in zip(buffers[len(given) :], outputs, strict=True):
-            device.download(buffer, _bytes_of(array))
+            device.download(buffer, bytes_of(array))
 
     def time_last_run(self, repeats: int) -> float:
         started = time.perf_counter()
@@ -116,7 +117,3 @@ class _Session:
             self._buffers.pop(slot, None)  # so that the old and the new never coexist
             self._buffers[slot] = self.device.allocate(max(size, 1)), size
         return self._buffers[slot][0]
-
-
-def _bytes_of(array: NDArray[Any]) -> Bytes:
-    return array.reshape(-1).view(np.uint8)
