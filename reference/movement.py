@@ -47,6 +47,15 @@ def gather(op: nn.GatherOp, input: Array, indices: Array) -> Array:
 
 
 @meaning.register
+def check_indices(op: nn.CheckIndicesOp, indices: Array, first: Array, last: Array) -> Array:
+    strays = indices[(indices < first) | (indices > last)]
+    if strays.size:
+        negatives = strays[strays < 0]
+        raise op.range.error(int((negatives if negatives.size else strays).max()), {})
+    return indices
+
+
+@meaning.register
 def concatenate(op: nn.ConcatenateOp, *inputs: Array) -> Array:
     return np.concatenate(inputs, op.axis.value.data)
 

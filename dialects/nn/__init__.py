@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from qnnc.dialects.nn.checks import CheckIndicesOp
 from qnnc.dialects.nn.elementwise import (
     AddOp,
     BiasAddOp,
@@ -78,6 +79,7 @@ NN = Dialect(
         BiasAddOp,
         BroadcastOp,
         CastOp,
+        CheckIndicesOp,
         ConcatenateOp,
         Conv2DOp,
         Conv2DTransposeOp,
