@@ -2,16 +2,17 @@
 
 The weights that could overflow those sums are lowered, and what is taken off them goes into a table
 of outliers. The nest gets two more operands, which its body does not read: the table, which the
-whole model shares, and where in it each run of `OUTLIER_COLUMNS` columns starts. The kernel adds
-the outliers' products to the sums, in one of two ways:
+whole model shares, and where in it each run of `RUN_COLUMNS` columns starts. The kernel adds the
+outliers' products to the sums, in one of two ways:
 
     by element   each entry is (offset in the lhs, column, weight); cheapest when there are few
-    by vector    each entry is (word, word, column, weights, weights), for eight rows at a time
+    by vector    each entry is a bundle: four offsets into a transposed lhs, their weights, and a
+                 column. It serves `VECTOR_ROWS` rows at once
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import lcm, prod
+from math import prod
 
 import numpy as np
 from xdsl.builder import Builder
@@ -24,17 +25,17 @@ from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, shape_of
 from qnnc.lowering.affine import ZERO, Linear, position
 from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.saturation import WORD, Split, fits_16_bits, split_outliers
-from qnnc.lowering.linalg.tiles import TILE, Option, Problem, repeats, tile_options
+from qnnc.lowering.linalg.saturation import Split, fits_16_bits, split_outliers
+from qnnc.lowering.linalg.tiles import TILE, Option, Problem, Tile, repeats, tile_options
 from qnnc.lowering.nest import Access, Nest
 
 JOINED = "joined"
 OUTLIERS = "outliers"
 BY_ELEMENT, BY_VECTOR = "by-element", "by-vector"
-OUTLIER_COLUMNS = 8
-VECTOR_ROWS = 8
+RUN_COLUMNS = {BY_ELEMENT: 8, BY_VECTOR: 128}
+VECTOR_ROWS = 32
+BUNDLE = 4
 
-_MOST_ROWS = 32
 _MOST_TRANSPOSED_BYTES = 256 * 1024  # they are on the stack
 _SAMPLED_WEIGHTS = 2**15
 
@@ -85,31 +86,31 @@ def narrow_sum_options(nest: Nest, target: Target) -> Iterator[Option]:
     problem, weights = Problem.of(contraction), weights.transpose(weight_axes(contraction))
     sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
     for joined in (1, 2, 4):
-        share = len(split_outliers(sample, joined).values) / sample.size
+        _, (columns, *_), values = split_outliers(sample, joined)
+        each_column = len(values) / len(sample), len(_bundled(columns, values)) / len(sample)
         for cycles, attributes in tile_options(problem, instruction, target, joined):
-            height = attributes[TILE].get_values()[0]  # pyright: ignore[reportAttributeAccessIssue]
-            for way, more in _corrections(problem, height, share):
+            tile = Tile(*attributes[TILE].get_values())  # pyright: ignore[reportAttributeAccessIssue]
+            for way, more in _corrections(problem, tile, *each_column):
                 extra = {JOINED: IntegerAttr(joined, i64), OUTLIERS: StringAttr(way)}
                 yield Option(cycles + more, {**attributes, **extra})
 
 
-def _corrections(problem: Problem, tile_rows: int, share: float) -> Iterator[tuple[str, float]]:
-    """The ways to add the outliers, with their cycles, if that share of the weights are such."""
+def _corrections(
+    problem: Problem, tile: Tile, outliers: float, bundles: float
+) -> Iterator[tuple[str, float]]:
+    """The ways to add the outliers, with their cycles, if a column has so many on average."""
     columns, depth = estimate(problem.columns), problem.depth * problem.taps
-    outliers = share * columns * depth
-    yield BY_ELEMENT, 1.6 * estimate(problem.rows) * outliers
-    height = rows_at_once(problem.rows, tile_rows)
-    if problem.depth % (VECTOR_ROWS * WORD) == 0 and height * depth <= _MOST_TRANSPOSED_BYTES:
-        transposing = 0.4 * columns + depth * max(1, columns / 128) / 14
-        each = (0.14 * height + 1) * outliers + height * transposing
-        yield BY_VECTOR, repeats(problem.rows, height) * each
+    yield BY_ELEMENT, 1.6 * estimate(problem.rows) * columns * outliers
+    run = RUN_COLUMNS[BY_VECTOR]
+    can_transpose = problem.depth >= VECTOR_ROWS and problem.depth % 16 == 0
+    if can_transpose and VECTOR_ROWS * depth <= _MOST_TRANSPOSED_BYTES and run % tile.columns == 0:
+        each = columns * (9 * bundles + 12) + 3 * depth * max(1, columns / run)
+        yield BY_VECTOR, repeats(problem.rows, rows_at_once(tile)) * each
 
 
-def rows_at_once(rows: int, tile_rows: int) -> int:
-    """For outliers by vector: whole vectors and whole tiles, with little over at the end."""
-    unit = lcm(VECTOR_ROWS, tile_rows)
-    heights = range(unit, max(unit, _MOST_ROWS) + 1, unit)
-    return min(heights, key=lambda height: repeats(rows, height) * (height + VECTOR_ROWS))
+def rows_at_once(tile: Tile) -> int:
+    """For outliers by vector: the whole tiles that one vector holds."""
+    return VECTOR_ROWS - VECTOR_ROWS % tile.rows
 
 
 @dataclass
@@ -125,9 +126,12 @@ class OutlierTable:
     ) -> tuple[Access, Access]:
         """The two operands. `loops` are those of the taps and the depth, in the packed `lhs`."""
         columns, *places = split.positions
+        run = RUN_COLUMNS[outliers_of(nest) or BY_ELEMENT]
         if outliers_of(nest) == BY_VECTOR:
             flat = np.ravel_multi_index(places, split.kept.shape[1:])
-            columns, entries = _pair_up(columns, flat, split.values)
+            entries = _vector_entries(columns, flat * VECTOR_ROWS, split.values)
+            # Sweeping through the lhs keeps the part of it that is in use in the cache.
+            columns, turns = entries[:, -1], entries[:, 0]
         else:
             shape = shape_of(lhs.value)
             strides = Linear.of(lhs.indices, [prod(shape[n + 1 :]) for n in range(len(shape))])
@@ -137,11 +141,11 @@ class OutlierTable:
                 if place.any()
             )
             entries = np.stack([offsets + 0 * columns, columns, split.values], axis=1)
+            # Taking the columns in turn keeps an entry from waiting for the sum of the one before.
+            turns = _ranks(columns)
 
-        # Taking the columns in turn keeps an entry from waiting for the sum of the one before.
-        groups = columns // OUTLIER_COLUMNS
-        order = np.lexsort((_ranks(columns), groups))
-        count = -(-len(split.kept) // OUTLIER_COLUMNS)
+        groups, count = columns // run, -(-len(split.kept) // run)
+        order = np.lexsort((turns, groups))
         starts = np.searchsorted(groups, np.arange(count + 1)) * entries.shape[1]
         starts += sum(part.size for part in self.parts)
         self.parts.append(entries[order].astype(np.int32).ravel())
@@ -164,17 +168,26 @@ def _ranks(columns: Array) -> Array:
     return np.arange(len(columns)) - np.searchsorted(columns, columns)
 
 
-def _pair_up(columns: Array, places: Array, values: Array) -> tuple[Array, Array]:
-    """Entries for two outliers of a column each, wherever their sum fits 16 bits too."""
-    words = np.zeros((len(values) + 1, WORD), np.int8)  # the last stands for no outlier
-    words[np.arange(len(values)), places % WORD] = values
-    (first,) = np.nonzero(_ranks(columns) % 2 == 0)
-    second = np.where(np.append(columns, -1)[first + 1] == columns[first], first + 1, -1)
-    lanes = np.concatenate([words[each].reshape(-1, 2, 2) for each in (first, second)], axis=2)
-    is_apart = ~fits_16_bits(lanes).all(axis=1)
-    first = np.concatenate([first, second[is_apart]])
-    second = np.concatenate([np.where(is_apart, -1, second), np.full(is_apart.sum(), -1)])
-    order = np.argsort(first)
-    first, second, packed = first[order], second[order], words.view(np.int32).ravel()
-    fields = places[first] // WORD, places[second] // WORD, columns[first]
-    return columns[first], np.stack([*fields, packed[first], packed[second]], axis=1)
+def _bundled(columns: Array, values: Array) -> Array:
+    """A row of indices for each few outliers of one column whose sum fits 16 bits. -1 is none."""
+    ranks, slots = _ranks(columns), np.arange(BUNDLE)
+    values = np.append(values, np.int8(0))
+
+    def bundles(starts: Array) -> tuple[Array, Array]:
+        (first,) = np.nonzero(starts)
+        counts = np.diff(first, append=len(columns))
+        return np.where(slots < counts[:, None], first[:, None] + slots, -1), counts
+
+    starts = ranks % BUNDLE == 0
+    for size in (BUNDLE // 2, 1):
+        members, counts = bundles(starts)
+        starts |= np.repeat(~fits_16_bits(values[members]), counts) & (ranks % size == 0)
+    return bundles(starts)[0]
+
+
+def _vector_entries(columns: Array, offsets: Array, values: Array) -> Array:
+    members = _bundled(columns, values)
+    weights = np.append(values, np.int8(0))[members]
+    # Each pair fills a word twice over, because a word is the least that a load can broadcast.
+    pairs = weights.view(np.int16).repeat(2, axis=1).view(np.int32)
+    return np.column_stack([np.append(offsets, 0)[members], pairs, columns[members[:, 0]]])

@@ -109,7 +109,9 @@ def _cycles(
     latency = _LATENCY if instruction.accumulates else 1
     # Past six rows, the addresses no longer fit x86's general registers.
     loads += 4 * max(0, tile.rows - 6) * (target.vector_registers <= 16)
-    step = max(multiplies + widenings / 4, loads / 2, latency) + 0.5 / joined + loads / 16
+    step = max(multiplies + widenings / 4, loads / 2, latency)
+    # Narrow sums keep the adders busy too, so whatever else the loop does costs more.
+    step += loads / 6 if instruction.saturates else 0.5 + loads / 16
 
     steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
     down = repeats(problem.rows, tile.rows)

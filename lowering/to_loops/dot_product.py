@@ -26,7 +26,13 @@ from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.implementations import instruction_of
-from qnnc.lowering.linalg.narrow_sums import BY_VECTOR, joined_of, outliers_of, rows_at_once
+from qnnc.lowering.linalg.narrow_sums import (
+    BY_VECTOR,
+    RUN_COLUMNS,
+    joined_of,
+    outliers_of,
+    rows_at_once,
+)
 from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.to_loops import vectors
@@ -54,9 +60,7 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     lhs, rhs, *table = layer.reduction.streams
     inner = _microkernel(contraction, instruction_of(nest, target), tile, lhs, rhs)
     outliers = Outliers(inner, *(each.buffer for each in table)) if table else None
-    chunk = (
-        rows_at_once(contraction.row_count, tile.rows) if outliers_of(nest) == BY_VECTOR else None
-    )
+    chunk = rows_at_once(tile) if outliers_of(nest) == BY_VECTOR else None
     grid = _choose_grid(contraction, tile, plane, chunk)
     emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs, outliers, chunk)
     return Schedule(grid, emitter.emit_block)
@@ -82,7 +86,7 @@ def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane, chunk: int 
     is_cached = columns <= cached_columns
     block_columns = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
     if chunk and not is_cached:  # each block of columns transposes the lhs anew
-        block_columns = min(columns, 2 * _MIN_BLOCK_COLUMNS)
+        block_columns = min(columns, RUN_COLUMNS[BY_VECTOR])
     block_columns = -(-block_columns // tile.columns) * tile.columns
 
     # A larger symbolic size makes more tasks, not larger ones.
@@ -121,7 +125,7 @@ class _DotProduct:
             chunk = Span(first, code.minimum(first + self.chunk, rows.stop))
             lhs_start = partial(self.plane.row_offset, self.lhs)
             width = self.grid.block_columns
-            sums = self.outliers.sum_by_vector(code, lhs_start, chunk, self.chunk, columns, width)
+            sums = self.outliers.sum_by_vector(code, lhs_start, chunk, columns, width)
             self._emit_rows(code, chunk, columns, sums)
 
     def _emit_rows(

@@ -38,6 +38,11 @@ def splat(code: Code, scalar: Any, lanes: int) -> SSAValue:
     return code.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
 
 
+def constant(code: Code, element: Any, values: Sequence[Any]) -> SSAValue:
+    type = VectorType(element, [len(values)])
+    return code.constant(DenseIntOrFPElementsAttr.from_list(type, values))
+
+
 def load(code: Code, buffer: SSAValue, offset: Index, stride: int, lanes: int) -> SSAValue:
     type = VectorType(element_type(dtype_of(buffer)), [lanes])
     if stride == 1:
@@ -90,6 +95,13 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
 
 
+def interleave(code: Code, first: SSAValue, second: SSAValue) -> list[SSAValue]:
+    """Bytes from each in turn: of the lower, and then of the upper half of every 16."""
+    (lanes,) = shape_of(first)
+    order = np.arange(2 * lanes).reshape(2, -1, 2, 8).transpose(2, 1, 3, 0).reshape(2, lanes)
+    return [shuffle(code, [first, second], each) for each in order.tolist()]
+
+
 def transpose(code: Code, rows: Sequence[SSAValue]) -> list[SSAValue]:
     """Eight vectors of eight words, in three rounds that are each one instruction for a vector."""
     rounds = (
@@ -123,8 +135,7 @@ def _positions(code: Code, first: Index, lanes: int) -> SSAValue:
     start = code.emit(
         vector.BroadcastOp(code.emit(arith.IndexCastOp(code.value(first), i32)), type)
     )
-    steps = code.constant(DenseIntOrFPElementsAttr.from_list(type, range(lanes)))
-    return code.emit(arith.AddiOp(start, steps))
+    return code.emit(arith.AddiOp(start, constant(code, i32, range(lanes))))
 
 
 def apply(
