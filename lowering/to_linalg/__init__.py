@@ -27,6 +27,7 @@ from qnnc.lowering.to_linalg import (
 )
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.index_checks import report_stray_indices
 from qnnc.transforms.expansion import ExpandCompositeOps
 from qnnc.transforms.specialize import substitute_sizes
 
@@ -76,6 +77,7 @@ class ConvertQnnToLinalg(ModulePass):
                 emitter.values[result] = emitter.store(expr, shape_of(result))
 
         results = [emitter.tensor(emitter[result]) for result in terminator.operands]
+        results += report_stray_indices(program, ops, emitter)
         body.add_op(func.ReturnOp(*results))
         erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
