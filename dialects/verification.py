@@ -1,5 +1,7 @@
 """Verifying a module, with messages that name the op and never print the weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from textwrap import shorten
 
@@ -9,8 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from qnnc.dialects.base import require
-from qnnc.dialects.program import describe
-from qnnc.errors import ModelError
+from qnnc.dialects.program import Program, describe
+from qnnc.errors import ModelError, QnncError
 
 
 def verify(module: ModuleOp) -> None:
@@ -20,12 +22,42 @@ def verify(module: ModuleOp) -> None:
             _verify_op(op, defined)
         except DiagnosticException as error:
             raise ModelError(f"{describe(op)}: {brief(error)}") from None
+        except (QnncError, MemoryError):
+            raise
+        except Exception as error:  # some of xDSL's verifiers assert
+            raise ModelError(f"{describe(op)} is malformed ({symptom(error)})") from None
         defined.update(op.results)
+
+
+@contextmanager
+def blaming_edits(program: Program) -> Iterator[None]:
+    """For lowering a module as it was given.
+
+    Verifying proves all that the passes need of the qnn stage. Of a later one they also take for
+    granted the form that the passes before them leave, which an edit can break in countless ways.
+    """
+    stage = program.stage
+    try:
+        yield
+    except (QnncError, DiagnosticException, MemoryError, OSError):
+        raise
+    except Exception as error:
+        if stage == "qnn":
+            raise
+        raise ModelError(
+            f"the module does not have the form that qnnc gives the {stage} stage; "
+            f"was it edited? ({symptom(error)})"
+        ) from error
 
 
 def brief(error: Exception | str) -> str:
     """The message without its notes, where xDSL puts a dump of the whole module."""
     return shorten(str(error)[:2000], 500, placeholder=" ...")
+
+
+def symptom(error: Exception) -> str:
+    """For an error whose message was not written for users."""
+    return f"{type(error).__name__}: {brief(error)}".removesuffix(": ")
 
 
 def _verify_op(op: Operation, defined: set[SSAValue]) -> None:

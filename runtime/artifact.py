@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.dialects.index_ranges import IndexRange
 from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading, writing
 from qnnc.runtime.model import TensorSpec
@@ -45,6 +46,8 @@ class Artifact:
     weights: NDArray[np.uint8]
     """From `aligned_bytes`."""
     conditions: tuple[str, ...] = ()
+    index_ranges: tuple[IndexRange, ...] = ()
+    """One for each element of the output named `STRAY_INDICES`, if there is one."""
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -62,6 +65,7 @@ class Artifact:
                 "outputs": [_spec_to_json(spec) for spec in self.outputs],
                 "arena_bytes": self.arena_bytes,
                 **({"conditions": self.conditions} if self.conditions else {}),
+                **({"index_ranges": self.index_ranges} if self.index_ranges else {}),
             }
         ).encode()
         sections = [header, self.object_code, self.weights.data]
@@ -106,6 +110,7 @@ class Artifact:
             object_code,
             weights,
             tuple(fields.get("conditions", ())),
+            tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),
         )
 
 

@@ -1,16 +1,14 @@
 """The shapes of a graph's inputs: as declared, and as the caller chooses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import onnx
 
-from qnnc.dialects.sizes import Size, is_fixed, substitute, symbol
+from qnnc.dialects.sizes import is_fixed, symbol
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
-from qnnc.frontend.arguments import Sizes, to_sizes
-
-Shapes = Mapping[str, Sizes]
-"""By input. None leaves a size as it is declared, and a string names it."""
+from qnnc.frontend.arguments import to_sizes
+from qnnc.frontend.shapes import Shapes, choose_shapes
 
 _NO_NAMES = ("", "?", "-1", "None")
 
@@ -40,35 +38,6 @@ def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
         else:
             raise ModelError(f"input {each.name!r}: it has no shape; give shapes= or --shape")
     return choose_shapes(declared, chosen)
-
-
-def choose_shapes(declared: Mapping[str, Shape], chosen: Shapes) -> dict[str, Shape]:
-    """A symbol that is fixed in one input is also fixed in those for which nothing is chosen."""
-    if unknown := [name for name in chosen if name not in declared]:
-        raise ModelError(f"a shape is given for {unknown[0]!r}, but the inputs are {[*declared]}")
-    given: dict[str, Sequence[int | None]] = {}
-    values: dict[str, int] = {}
-    for name, sizes in chosen.items():
-        given[name] = to_sizes(name, sizes)
-        pairs = [
-            (old, new)
-            for old, new in zip(declared[name], given[name], strict=False)
-            if new is not None
-        ]
-        if len(given[name]) != len(declared[name]) or any(
-            is_fixed(old) and old != new for old, new in pairs
-        ):
-            raise ModelError(
-                f"input {name!r}: its shape is {list(declared[name])}, and cannot be {list(sizes)}"
-            )
-        values |= {old.name: new for old, new in pairs if isinstance(old, Size) and old.name}
-    return {
-        name: tuple(
-            substitute(old, values) if new is None else new
-            for old, new in zip(shape, given.get(name, [None] * len(shape)), strict=True)
-        )
-        for name, shape in declared.items()
-    }
 
 
 def merge_symbols(shapes: Mapping[str, Shape], *pair: int) -> dict[str, Shape] | None:
