@@ -15,7 +15,7 @@ from qnnc.quantization.quantizer import Job
 from qnnc.quantization.samples import Data
 from qnnc.quantization.statistics import Statistics
 from qnnc.runtime.files import StrPath
-from qnnc.runtime.native import thread_count
+from qnnc.runtime.threads import thread_count
 
 
 def quantize(

@@ -17,8 +17,9 @@ from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, DType, Shape
 from qnnc.errors import InputError
 from qnnc.frontend.declarations import Declaration
+from qnnc.runtime.arrays import as_array, converted, is_array, require_convertible
 
-Data = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+Data = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
 
 LABELS = "labels"
 
@@ -76,12 +77,12 @@ class Samples:
             for path in _files(Path(data)):
                 with self._opened(path) as stacks:
                     self.total += self._divide(stacks, str(path), splits_batch=True)[0]
-        elif isinstance(data, np.ndarray) or not isinstance(data, Iterable):
+        elif not (is_array(data) or isinstance(data, Iterable)):
             raise InputError(
-                "the data must be a path, a dict of arrays or an iterable of such dicts, "
+                "the data must be a path, arrays or an iterable of them, "
                 f"not {type(data).__name__}; {self._takes()}"
             )
-        elif isinstance(data, Sequence):
+        elif isinstance(data, Sequence) and not is_array(data):
             self.total = len(data)
 
     def __iter__(self) -> Iterator[Sample]:
@@ -99,7 +100,7 @@ class Samples:
             for path in _files(Path(data)):
                 with self._opened(path) as stacks:
                     yield from self._split(stacks, str(path), splits_batch=True)
-        elif isinstance(data, Mapping):
+        elif isinstance(data, Mapping) or is_array(data):
             yield from self._split(self._stacks(data, "the data"), "the data", splits_batch=True)
         else:
             for index, item in enumerate(data):
@@ -108,13 +109,15 @@ class Samples:
 
     def _stacks(self, item: object, origin: str) -> dict[str, _Stack]:
         if not isinstance(item, Mapping):
-            raise InputError(
-                f"{origin} must be a dict of arrays, not {type(item).__name__}; {self._takes()}"
-            )
-        try:
-            return {name: _Stack.of(np.asarray(values)) for name, values in item.items()}
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{origin} holds something that is not an array: {error}") from None
+            if len(self._inputs) != 1 or not is_array(item):
+                raise InputError(
+                    f"{origin} must be a dict of arrays, not {type(item).__name__}; {self._takes()}"
+                )
+            item = {self._inputs[0][0]: item}
+        return {
+            name: _Stack.of(as_array(values, f"{origin}: input {name!r}"))
+            for name, values in item.items()
+        }
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[dict[str, _Stack]]:
@@ -174,7 +177,8 @@ class Samples:
                 stack, size = stacks[name], prod(shapes[name])
                 if index == 0 or prod(stack.shape) > size:
                     values = stack.take(size).reshape(shapes[name])
-                    inputs[name] = _converted(values, dtype, f"{where}: input {name!r}")
+                    culprit = f"{where}: input {name!r}"
+                    inputs[name] = _finite(converted(values, dtype, culprit), culprit)
             yield Sample(inputs, labels and labels.take(prod(labels.shape) // count), where)
 
     def _takes(self) -> str:
@@ -204,8 +208,7 @@ def _divide_one(
             for ours, theirs in zip(wanted, shape, strict=True)
         )
 
-    if stack.dtype.kind not in ("f" if dtype.kind == "f" else "biu"):
-        raise InputError(f"{origin}: input {name!r} must have dtype {dtype}, not {stack.dtype}")
+    require_convertible(stack.dtype, dtype, f"{origin}: input {name!r}")
     if wanted and given:
         batch = wanted[0] if is_fixed(wanted[0]) else 1 if splits_batch else given[0]
         if batch and fits((batch, *given[1:])) and not given[0] % batch:
@@ -218,13 +221,7 @@ def _divide_one(
     )
 
 
-def _converted(values: Array, dtype: DType, culprit: str) -> Array:
-    with np.errstate(over="ignore"):
-        converted = values.astype(dtype)
-    if dtype.kind == "f" and not np.isfinite(converted).all():
-        fault = "NaN" if np.isnan(values).any() else "infinity"
-        fault = f"values too large for {dtype}" if np.isfinite(values).all() else fault
-        raise InputError(f"{culprit} holds {fault}")
-    if dtype.kind != "f" and (converted != values).any():
-        raise InputError(f"{culprit} holds values that do not fit {dtype}")
-    return converted
+def _finite(values: Array, culprit: str) -> Array:
+    if not np.isfinite(values).all():
+        raise InputError(f"{culprit} holds {'NaN' if np.isnan(values).any() else 'infinity'}")
+    return values

@@ -2,45 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qnnc.dialects.index_ranges import STRAY_INDICES
 from qnnc.errors import InputError
+from qnnc.runtime.arrays import as_array, converted, is_array
 from qnnc.runtime.files import StrPath
-from qnnc.runtime.padding import AT_MOST, TRUE_SHAPES, trimmed
-
-
-class TensorSpec(NamedTuple):
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[Any, ...]
-    """Integers, and for a symbolic size its name, or in an output a formula or a bound."""
-
-    @property
-    def is_fixed(self) -> bool:
-        return not any(isinstance(size, str) for size in self.shape)
-
-    def admits(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) == len(self.shape) and all(
-            isinstance(ours, str) or ours == theirs
-            for ours, theirs in zip(self.shape, shape, strict=True)
-        )
-
-    def with_padding(self) -> "TensorSpec":
-        """The output as the code fills it."""
-        sizes = (
-            size.removeprefix(AT_MOST) if isinstance(size, str) else size for size in self.shape
-        )
-        return self._replace(shape=tuple(sizes))
-
-    def __str__(self) -> str:
-        return f"{self.name!r} ({self.dtype}, shape {self.shape})"
+from qnnc.runtime.padding import TRUE_SHAPES, trimmed
+from qnnc.runtime.sizing import Shape, Sizing
+from qnnc.runtime.tensor_spec import TensorSpec
 
 
 class Model(ABC):
     """A model that is ready to run. Get one from `qnnc.compile` or `qnnc.load`."""
+
+    sizing: Sizing
 
     def __init__(
         self,
@@ -53,15 +32,21 @@ class Model(ABC):
         self.instruction = instruction
         """The dot-product instruction that the code uses, if it uses one."""
         self.inputs = tuple(inputs)
-        self.outputs = tuple(spec for spec in outputs if spec.name != TRUE_SHAPES)
+        hidden = TRUE_SHAPES, STRAY_INDICES
+        self.outputs = tuple(spec for spec in outputs if spec.name not in hidden)
         self._input_names = {spec.name for spec in inputs}
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
-        """The outputs, in the graph's order, for arrays keyed by input name."""
+    def run(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> list[NDArray[Any]]:
+        """The outputs, in the graph's order, for arrays keyed by input name.
+
+        A model with one input also takes the array alone.
+        """
         if not isinstance(inputs, Mapping):
-            raise InputError(
-                f"inputs must be a dict of arrays, not {type(inputs).__name__}; {self._takes()}"
-            )
+            if len(self.inputs) != 1 or not is_array(inputs):
+                raise InputError(
+                    f"inputs must be a dict of arrays, not {type(inputs).__name__}; {self._takes()}"
+                )
+            inputs = {self.inputs[0].name: inputs}
         if inputs.keys() != self._input_names:
             unknown = [
                 f"unknown input {name!r}" for name in inputs if name not in self._input_names
@@ -70,12 +55,22 @@ class Model(ABC):
                 f"missing input {each.name!r}" for each in self.inputs if each.name not in inputs
             ]
             raise InputError(f"{', '.join(unknown + missing)}; {self._takes()}")
-        outputs = self._run([self._checked(spec, inputs[spec.name]) for spec in self.inputs])
+        arrays = [self._checked(spec, inputs[spec.name]) for spec in self.inputs]
+        for array in arrays:
+            if not array.nbytes and array.shape[0] == 0:
+                shapes = self._empty_shapes([array.shape for array in arrays])
+                return [
+                    np.empty(each, spec.dtype)
+                    for each, spec in zip(shapes, self.outputs, strict=False)
+                ]
+        outputs = self._run(arrays)
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
     @abstractmethod
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`."""
+
+    sizing: Sizing
 
     @abstractmethod
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
@@ -83,6 +78,10 @@ class Model(ABC):
 
         Outputs keep their padding, and the true shapes then follow them.
         """
+
+    def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
+        """Of the outputs, for an empty batch. No code runs for one."""
+        return self.sizing.resolve_empty(shapes, self.outputs)
 
     def _checked(self, spec: TensorSpec, values: Any) -> Any:
         """One input, as `_run` takes it."""
@@ -97,14 +96,9 @@ class Model(ABC):
 
 
 def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"input {spec.name!r} is not an array: {error}") from None
-    if array.dtype != spec.dtype and array.dtype.newbyteorder("=") != spec.dtype:
-        raise InputError(f"input {spec.name!r} must have dtype {spec.dtype}, not {array.dtype}")
+    array = values if type(values) is np.ndarray else as_array(values, f"input {spec.name!r}")
     if array.shape != spec.shape and not spec.admits(array.shape):
         raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {array.shape}")
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+    if array.dtype == spec.dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
-    return np.array(array, spec.dtype, order="C")
+    return converted(array, spec.dtype, f"input {spec.name!r}")

@@ -7,8 +7,8 @@ import signal
 import warnings
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -19,27 +19,17 @@ from qnnc.codegen import abi
 from qnnc.codegen.machine_code import initialize_llvm
 from qnnc.codegen.targets import why_not_here
 from qnnc.errors import ModelError, QnncError, TargetError
+from qnnc.runtime import forking  # noqa: F401, for what it does at a fork
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.checking import Image, is_checking, run_checked
-from qnnc.runtime.files import StrPath
-from qnnc.runtime.model import Model
+from qnnc.runtime.compiled import CompiledModel
 from qnnc.runtime.sizing import Shape
+from qnnc.runtime.stray_indices import refuse_stray_indices
+from qnnc.runtime.threads import thread_count
 
-MAX_THREADS = 1024
 _REMEMBERED_SHAPES = 1024
+_CACHE_LINE = 64
 _NOT_STARTED = 100  # no status of a model's
-
-
-def thread_count(threads: int | None) -> int:
-    """By default, one for each CPU that this process may run on."""
-    if threads is None:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        return min(
-            len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, MAX_THREADS
-        )
-    if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
-        raise QnncError(f"threads must be an integer from 1 to {MAX_THREADS}, not {threads!r}")
-    return int(threads)
 
 
 class _Library:
@@ -103,12 +93,12 @@ def _plan_call(artifact: Artifact, *shapes: Shape) -> _Call:
     return _Call(sizes, list(zip(output_shapes, dtypes, strict=True)), arena_bytes)
 
 
-class NativeModel(Model):
+class NativeModel(CompiledModel):
     """Machine code. It is linked on first use, so a model for another CPU can still be saved."""
 
     def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
-        super().__init__(artifact.target, artifact.instruction, artifact.inputs, artifact.outputs)
-        self.artifact = artifact
+        super().__init__(artifact)
+        self._chosen_threads = threads
         self.threads = thread_count(threads)
         self._weights = artifact.weights.ctypes.data
         self._library: _Library | None = None
@@ -116,13 +106,12 @@ class NativeModel(Model):
         self._is_checked = is_checking()
         self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
 
-    @property
-    def arena_bytes(self) -> int | str:
-        """The memory that one run needs for its intermediate tensors: a number, or a formula."""
-        return self.artifact.arena_bytes
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(["_library", "_idle_contexts", "_plan_call"])
 
-    def save(self, path: StrPath) -> None:
-        self.artifact.write(path)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # for a subclass's own
+        NativeModel.__init__(self, _realigned(self.artifact), self._chosen_threads)
 
     def link(self) -> _Library:
         if self._library is None:
@@ -151,7 +140,16 @@ class NativeModel(Model):
             self._idle_contexts.append(context)
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")
-        return outputs
+        return refuse_stray_indices(self.artifact, inputs, outputs)
+
+
+def _realigned(artifact: Artifact) -> Artifact:
+    """Pickle keeps no alignment, and weights that straddle cache lines are slow."""
+    if artifact.weights.ctypes.data % _CACHE_LINE == 0:
+        return artifact
+    weights = aligned_bytes(artifact.weights.size)
+    weights[:] = artifact.weights
+    return replace(artifact, weights=weights)
 
 
 def _run_in_child(library: _Library, threads: int, image: Image) -> int | None:

@@ -14,7 +14,7 @@ from qnnc.dialects.sizes import (
     symbols_of,
 )
 from qnnc.errors import InputError
-from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.tensor_spec import TensorSpec
 
 Shape = tuple[int, ...]
 
@@ -56,9 +56,27 @@ class Sizing:
         return Sizing(tuple(inputs), symbols, shapes, arena, tuple(map(parse_size, conditions)))
 
     def resolve(self, input_shapes: Sequence[Shape]) -> Resolved:
-        values = bind(self.inputs, input_shapes)
+        return self._evaluate(bind(self.inputs, input_shapes))
+
+    def resolve_empty(
+        self, input_shapes: Sequence[Shape], outputs: Sequence[TensorSpec]
+    ) -> list[Shape]:
+        """The shapes of the outputs for an empty batch. They must all be empty too."""
+        values = bind(self.inputs, input_shapes, may_be_empty=True)
+        shapes = self._evaluate(values).output_shapes
+        for spec, shape in zip(outputs, shapes, strict=False):
+            if min(shape, default=1) != 0:
+                empty = {name for name, value in values.items() if value == 0}
+                raise InputError(
+                    f"the batch is empty, as {_spell(values, empty)}, but output {spec} "
+                    "has no value without a sample"
+                )
+        return shapes
+
+    def _evaluate(self, values: dict[str, int]) -> Resolved:
         for condition in self.conditions:
-            if evaluate(condition, values) < 0:
+            # Many conditions only say that a tensor is not empty, which an empty batch may break.
+            if evaluate(condition, values) < 0 and evaluate(condition, _at_least_one(values)) < 0:
                 raise InputError(
                     f"the model needs {spell_condition(condition)}, "
                     f"but {_spell(values, symbols_of(condition))}"
@@ -67,8 +85,11 @@ class Sizing:
         return Resolved(values, shapes, evaluate(self.arena_bytes, values))
 
 
-def bind(inputs: Sequence[TensorSpec], shapes: Sequence[Shape]) -> dict[str, int]:
-    """The value that the shapes give to each symbol."""
+def bind(
+    inputs: Sequence[TensorSpec], shapes: Sequence[Shape], may_be_empty: bool = False
+) -> dict[str, int]:
+    """The value that the shapes give to each symbol. Only an input's first size may be empty."""
+    batches = {spec.shape[0] for spec in inputs if spec.shape} if may_be_empty else ()
     found: dict[str, tuple[int, str]] = {}
     for spec, shape in zip(inputs, shapes, strict=True):
         if not spec.admits(shape):
@@ -76,7 +97,7 @@ def bind(inputs: Sequence[TensorSpec], shapes: Sequence[Shape]) -> dict[str, int
         for name, size in zip(spec.shape, shape, strict=True):
             if not isinstance(name, str):
                 continue
-            if not 1 <= size <= MAX_SIZE:
+            if not (0 if name in batches else 1) <= size <= MAX_SIZE:
                 raise InputError(
                     f"{name} must be from 1 to {MAX_SIZE}, not {size}, in {spec.name!r}"
                 )
@@ -96,6 +117,10 @@ def spelt(size: int, symbols: Sequence[str] = ()) -> int | str:
     while text in symbols:
         text = f"({text})"
     return text if size.name is None else size.name
+
+
+def _at_least_one(values: Mapping[str, int]) -> dict[str, int]:
+    return {name: value or 1 for name, value in values.items()}
 
 
 def _spell(values: Mapping[str, int], names: set[str]) -> str:

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from float_models import cnn, images, stacked
+from foreign_arrays import OnlyDlpack
 
 import qnnc
 from qnnc.dialects.sizes import symbol
@@ -31,7 +32,9 @@ def test_every_form_of_data_gives_the_same_samples(tmp_path):
     np.savez(folder / "c.npz", x=X[2:, None])
     (folder / "notes.txt").write_text("not data")
     generator = ({"x": image[None]} for image in X)
-    for data in (tmp_path / "plain.npz", str(tmp_path / "odd.npz"), folder, {"x": X}, generator):
+    files = tmp_path / "plain.npz", str(tmp_path / "odd.npz"), folder
+    with_empty_batch = [{"x": X[:0]}, {"x": X.tolist()}]
+    for data in (*files, {"x": X}, generator, X, list(X), [OnlyDlpack(X)], with_empty_batch):
         np.testing.assert_array_equal(stacked(read(data))["x"], X, strict=True)
     labels = [sample.labels.tolist() for sample in Samples(tmp_path / "plain.npz", IMAGE)]
     assert labels == [[0], [1], [2], [3]]
@@ -75,8 +78,8 @@ def spoilt(value, dtype=np.float32):
         ({"x": X.transpose(0, 2, 3, 1)}, r"must have shape \(1, 3, 8, 8\).*not \(4, 8, 8, 3\)"),
         ({"x": X.astype(np.uint8)}, "must have dtype float32, not uint8"),
         ({"x": X, "labels": np.arange(3)}, r"4 samples have labels of shape \(3,\)"),
-        ([X], "item 0 of the data must be a dict of arrays, not ndarray"),
-        (X, "must be a path, a dict of arrays or an iterable"),
+        (["a.png"], "item 0 of the data must be a dict of arrays, not str"),
+        (7, "must be a path, arrays or an iterable of them, not int"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

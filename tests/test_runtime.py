@@ -1,20 +1,17 @@
-"""Running, threads, `.qnnc` files and the cache."""
+"""Running, the thread pool and `.qnnc` files."""
 
 import dataclasses
 import gc
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DIGITS, assert_same_bits, random_array, random_inputs
+from fresh_python import run_python
+from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
-from qnnc import compiler
-from qnnc.runtime import cache
 from qnnc.runtime.artifact import MAGIC
 
 
@@ -45,11 +42,6 @@ def samples():
     reference = qnnc.compile(build_network(), "reference")
     feeds = [random_inputs(reference, seed) for seed in range(4)]
     return [(feed, reference.run(feed)) for feed in feeds]
-
-
-def run_python(script, *arguments):
-    command = [sys.executable, "-c", script, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 64])
@@ -122,15 +114,6 @@ def test_outputs_outlive_the_model_and_later_runs(saved, samples):
     assert_same_bits(first, samples[0][1])
 
 
-def test_inputs_in_any_memory_layout():
-    b = qnnc.Builder()
-    model = qnnc.compile(b.build(b.quantize(b.input("x", (3, 20), "float32"), 0.05)))
-    x = random_inputs(model)["x"]
-    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
-    for variant in (np.asfortranarray(x), x.repeat(2, 1)[:, ::2], x.astype(">f4"), unaligned):
-        assert_same_bits(model.run({"x": variant}), model.run({"x": x}))
-
-
 def flip(data, index):
     return data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :]
 
@@ -174,48 +157,3 @@ def test_failed_save_keeps_the_old_file(saved, tmp_path, monkeypatch):
     with pytest.raises(qnnc.QnncError, match="No space left"):
         qnnc.load(saved).save(path)
     assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(path, b"old")]
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    """Grows by one for each model that is really compiled."""
-    calls, assemble = [], compiler.assemble
-    monkeypatch.setattr(compiler, "assemble", lambda *args: calls.append(1) or assemble(*args))
-    return calls
-
-
-def test_cache_is_keyed_by_contents_and_options(compiles, tmp_path):
-    copy = tmp_path / "copy.onnx"
-    copy.write_bytes(DIGITS.read_bytes())
-    first, second = qnnc.compile(DIGITS), qnnc.compile(copy, "host", threads=1)
-    assert len(compiles) == 1
-    assert_same_bits(second.run(random_inputs(first)), first.run(random_inputs(first)))
-    qnnc.compile(copy, outputs=["image"])
-    qnnc.compile(copy, rewrites=False)
-    assert len(compiles) == 3
-
-
-def test_damaged_cache_entry_is_rebuilt(compiles, cache_dir):
-    qnnc.compile(DIGITS)
-    (entry,) = cache_dir.iterdir()
-    entry.write_bytes(entry.read_bytes()[:-9])
-    qnnc.compile(DIGITS)
-    qnnc.compile(DIGITS)
-    assert len(compiles) == 2
-
-
-def test_unusable_cache_is_no_error(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("QNNC_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert qnnc.compile(DIGITS).outputs[0].shape == (1, 10)
-
-
-def test_cache_evicts_only_its_own_oldest_entries(saved, cache_dir, monkeypatch):
-    artifact = qnnc.load(saved).artifact
-    monkeypatch.setattr(cache, "MAX_BYTES", 2.5 * saved.stat().st_size)
-    artifact.write(cache_dir / "mine.qnnc")
-    keys = [cache.cache_key(bytes([index])) for index in range(3)]
-    for age, key in enumerate(keys):
-        cache.keep(key, artifact)
-        os.utime(cache_dir / f"{key}.qnnc", (age, age))
-    assert {path.stem for path in cache_dir.iterdir()} == {"mine", *keys[1:]}

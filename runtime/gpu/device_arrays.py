@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from qnnc.errors import InputError
-from qnnc.runtime.model import Model, TensorSpec, checked_array
+from qnnc.runtime.arrays import detached
+from qnnc.runtime.model import Model, checked_array
+from qnnc.runtime.tensor_spec import TensorSpec
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class TakesDeviceArrays(Model):
 
 
 def _checked(spec: TensorSpec, values: Any) -> Any:
-    interface = getattr(values, "__cuda_array_interface__", None)
+    interface = getattr(detached(values), "__cuda_array_interface__", None)
     if interface is None:
         return checked_array(spec, values)
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])

@@ -1,6 +1,9 @@
 """Finding the device for a target. A library is imported only when its device is wanted."""
 
-from qnnc.codegen.gpu.hardware import CUDA, VULKAN
+import os
+from typing import Any
+
+from qnnc.codegen.gpu.hardware import CUDA, VULKAN, Platform
 from qnnc.codegen.targets import GPU_TARGETS, GpuTarget, find_target
 from qnnc.errors import TargetError
 from qnnc.runtime.gpu.cuda import CudaDevice, open_driver
@@ -9,18 +12,18 @@ from qnnc.runtime.gpu.plan import Plan
 from qnnc.runtime.gpu.ptx import Interpreter
 from qnnc.runtime.gpu.vulkan import VulkanDevice, find_adapter
 
-_BUILD_ONLY = "qnnc builds ROCm code objects, but has no runtime for them"
+_started_by: dict[Platform, int] = {}
+"""The process that first used each driver."""
 
 
 def open_device(name: str, plan: Plan, emulate: bool) -> Device:
     target = find_target(name)
     assert isinstance(target, GpuTarget)
     try:
-        if target.platform == CUDA:
-            return Interpreter(plan) if emulate else CudaDevice(plan, open_driver(target.cpu))
-        if target.platform == VULKAN:
-            return VulkanDevice(plan, find_adapter(in_software=emulate))
-        raise TargetError(_BUILD_ONLY)
+        if target.platform == CUDA and emulate:
+            return Interpreter(plan)
+        kind = CudaDevice if target.platform == CUDA else VulkanDevice
+        return kind(plan, _driver(target, emulate))
     except TargetError as error:
         can_emulate = not emulate and why_no_device(target, emulate=True) is None
         advice = "; check its results with --emulate or emulate=True" * can_emulate
@@ -29,15 +32,26 @@ def open_device(name: str, plan: Plan, emulate: bool) -> Device:
 
 def why_no_device(target: GpuTarget, emulate: bool = False) -> str | None:
     try:
-        if target.platform == VULKAN:
-            find_adapter(in_software=emulate)
-        elif target.platform != CUDA:
-            return _BUILD_ONLY
-        elif not emulate:
-            open_driver(target.cpu)
+        if not (target.platform == CUDA and emulate):
+            _driver(target, emulate)
     except TargetError as error:
         return str(error)
     return None
+
+
+def _driver(target: GpuTarget, emulate: bool) -> Any:
+    if target.platform not in (CUDA, VULKAN):
+        raise TargetError("qnnc builds ROCm code objects, but has no runtime for them")
+    if _started_by.get(target.platform, os.getpid()) != os.getpid():
+        raise TargetError(
+            "the GPU's driver was started before this process forked, which it does not survive; "
+            "start processes with the spawn method, or first use the GPU after the fork"
+        )
+    driver = (
+        open_driver(target.cpu) if target.platform == CUDA else find_adapter(in_software=emulate)
+    )
+    _started_by[target.platform] = os.getpid()
+    return driver
 
 
 def target_rows() -> list[tuple[str, str, str]]:

@@ -1,9 +1,8 @@
 """Running a model on a GPU."""
 
-import threading
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,35 +10,31 @@ from numpy.typing import NDArray
 
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
+from qnnc.runtime.compiled import CompiledModel
 from qnnc.runtime.deferred import DeferredModel
-from qnnc.runtime.files import StrPath
+from qnnc.runtime.forking import ProcessLock
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device
 from qnnc.runtime.gpu.device_arrays import DeviceArray, TakesDeviceArrays
 from qnnc.runtime.gpu.devices import open_device
 from qnnc.runtime.gpu.plan import Plan
 from qnnc.runtime.sizing import Resolved
+from qnnc.runtime.stray_indices import refuse_stray_indices
 
 _REMEMBERED_SHAPES = 64
 
 
-class GpuModel(TakesDeviceArrays):
+class GpuModel(TakesDeviceArrays, CompiledModel):
     """The device is opened on first use, so a machine without one can still compile and save."""
 
     def __init__(self, artifact: Artifact, emulate: bool = False) -> None:
-        super().__init__(artifact.target, artifact.instruction, artifact.inputs, artifact.outputs)
-        self.artifact = artifact
+        super().__init__(artifact)
         self.plan = Plan.from_bytes(artifact.object_code)
-        self._open = partial(open_device, artifact.target, self.plan, emulate)
+        self._emulate = emulate
         self._session: _Session | None = None
-        self._lock = threading.RLock()  # there is one arena, so callers take turns
+        self._lock = ProcessLock()  # there is one arena, so callers take turns
 
-    @property
-    def arena_bytes(self) -> int | str:
-        """The device memory that a run needs for its intermediate tensors."""
-        return self.artifact.arena_bytes
-
-    def save(self, path: StrPath) -> None:
-        self.artifact.write(path)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GpuModel, (self.artifact, self._emulate)
 
     def open(self) -> Device:
         """Load the code and upload the weights, unless that is done."""
@@ -53,17 +48,18 @@ class GpuModel(TakesDeviceArrays):
 
     def _opened(self) -> "_Session":
         with self._lock:
-            if self._session is None:
-                self._session = _Session(self._open(), self.plan, self.artifact.weights)
+            if self._session is None or self._session.process != os.getpid():
+                device = open_device(self.target, self.plan, self._emulate)
+                self._session = _Session(device, self.plan, self.artifact.weights)
             return self._session
 
     def _run(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
-        sizes = self.artifact.sizing.resolve([array.shape for array in inputs])
+        sizes = self.sizing.resolve([array.shape for array in inputs])
         specs = zip(sizes.output_shapes, self.artifact.outputs, strict=True)
         outputs = [np.empty(shape, spec.dtype) for shape, spec in specs]
         with self._lock:
             self._opened().run(sizes, inputs, outputs)
-        return outputs
+        return refuse_stray_indices(self.artifact, inputs, outputs)
 
 
 class DeferredGpuModel(TakesDeviceArrays, DeferredModel):
@@ -75,6 +71,7 @@ class _Session:
 
     def __init__(self, device: Device, plan: Plan, weights: Bytes) -> None:
         self.device, self._plan = device, plan
+        self.process = os.getpid()
         self._weights = device.allocate(weights.nbytes)
         device.upload(self._weights, weights)
         self._buffers: dict[int, tuple[Buffer, int]] = {}
