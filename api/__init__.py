@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from qnnc.runtime.model import Model, TensorSpec
     from qnnc.shipping import export
 
+    __version__: str
+
 
 __all__ = [
     "Builder",
@@ -45,10 +47,16 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("qnnc")
     if name not in _HOMES:
         raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of its results
+    __getattr__ = _find
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -11,20 +12,24 @@ from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, find_target
+from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded, is_fixed
-from qnnc.dialects.verification import verify
 from qnnc.errors import ModelError, TargetError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
-from qnnc.frontend.onnx import import_model
-from qnnc.frontend.onnx.files import parse_onnx
-from qnnc.frontend.onnx.inputs import Shapes, choose_shapes, input_shapes
-from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.frontend.onnx.inputs import Shapes, input_shapes
+from qnnc.lowering.extra_passes import (
+    ExtraPasses,
+    PassesByStage,
+    check_extra_passes,
+    require_stages,
+)
+from qnnc.lowering.linalg.tuning_log import read_log
+from qnnc.lowering.pipeline import last_stage, pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime import cache
-from qnnc.runtime.artifact import MAGIC, Artifact
+from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.deferred import DeferredModel, admits
 from qnnc.runtime.emulation import emulated_model
 from qnnc.runtime.files import StrPath, read_bytes
@@ -34,20 +39,15 @@ from qnnc.runtime.model import Model, TensorSpec
 from qnnc.runtime.native import NativeModel, thread_count
 from qnnc.runtime.packaging import assemble
 from qnnc.runtime.sizing import spelt
+from qnnc.sources import Source, read_model, specialize_module, to_module
 from qnnc.specialization import (
     InputShapes,
     fix_late,
     innermost,
     naming_symbols,
-    signature_shapes,
-    symbol_values,
     with_values,
 )
 from qnnc.transforms.folding import FoldConstants
-from qnnc.transforms.specialize import specialize
-
-Source = onnx.ModelProto | ModuleOp | str
-"""A model that has been read. A string is IR text."""
 
 
 def compile(
@@ -61,6 +61,7 @@ def compile(
     strict: bool = False,
     emulate: bool = False,
     tuning: StrPath | None = None,
+    extra_passes: ExtraPasses | None = None,
 ) -> Model:
     """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
 
@@ -73,21 +74,25 @@ def compile(
         strict: fail where a product, or an op between quantized tensors, would stay float.
         emulate: run the target's code under an emulator, as for another CPU or an absent GPU.
         tuning: a log that `qnnc tune` wrote. It changes the speed, and never a result.
+        extra_passes: xDSL passes to run at the end of a stage, as `{"qnn": [MyPass()]}`. The cache
+            cannot tell what they do, so it is not used.
     """
     if strict and not rewrites:
         raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
+    thread_count(threads)  # a mistake should cost no compile
     source, origin = _read(model)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     job = _Job(
         source,
         origin,
         target,
-        thread_count(threads),
+        threads,
         outputs,
         rewrites,
         strict,
         emulate,
-        None if tuning is None else os.fspath(tuning),
+        None if tuning is None else os.fspath(Path(tuning).absolute()),
+        {} if extra_passes is None else check_extra_passes(extra_passes),
     )
     if not isinstance(source, onnx.ModelProto):
         return job.compile(shapes or {})
@@ -113,6 +118,15 @@ def rewritten_program(
     return job.rewritten(shapes or {})
 
 
+def lower(
+    program: Program, target: Target, tuning: str | None, extra: PassesByStage | None = None
+) -> None:
+    """Run the rest of the pipeline on a rewritten program."""
+    passes = pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
+    with naming_symbols(program):
+        run_passes(program.module, passes, text.create_context())
+
+
 def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str]:
     """The model, and what messages call it."""
     if isinstance(model, str | os.PathLike):
@@ -128,20 +142,6 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
             TensorSpec(name, dtype, tuple(map(spelt, shape))) for name, dtype, shape in declarations
         ]
 
-    def compile_for(values: dict[str, int]) -> Model:
-        fixed = values if isinstance(general, Model) else {}
-        while True:
-            try:
-                model = job.compile(with_values(shapes, fixed))
-            except SizeNeeded as error:
-                if (name := innermost(with_values(shapes, fixed), error.symbols)) is None:
-                    raise
-                fixed = {**fixed, name: values[name]}
-                continue
-            if fixed == values or admits(model, [*with_values(shapes, values).values()]):
-                return model
-            fixed = values
-
     try:
         general = job.compile(shapes)
         outputs = general.outputs
@@ -151,7 +151,26 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         outputs = specs(declared_outputs(graph, job.outputs))
     target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
     kind = DeferredGpuModel if target in GPU_TARGETS else DeferredModel
+    compile_for = partial(_compile_for, job, shapes, isinstance(general, Model))
     return kind(target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for)
+
+
+def _compile_for(
+    job: "_Job", shapes: InputShapes, fixes_all: bool, values: dict[str, int]
+) -> Model:
+    """A model for these values of the symbols. It is no closure, so that its model pickles."""
+    fixed = values if fixes_all else {}
+    while True:
+        try:
+            model = job.compile(with_values(shapes, fixed))
+        except SizeNeeded as error:
+            if (name := innermost(with_values(shapes, fixed), error.symbols)) is None:
+                raise
+            fixed = {**fixed, name: values[name]}
+            continue
+        if fixed == values or admits(model, [*with_values(shapes, values).values()]):
+            return model
+        fixed = values
 
 
 @dataclass(frozen=True)
@@ -159,27 +178,30 @@ class _Job:
     source: Source
     origin: str
     target: str | None
-    threads: int
+    threads: int | None
     outputs: Sequence[str] | None
     rewrites: bool
     strict: bool
     emulate: bool
     tuning: str | None = None
+    extra_passes: PassesByStage = field(default_factory=dict)
 
     def compile(self, shapes: Shapes) -> Model:
         with reporting_diagnostics():
             if self.target == REFERENCE:
-                return ReferenceModel(self.rewritten(shapes))
-            key = None if self.emulate else self._cache_key(shapes)
+                require_stages(self.extra_passes, "qnn", "qnn")
+                program = self.rewritten(shapes)
+                run_passes(program.module, self.extra_passes.get("qnn", ()), text.create_context())
+                return ReferenceModel(program)
+            key = None if self.emulate or self.extra_passes else self._cache_key(shapes)
             if key is not None and (artifact := cache.fetch(key)) is not None:
+                if self.tuning is not None:
+                    read_log(self.tuning, artifact.target)  # for its warnings
                 return self._model(artifact)
             program = self.rewritten(shapes)
-            with naming_symbols(program):
-                run_passes(
-                    program.module,
-                    pipeline(program, self.target, rewrites=False, tuning=self.tuning),
-                )
             target = choose_target(program, self.target)
+            require_stages(self.extra_passes, program.stage, last_stage(target))
+            lower(program, target, self.tuning, self.extra_passes)
             artifact = assemble(program, target)
         if self.emulate and target.name not in GPU_TARGETS:
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
@@ -208,7 +230,7 @@ class _Job:
 
         if not isinstance(self.source, onnx.ModelProto):
             program = rewrite({})
-            _specialize_module(program, shapes)
+            specialize_module(program, shapes)
             return program
         graph = self.source.graph
         ranks = {name: [None] * len(shape) for name, shape in shapes.items()}
@@ -236,46 +258,3 @@ class _Job:
         options = target, shapes, self.outputs, self.rewrites, self.strict
         log = b"" if self.tuning is None else read_bytes(self.tuning)
         return cache.cache_key(contents, repr(options).encode(), log)
-
-
-def _specialize_module(program: Program, shapes: Shapes) -> None:
-    if not shapes:
-        return
-    if program.stage != "qnn":
-        raise ModelError(f"shapes can be chosen at the qnn stage, not at the {program.stage} stage")
-    specialize(program, symbol_values(program, choose_shapes(signature_shapes(program), shapes)))
-
-
-def read_model(path: StrPath) -> onnx.ModelProto | str:
-    """A file's ONNX model, or its IR text if it is named `.mlir`."""
-    data = read_bytes(path)
-    if data.startswith(MAGIC):
-        raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
-    if Path(path).suffix.lower() == ".mlir":
-        return text.decode(data, os.fspath(path))
-    return parse_onnx(data, Path(path))
-
-
-def to_module(
-    source: Source,
-    origin: str,
-    shapes: Shapes | None = None,
-    outputs: Sequence[str] | None = None,
-) -> ModuleOp:
-    """A verified module that the caller may change."""
-    if isinstance(source, onnx.ModelProto):
-        return import_model(source, shapes, outputs)
-    if outputs is not None:
-        raise ModelError("outputs can be chosen for ONNX models only")
-    if isinstance(source, str):
-        module = text.parse(source, origin)
-    elif isinstance(source, ModuleOp):
-        verify(source)
-        module = source.clone()
-    else:
-        raise ModelError(
-            f"a model is a path, an onnx.ModelProto or a module, not {type(source).__name__}"
-        )
-    with reporting_diagnostics():
-        _specialize_module(Program(module), shapes or {})
-    return module

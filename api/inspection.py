@@ -10,7 +10,6 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects import nn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.sizes import SizeNeeded
@@ -22,6 +21,7 @@ from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.nest import generics
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.symbolic import with_own_names
+from qnnc.sources import read_model, to_module
 from qnnc.transforms.to_integer import why_float
 
 

@@ -26,7 +26,7 @@ from qnnc.lowering.to_llvm.values import POINTER, Function
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.model import Model, TensorSpec
 from qnnc.runtime.native import NativeModel
-from qnnc.runtime.packaging import assemble
+from qnnc.runtime.packaging import assemble, tensor_specs
 from qnnc.runtime.sizing import bind
 
 MakeInputs = Callable[[Model], Mapping[str, Array]]
@@ -110,6 +110,7 @@ class _TimedModel(NativeModel):
     def __init__(self, artifact: Artifact, launches: int, threads: int) -> None:
         readings = TensorSpec("readings", np.dtype(np.int64), (launches + 1, 2))
         super().__init__(replace(artifact, outputs=(*artifact.outputs, readings)), threads)
+        self._is_checked = False  # the readings differ from run to run
         self.outputs = self.outputs[:-1]
         self.best = np.full(launches, np.inf)
         """Nanoseconds, for each launch."""
@@ -128,7 +129,7 @@ def _read_clock_between_launches(program: Program, target: Target) -> None:
     declaration = llvm.FuncOp(_CLOCK, signature, llvm.LinkageAttr("external"))
     Rewriter.insert_op(declaration, InsertPoint.before(plan))
 
-    block, outputs = plan.body.block, len(program.signature.outputs)
+    block, outputs = plan.body.block, len(tensor_specs(program)[1])
     for number, call in enumerate([op for op in block.ops if isinstance(op, llvm.CallOp)]):
         code = Function(target, Block())
         readings = code.emit(

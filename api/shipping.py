@@ -9,15 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GpuTarget
-from qnnc.compiler import Shapes, rewritten_program
+from qnnc.compiler import Shapes, lower, rewritten_program
 from qnnc.dialects.sizes import SizeNeeded
 from qnnc.errors import TargetError, UnsupportedError
-from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.library import LibraryWriter
-from qnnc.runtime.packaging import assemble
-from qnnc.specialization import naming_symbols
+from qnnc.runtime.packaging import package
 
 
 def export(
@@ -50,9 +49,8 @@ def export(
                     f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
                 )
             writer = LibraryWriter(Path(path), chosen, prefix)
-            with naming_symbols(program):
-                log = None if tuning is None else os.fspath(tuning)
-                run_passes(program.module, pipeline(program, target, rewrites=False, tuning=log))
-            return writer.write(assemble(program, chosen), to_llvm_ir(program.module, chosen))
+            lower(program, chosen, None if tuning is None else os.fspath(tuning))
+            artifact = package(program, chosen, b"")  # the writer makes its own object
+            return writer.write(artifact, to_llvm_ir(program.module, chosen))
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

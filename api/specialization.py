@@ -72,21 +72,14 @@ def symbol_values(program: Program, chosen: InputShapes) -> dict[str, int]:
 def _fix_one(
     shapes: InputShapes, chosen: InputShapes, symbols: frozenset[str]
 ) -> InputShapes | None:
-    """With the innermost of `symbols` as chosen: an image's width, rather than its batch."""
-    places = [
-        (axis, old)
-        for name, shape in shapes.items()
-        for axis, (old, new) in enumerate(zip(shape, chosen[name], strict=True))
-        if symbols_of(old) & symbols and old != new
-    ]
-    if not places:
+    """With the innermost of `symbols` as chosen, of those that are not yet."""
+    pairs = {name: [*zip(shape, chosen[name], strict=True)] for name, shape in shapes.items()}
+    to_fix = {name: tuple(1 if a == b else a for a, b in each) for name, each in pairs.items()}
+    if (found := innermost(to_fix, symbols)) is None:
         return None
-    _, size = max(places, key=lambda place: place[0])
     return {
-        name: tuple(
-            new if old == size else old for old, new in zip(shape, chosen[name], strict=True)
-        )
-        for name, shape in shapes.items()
+        name: tuple(new if old == symbol(found) else old for old, new in each)
+        for name, each in pairs.items()
     }
 
 
@@ -103,6 +96,7 @@ def naming_symbols(program: Program) -> Iterator[None]:
 
 
 def innermost(shapes: InputShapes, symbols: frozenset[str]) -> str | None:
+    """The one of `symbols` to fix first: an image's width, rather than its batch."""
     places = [
         (axis, name)
         for shape in shapes.values()

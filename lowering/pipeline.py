@@ -1,7 +1,7 @@
 """The one pipeline. `qopt`, `qnnc.compile` and the tests all run these passes and no others."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from xdsl.context import Context
@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from qnnc.codegen.gpu.hardware import VULKAN
-from qnnc.codegen.targets import GpuTarget
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
@@ -74,8 +74,12 @@ def pipeline(
     rewrites: bool = True,
     strict: bool = False,
     tuning: str | None = None,
+    extra: Mapping[Stage, Sequence[ModulePass]] | None = None,
 ) -> list[ModulePass]:
-    """The passes that take a module from the stage that it is at to `stop_after`."""
+    """The passes that take a module from the stage that it is at to `stop_after`.
+
+    Each of `extra` runs at the end of its stage.
+    """
     first, last = STAGES.index(program.stage), STAGES.index(stop_after)
     if first > last:
         raise ModelError(f"the module is at the {program.stage} stage, which is past {stop_after}")
@@ -83,27 +87,28 @@ def pipeline(
     if stop_after != "qnn":
         chosen = choose_target(program, target)
         target = chosen.name
-        if isinstance(chosen, GpuTarget):
-            replaced = ON_GPUS
-            if chosen.platform == VULKAN:  # WGSL is printed from the loops stage
-                last = min(last, STAGES.index("loops"))
-    # On tensors a module may be part of the way through its stage. Those passes are idempotent.
-    stages = STAGES[first if program.is_on_tensors else first + 1 : last + 1]
+        replaced = ON_GPUS if isinstance(chosen, GpuTarget) else {}
+        last = min(last, STAGES.index(last_stage(chosen)))
     configured = (
         FakeQuantizationToInteger(strict=strict),
         LegalizeSignedness(target),
         SelectImplementations(target, tuning=tuning),
         SelectGpuImplementations(target),
     )
-    kinds = (
-        replaced.get(kind, kind)
-        for stage in stages
-        if rewrites or stage != "qnn"
-        for kind in PASSES[stage]
-    )
-    return [
-        next((each for each in configured if type(each) is kind), None) or kind() for kind in kinds
-    ]
+    passes: list[ModulePass] = []
+    for stage in STAGES[first : last + 1]:
+        # On tensors a module may be part of the way through its stage. Those passes are idempotent.
+        is_done = stage == program.stage and not program.is_on_tensors
+        if not is_done and (rewrites or stage != "qnn"):
+            for kind in (replaced.get(kind, kind) for kind in PASSES[stage]):
+                passes.append(next((p for p in configured if type(p) is kind), None) or kind())
+        passes += (extra or {}).get(stage, ())
+    return passes
+
+
+def last_stage(target: Target) -> Stage:
+    """WGSL is printed from the loops stage."""
+    return "loops" if isinstance(target, GpuTarget) and target.platform == VULKAN else "llvm"
 
 
 def run_passes(

@@ -111,3 +111,10 @@ def test_a_model_with_symbolic_sizes(tmp_path, monkeypatch, caplog, capsys):
     assert capsys.readouterr().out.count("%") == 2 and not caplog.text
     qnnc.compile(path, shapes={"x": (1, 2, 64)}, tuning=log)
     assert "has no record for this model" in caplog.text
+
+
+def test_a_damaged_line_is_reported_on_a_cache_hit_too(model, log, caplog):
+    log.write_text("{")
+    for _ in range(2):
+        qnnc.compile(model, tuning=log)
+    assert caplog.text.count(f"{log}:1 is not a tuning record") == 2
