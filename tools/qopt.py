@@ -6,29 +6,29 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from importlib import metadata
 
-import onnx
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass, PassPipeline
-from xdsl.universe import Universe
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.passes import ModulePass
 
+import qnnc
 from qnnc.codegen.gpu.hardware import CUDA, VULKAN
 from qnnc.codegen.gpu.wgsl import to_wgsl
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_assembly
 from qnnc.codegen.targets import REFERENCE, Target, find_target
-from qnnc.compiler import read_model, to_module
-from qnnc.dialects.program import STAGES, Program
-from qnnc.dialects.verification import verify
+from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.errors import ModelError, QnncError, TargetError
 from qnnc.frontend import text
+from qnnc.lowering.extra_passes import verify_after
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target, commit_to_target
 from qnnc.runtime.files import writing
+from qnnc.sources import Source, read_model, to_module
+from qnnc.tools.arrays import read_arrays
 from qnnc.tools.commands import add_graph_options, run_command
+from qnnc.tools.pass_check import PassCheck
+from qnnc.tools.passes import Registry
 
 _SEPARATOR = "// -----"
 _EXPECTED_ERROR = re.compile(r"//\s*expected-error\s*(?:@\S+\s*)?\{\{(.*)\}\}")
@@ -39,6 +39,8 @@ _EXAMPLES = """examples:
   qopt model.mlir -t asm
   qopt model.onnx --target cuda-sm80 -t ptx
   qopt layer.mlir -p 'convert-qnn-to-linalg,select-implementations{target=generic}'
+  qopt layer.mlir --load my_pass.py -p my-pass --check-each inputs.npz
+  qopt --print-pipeline --target arm-dotprod
 """
 
 
@@ -50,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("file", nargs="?", default="-", help=".mlir or .onnx; IR on standard input by default")
+    add("file", nargs="?", help=".mlir or .onnx; IR on standard input by default")
     add("-p", "--passes", default="", help="PASS,PASS{option=value}; these run first")
     add("--target", help="the target to lower for (default: the module's own, or host)")
     add("--stop-after", choices=STAGES, help="run the pipeline up to this stage")
@@ -62,8 +64,22 @@ def _parser() -> argparse.ArgumentParser:
         help="what to print; all but mlir run the whole pipeline",
     )
     add("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
+    add(
+        "--load",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="run a Python file, and add its passes to those of -p; may be repeated",
+    )
+    add(
+        "--check-each",
+        metavar="INPUTS.npz",
+        help="evaluate the module after each pass on tensors; fail at the first that changes it",
+    )
     add_graph_options(parser)
     flag = partial(add, action="store_true")
+    flag("--list-passes", help="list the passes that -p takes, and do nothing else")
+    flag("--print-pipeline", help="print the passes that would run, as -p takes them")
     flag("--split-input-file", help=f"treat each part between '{_SEPARATOR}' on its own")
     flag("--verify-diagnostics", help="print errors as output; check expected-error lines")
     flag("--print-between-passes", "--mlir-print-ir-after-all", help="on standard error")
@@ -76,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="leave out constants of more than N elements; such text does not compile",
     )
-    add("--version", action="version", version=f"qopt {metadata.version('qnnc')}")
+    add("--version", action="version", version=f"qopt {qnnc.__version__}")
     return parser
 
 
@@ -84,27 +100,34 @@ class _Driver:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.context: Context = text.create_context()
-        self.passes = _parse_passes(options.passes)
+        self.registry = Registry(self.context)
+        for path in options.load:
+            self.registry.load(path)
+        self.passes = self.registry.parse(options.passes)
 
     def run(self) -> None:
         options = self.options
         if options.target not in (None, REFERENCE):
             find_target(options.target)
-        outputs = [self._check(*part) for part in self._parts()]
-        data = f"{_SEPARATOR}\n".join(outputs).encode()
+        if options.list_passes:
+            output = "".join(f"{line}\n" for line in self.registry.listing())
+        elif options.print_pipeline:
+            output = self._pipeline_text()
+        else:
+            output = f"{_SEPARATOR}\n".join(self._check(*part) for part in self._parts())
         if options.output in (None, "-"):
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.write(output.encode())
         else:
             with writing(options.output) as file:
-                file.write(data)
+                file.write(output.encode())
 
     @property
     def _origin(self) -> str:
-        return "<stdin>" if self.options.file == "-" else self.options.file
+        return "<stdin>" if self.options.file in (None, "-") else self.options.file
 
-    def _parts(self) -> Iterator[tuple[onnx.ModelProto | str, int]]:
+    def _parts(self) -> Iterator[tuple[Source, int]]:
         """Each module's source, and the line that it starts on."""
-        if self.options.file == "-":
+        if self.options.file in (None, "-"):
             source = text.decode(sys.stdin.buffer.read(), self._origin)
         else:
             source = read_model(self.options.file)
@@ -116,7 +139,7 @@ class _Driver:
             yield part, line
             line += part.count("\n")
 
-    def _check(self, source: onnx.ModelProto | str, first_line: int) -> str:
+    def _check(self, source: Source, first_line: int) -> str:
         if not self.options.verify_diagnostics:
             return self._process(source, first_line)
         try:
@@ -131,45 +154,73 @@ class _Driver:
                 )
         return output
 
-    def _process(self, source: onnx.ModelProto | str, first_line: int) -> str:
+    def _read(self, source: Source, first_line: int) -> Program:
         options = self.options
-        if isinstance(source, str) and not options.shape and not options.output_names:
-            module = text.parse(source, self._origin, self.context, first_line)
-        else:
-            module = to_module(source, self._origin, dict(options.shape), options.output_names)
-        program = Program(module)
+        shapes, outputs = dict(options.shape), options.output_names
+        program = Program(
+            to_module(source, self._origin, shapes, outputs, self.context, first_line)
+        )
+        if options.target not in (None, REFERENCE) and self.passes:
+            commit_to_target(program, options.target)
+        return program
 
+    def _stage(self, default: Stage | None) -> Stage | None:
+        """Where the pipeline stops, after the passes of -p. With None it does not run."""
+        options, stage = self.options, self.options.stop_after
+        if options.emit != "mlir":
+            if stage not in (None, "llvm"):
+                raise ModelError(f"-t {options.emit} needs the llvm stage, not {stage}")
+            return "llvm"
+        if stage is not None or self.passes:
+            return stage
+        return "qnn" if default is not None and options.target == REFERENCE else default
+
+    def _pipeline_text(self) -> str:
+        """Without a file, as for a module at the qnn stage."""
         with reporting_diagnostics():
-            if options.target not in (None, REFERENCE) and self.passes:
-                commit_to_target(program, options.target)
-            self._run_passes(module, self.passes)
-            stage = options.stop_after
-            if options.emit != "mlir" or (options.target and not self.passes and not stage):
-                if stage not in (None, "llvm"):
-                    raise ModelError(f"-t {options.emit} needs the llvm stage, not {stage}")
-                stage = "qnn" if options.target == REFERENCE and options.emit == "mlir" else "llvm"
+            program = Program(ModuleOp([]))
+            if self.options.file is not None:
+                program = self._read(*next(self._parts()))
+                self._run_passes(program.module, self.passes)  # they may change its stage
+            stage = self._stage("llvm")
+            rest = () if stage is None else pipeline(program, self.options.target, stage)
+        return ",".join(str(each.spec()) for each in (*self.passes, *rest)) + "\n"
+
+    def _process(self, source: Source, first_line: int) -> str:
+        options = self.options
+        with reporting_diagnostics():
+            program, check = self._read(source, first_line), None
+            if options.check_each is not None:
+                check = PassCheck(program.module, read_arrays(options.check_each))
+            stage = self._stage("linalg" if check else "llvm" if options.target else None)
+            is_only_check = check and not (self.passes or options.output or self._stage(None))
+            self._run_passes(program.module, self.passes, check)
             if options.emit != "mlir":
                 _check_language(options.emit, choose_target(program, options.target))
             if stage is not None:
-                self._run_passes(module, pipeline(program, options.target, stage))
+                self._run_passes(program.module, pipeline(program, options.target, stage), check)
             if options.emit == "mlir":
-                return self._text(module)
+                return "" if is_only_check else self._text(program.module)
             target = choose_target(program, options.target)
             if options.emit == "wgsl":
                 return to_wgsl(program)
-        llvm_ir = to_llvm_ir(module, target)
+        llvm_ir = to_llvm_ir(program.module, target)
         return llvm_ir if options.emit == "llvm" else to_assembly(llvm_ir, target)
 
-    def _run_passes(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+    def _run_passes(
+        self, module: ModuleOp, passes: Sequence[ModulePass], check: PassCheck | None = None
+    ) -> None:
         started = time.perf_counter()
 
         def after_each(finished: ModulePass) -> None:
             nonlocal started
             if self.options.time_passes:
                 print(f"{time.perf_counter() - started:8.3f} s  {finished.name}", file=sys.stderr)
-            verify(module)
+            verify_after(finished.name, module)
             if self.options.print_between_passes:
                 print(f"// IR after {finished.name}\n{self._text(module)}", file=sys.stderr)
+            if check is not None and (verdict := check.after(finished)) is not None:
+                print(f"{finished.name}: {verdict}", file=sys.stderr)
             started = time.perf_counter()
 
         run_passes(module, passes, self.context, after_each)
@@ -185,15 +236,6 @@ def _check_language(language: str, target: Target) -> None:
         raise TargetError(f"wgsl needs the target vulkan, not {target.name}")
     if language != "wgsl" and target.triple == VULKAN.triple:
         raise TargetError(f"vulkan is printed as wgsl, not as {language}")
-
-
-def _parse_passes(spec: str) -> Sequence[ModulePass]:
-    if not spec:
-        return ()
-    try:
-        return PassPipeline.parse_spec(Universe.get_multiverse().all_passes, spec).passes
-    except (ValueError, ArgSpecParseError) as error:
-        raise QnncError(f"cannot read the passes: {error}") from None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,208 @@
+"""Finding the first pass that changes a model's result: `qopt --check-each`.
+
+Some passes may move a float's last digits, or a near-tie by one step, and a deep model amplifies
+that. So where the outputs differ, the module is evaluated once more, and each tensor that is that
+close to one from before the pass is replaced by it. Each op then has equal inputs on both sides.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from qnnc import reference
+from qnnc.codegen.targets import REFERENCE
+from qnnc.dialects import qnn
+from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import spell_condition
+from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.dialects.verification import brief
+from qnnc.errors import ModelError, QnncError
+from qnnc.lowering.linalg.evaluation import evaluate_op
+from qnnc.lowering.to_linalg import ConvertQnnToLinalg
+from qnnc.runtime.files import StrPath
+from qnnc.runtime.model import Model
+from qnnc.runtime.packaging import tensor_specs
+from qnnc.runtime.sizing import Sizing
+from qnnc.tools.samples import split_samples
+from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
+from qnnc.transforms.legalize_bias import LegalizeBias
+from qnnc.transforms.specialize import substitute_sizes
+from qnnc.transforms.to_integer import FakeQuantizationToInteger
+
+_MOVE_NEAR_TIES = (FakeQuantizationToInteger, LegalizeBias)
+_GLANCE = 256
+"""How many values rule out most candidates."""
+
+Adjust = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class _Trace:
+    outputs: list[Array]
+    tensors: list[Array]
+    """All that depend on the inputs."""
+
+
+class PassCheck:
+    """Follows one module through its passes, on the first sample of `arrays`."""
+
+    def __init__(self, module: ModuleOp, arrays: Mapping[str, Array]) -> None:
+        self._program = Program(module)
+        if not self._program.is_on_tensors:
+            raise ModelError("--check-each needs a module on tensors: the qnn or the linalg stage")
+        model = _Traced(self._program)
+        self._inputs = split_samples(model, dict(arrays))[0]
+        self._before = model.trace(self._inputs)
+        self._had_float_functions = _has_float_functions(self._program)
+
+    def after(self, finished: ModulePass) -> str | None:
+        """What the pass did to the result, if it left tensors. Raises if it changed too much."""
+        if not self._program.is_on_tensors:
+            return None
+        name, before = finished.name, self._before
+        try:
+            model = _Traced(self._program)
+            self._before = model.trace(self._inputs)
+        except (QnncError, DiagnosticException) as error:
+            raise ModelError(f"cannot evaluate the module after {name}: {brief(error)}") from None
+        is_lowering = isinstance(finished, ConvertQnnToLinalg) and self._had_float_functions
+        steps = int(isinstance(finished, _MOVE_NEAR_TIES) or is_lowering)
+        self._had_float_functions = _has_float_functions(self._program)
+
+        names = [spec.name for spec in model.outputs]
+        if (change := _first_change(names, before.outputs, self._before.outputs)) is None:
+            return "same bits"
+        snap = _Snap(before.tensors, steps)
+        if _first_change(names, before.outputs, model.trace(self._inputs, snap).outputs):
+            raise ModelError(f"{name} changes the result: {change}")
+        return f"rounds differently in {snap.summary()}; {change}"
+
+
+def _has_float_functions(program: Program) -> bool:
+    """A table op with run-time parameters is lowered to a float function, and a quantize."""
+    tables = (op for op in program.main.body.ops if isinstance(op, qnn.TableOp))
+    return any(constant_value(each) is None for op in tables for each in op.parameters())
+
+
+def _first_change(names: Sequence[str], old: Sequence[Array], new: Sequence[Array]) -> str | None:
+    if len(old) != len(new):
+        return f"the model has {len(new)} outputs, not {len(old)}"
+    for name, expected, actual in zip(names, old, new, strict=True):
+        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+            return (
+                f"{name!r} is {actual.dtype} of shape {actual.shape}, "
+                f"not {expected.dtype} of shape {expected.shape}"
+            )
+        if (differs := differing(actual, expected)).any():
+            distance = np.where(differs, _distance(actual, expected), -1)
+            index = tuple(map(int, np.unravel_index(np.argmax(distance), distance.shape)))
+            return (
+                f"{differs.sum():,} of {differs.size:,} values of {name!r} differ, "
+                f"most at {index}: {actual[index]!s}, not {expected[index]!s}"
+            )
+    return None
+
+
+def _distance(actual: Array, expected: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.where(actual == expected, 0, abs(actual.astype(np.float64) - expected))
+
+
+class _Snap:
+    """Replaces a tensor by the closest earlier one, if that is within the tolerance."""
+
+    def __init__(self, earlier: Sequence[Array], steps: int) -> None:
+        self._steps, self._near_ties, self._floats = steps, 0, 0
+        self._earlier: defaultdict[object, list[Array]] = defaultdict(list)
+        for each in earlier:
+            self._earlier[each.size, each.itemsize].append(each.ravel())
+
+    def __call__(self, tensor: Array) -> Array:
+        best, least = None, np.inf
+        for earlier in self._earlier[tensor.size, tensor.itemsize]:
+            # Below the qnn stage integers are signless, and a float16 is its bits.
+            if (earlier.dtype.kind == "f") != (tensor.dtype.kind == "f") and tensor.itemsize != 2:
+                continue
+            ours = tensor.ravel().view(earlier.dtype)
+            if self._is_close(ours, earlier):
+                distance = np.nansum(_distance(ours, earlier))
+                if distance < least:
+                    best, least = (ours, earlier), distance
+        if best is None:
+            return tensor
+        if best[1].dtype.kind == "f":
+            self._floats += bool(least)
+        else:
+            self._near_ties += int(least)
+        return best[1].view(tensor.dtype).reshape(tensor.shape)
+
+    def _is_close(self, ours: Array, earlier: Array) -> bool:
+        if earlier.dtype.kind == "f":
+            return not differing(ours, earlier, FLOAT_TOLERANCE).any()
+        if not self._steps or earlier.dtype.kind == "b":
+            return False
+        parts = slice(0, None, max(1, ours.size // _GLANCE)), slice(None)
+        return all(_distance(ours[part], earlier[part]).max() <= self._steps for part in parts)
+
+    def summary(self) -> str:
+        counts = {"near-tie(s)": self._near_ties, "float tensor(s)": self._floats}
+        return " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+class _Traced(Model):
+    """A module on tensors, which NumPy evaluates op by op."""
+
+    def __init__(self, program: Program) -> None:
+        inputs, outputs = tensor_specs(program)
+        self._outputs = outputs[: len(program.signature.outputs)]  # without the stray indices
+        super().__init__(REFERENCE, None, inputs, self._outputs)
+        self._program, self._adjust, self._tensors = program, None, list[Array]()
+        conditions = program.all_conditions() if program.stage == "qnn" else program.conditions
+        self.sizing = Sizing.of(
+            inputs,
+            [spec.with_padding() for spec in self._outputs],
+            0,
+            list(map(spell_condition, conditions)),
+        )
+
+    def trace(self, inputs: Mapping[str, Array], adjust: Adjust | None = None) -> _Trace:
+        self._adjust, self._tensors = adjust, []
+        return _Trace(self.run(inputs), self._tensors)
+
+    def save(self, path: StrPath) -> None:
+        raise NotImplementedError
+
+    def _run(self, inputs: Sequence[Array]) -> list[Array]:
+        symbols = self.sizing.resolve([array.shape for array in inputs]).values
+        function, is_qnn = self._program.main, self._program.stage == "qnn"
+        sizes = {f"s{index}": size for index, size in enumerate(symbols.values())}
+        if symbols and is_qnn:
+            substitute_sizes(function := function.clone(), symbols)
+        elif symbols:
+            inputs = [np.array([*sizes.values()], np.int64), *inputs]
+
+        def evaluate(op: Operation) -> list[Array]:
+            if is_qnn:
+                return reference.evaluate(op, [values[operand] for operand in op.operands])
+            with np.errstate(all="ignore"):
+                return evaluate_op(op, values, sizes)
+
+        pairs = zip(function.args, inputs, strict=True)
+        values: dict[SSAValue, Array] = {arg: array.view(dtype_of(arg)) for arg, array in pairs}
+        varying = set(values)
+        *ops, terminator = function.body.block.ops
+        for op in ops:
+            results = evaluate(op)
+            if any(operand in varying for each in op.walk() for operand in each.operands):
+                varying.update(op.results)
+                results = list(map(self._adjust, results)) if self._adjust else results
+                self._tensors += results
+            values.update(zip(op.results, results, strict=True))
+        outputs = zip(terminator.operands, self._outputs, strict=False)
+        return [values[result].view(spec.dtype) for result, spec in outputs]
