@@ -169,7 +169,8 @@ class _FunctionPrinter:
             promises = f"convergent {target.platform.kernel_attributes}"
         else:
             kind = "" if function.sym_name.data == abi.RUN else "internal "
-            promises = f'"tune-cpu"="{target.tuned_for}"'
+            # Inlined into its one caller, a kernel would be optimized a second time.
+            promises = f'{"noinline " * bool(unaliased)}"tune-cpu"="{target.tuned_for}"'
         lines = [f"define {kind}{head}({parameters}) nounwind {promises} {{"]
         for block, label in self._labels.items():
             lines.append(f"{label}:")

@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
     Signedness,
     StringAttr,
     TensorType,
+    VectorType,
     f16,
     f32,
     f64,
@@ -73,9 +74,18 @@ def signless(dtype: DTypeLike) -> DType:
 def tensor_type(shape: Sequence[int], dtype: DTypeLike) -> TensorType[Any]:
     """A symbolic size is a `?`, and the encoding says what each is: `tensor<?x4xf32, ["n"]>`."""
     if is_fixed(*shape):
-        return TensorType(element_type(dtype), shape)
+        return _fixed_type(TensorType, element_type(dtype), tuple(shape))
     encoding = ArrayAttr(StringAttr(str(size)) for size in shape if not is_fixed(size))
     return TensorType(element_type(dtype), with_gaps(shape), encoding)
+
+
+def vector_type(element: Attribute, lanes: int) -> VectorType[Any]:
+    return _fixed_type(VectorType, element, (lanes,))
+
+
+@lru_cache(maxsize=1024)  # xDSL verifies each new attribute, which takes longer than most rewrites
+def _fixed_type(kind: Any, element: Attribute, shape: Shape) -> Any:
+    return kind(element, shape)
 
 
 def with_gaps(sizes: Sequence[int]) -> list[int]:
@@ -116,13 +126,28 @@ def spell(dtypes: Sequence[DType]) -> str:
 
 
 def integers(values: Sequence[int]) -> DenseArrayBase[Any]:
-    return DenseArrayBase.from_list(i64, [int(value) for value in values])
+    return _integers(*map(int, values))
+
+
+@lru_cache(maxsize=1024)
+def _integers(*values: int) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(i64, values)
+
+
+def bytes_of(array: Array) -> bytes:
+    """Without a copy, if the array is all of some bytes, as a constant's is."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if isinstance(base, bytes) and array.flags.c_contiguous and array.nbytes == len(base):
+        return base
+    return array.tobytes()
 
 
 def dense_attribute(array: Array) -> DenseIntOrFPElementsAttr[Any]:
     # From bytes: `from_list` would take half a minute over ResNet-50's weights.
     return DenseIntOrFPElementsAttr(
-        tensor_type(array.shape, array.dtype), BytesAttr(array.tobytes())
+        tensor_type(array.shape, array.dtype), BytesAttr(bytes_of(array))
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -16,6 +17,7 @@ Indices = tuple[AffineExpr, ...]
 ZERO = AffineExpr.constant(0)
 
 
+@cache
 def dims(count: int, start: int = 0) -> Indices:
     return tuple(map(AffineExpr.dimension, range(start, start + count)))
 

@@ -1,8 +1,9 @@
 """The ways to compute a nest, and the pass that chooses among them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from logging import getLogger
 from math import inf, prod
 
@@ -10,6 +11,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
@@ -38,6 +40,7 @@ ROWS = "rows"
 ROW_LANES = 16
 
 _MAX_UNROLLED_TAPS = 49
+_NEARLY_AS_FAST = 1.03
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,11 @@ def ranked_options(nest: Nest, target: Target, exclude: Sequence[str] = ()) -> l
     return [option for _, option in sorted(options, key=lambda pair: (-pair[0], pair[1].cycles))]
 
 
+def _nearly_best(ranked: Sequence[Option]) -> Iterator[Option]:
+    best = ranked[0].cycles
+    return takewhile(lambda each: best <= each.cycles <= best * _NEARLY_AS_FAST, ranked)
+
+
 def undecided(program: Program) -> Iterator[tuple[GenericOp, Nest]]:
     for generic in generics(program.main.body.block):
         nest = Nest.of(generic)
@@ -148,8 +156,14 @@ class SelectImplementations(ModulePass):
             getLogger("qnnc").warning(
                 "%s has no record for this model, these shapes and %s", self.tuning, target.name
             )
+        taken: defaultdict[str, list[dict[str, Attribute]]] = defaultdict(list)
         for generic, nest in layers:
-            options = [each.attributes for each in ranked_options(nest, target, self.exclude)]
+            key, options = workload(nest), ranked_options(nest, target, self.exclude)
+            # Like layers share a kernel if they make the same choice, which shortens the compile.
+            alike = [each for each in _nearly_best(options) if each.attributes in taken[key]]
+            best, *_ = options = alike + options
             # A record can only choose among what is valid for these very weights.
-            measured = log.get(workload(nest), {}) if log else {}
-            generic.attributes |= min(options, key=lambda each: measured.get(choice(each), inf))
+            if measured := log.get(key):
+                best = min(options, key=lambda each: measured.get(choice(each.attributes), inf))
+            taken[key].append(best.attributes)
+            generic.attributes |= best.attributes

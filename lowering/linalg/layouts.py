@@ -44,7 +44,8 @@ class AssignLayouts(ModulePass):
         block = program.main.body.block
         for each in list(block.ops):
             if isinstance(each, GenericOp) and PACKED not in each.attributes:
-                each.results[0].replace_all_uses_with(_lay_out_nest(Nest.of(each), before(each)))
+                result = each.results[0]
+                result.replace_all_uses_with(_lay_out_nest(Nest.of(each), before(each), result))
             elif isinstance(each, tensor.PadOp):
                 _lay_out_padding(each)
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
@@ -107,14 +108,18 @@ def _size(value: SSAValue) -> int:
     return estimate(prod(shape_of(value)))
 
 
-def _lay_out_nest(nest: Nest, builder: Builder) -> SSAValue:
-    nest = replace(nest, inputs=tuple(map(_absorb_transposition, nest.inputs)))
+def _lay_out_nest(nest: Nest, builder: Builder, result: SSAValue | None = None) -> SSAValue:
+    """`result` is the nest as it stands, which is kept if nothing changes."""
+    old_inputs = nest.inputs
+    nest = replace(nest, inputs=tuple(map(_absorb_transposition, old_inputs)))
     if (order := _transposition(nest)) is not None:
         return _restore(builder, nest.inputs[0].value, order)
     order, rank = _loop_order(nest), len(nest.shape)
     inputs = nest.inputs
     if order and Tile.of(nest) is None:  # a dot product's weights are packed later
         inputs = tuple(_lay_out_constant(builder, access, order[-1]) for access in inputs)
+    if result is not None and inputs == old_inputs and order == sorted(order):
+        return result
     loops = dims(rank + len(nest.reduction))
     renumbered = (*(loops[dim] for dim in inverse(order)), *loops[rank:])
     nest = replace(

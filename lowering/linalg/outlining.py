@@ -5,12 +5,12 @@ memory. A `tensor.pad` may follow it, and the nest then writes straight into the
 The other kind of kernel joins tensors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -112,18 +112,16 @@ class _Outliner:
     sizes: Sequence[SSAValue]
     """The vector of sizes, if there is one. Every kernel takes it."""
     count: int
-    names: dict[str, str] = field(default_factory=dict)
-    """The name of each kernel so far, by its text."""
+    names: dict[Hashable, str] = field(default_factory=dict)
+    """The name of each kernel so far, by its structure."""
 
     def outline(self, kind: str, ops: list[Operation]) -> None:
-        body, arguments = _extract(ops, self.sizes)
+        parts, arguments = _extract(ops, self.sizes)
         result = ops[-1].results[0]
-        kernel = func.FuncOp("", (body.arg_types, [result.type]), Region(body), "private")
-        if (name := self.names.get(text := str(kernel))) is None:
-            name = self.names[text] = f"{kind}_{self.count}"
+        if (name := self.names.get(key := _structure(parts, arguments))) is None:
+            name = self.names[key] = f"{kind}_{self.count}"
             self.count += 1
-            kernel.sym_name = StringAttr(name)
-            Rewriter.insert_op(kernel, InsertPoint.before(self.main))
+            Rewriter.insert_op(_kernel(name, parts, arguments), InsertPoint.before(self.main))
 
         call = before(ops[-1]).insert(func.CallOp(name, arguments, [result.type]))
         result.replace_all_uses_with(call.results[0])
@@ -133,25 +131,53 @@ class _Outliner:
             Rewriter.erase_op(op)
 
 
-def _extract(ops: list[Operation], sizes: Sequence[SSAValue]) -> tuple[Block, list[SSAValue]]:
-    """A block that returns the last op's result, and the values that its arguments stand for."""
-    body, arguments = Block(arg_types=[each.type for each in sizes]), list(sizes)
-    copies: dict[SSAValue, SSAValue] = dict(zip(sizes, body.args, strict=True))
+def _extract(
+    ops: list[Operation], sizes: Sequence[SSAValue]
+) -> tuple[list[Operation], list[SSAValue]]:
+    """The ops of a kernel, the local ones included, and the values that it takes."""
+    parts, arguments, seen = list[Operation](), list(sizes), set(sizes)
 
     def add(op: Operation) -> None:
-        for operand in (operand for nested in op.walk() for operand in nested.operands):
-            if operand in copies or op.is_ancestor(operand.owner):
-                continue
-            if isinstance(operand.owner, Operation) and _is_local(operand.owner):
-                add(operand.owner)
-            else:
-                copies[operand] = body.insert_arg(operand.type, len(arguments))
-                arguments.append(operand)
-        copy = op.clone(copies)
-        copy.attributes.pop(NODE, None)
-        body.add_op(copy)
+        for nested in op.walk():
+            for operand in nested.operands:
+                if operand in seen:
+                    continue
+                if isinstance(operand.owner, Operation) and _is_local(operand.owner):
+                    add(operand.owner)
+                else:
+                    seen.add(operand)
+                    arguments.append(operand)
+            seen.update(_defined_by(nested))
+        parts.append(op)
 
     for op in ops:
         add(op)
-    body.add_op(func.ReturnOp(copies[ops[-1].results[0]]))
-    return body, arguments
+    return parts, arguments
+
+
+def _defined_by(op: Operation) -> list[SSAValue]:
+    return [*op.results, *(each for region in op.regions for each in region.block.args)]
+
+
+def _structure(parts: list[Operation], arguments: list[SSAValue]) -> Hashable:
+    """Equal for ops that would make equal kernels. It costs far less than making one."""
+    numbers = {value: number for number, value in enumerate(arguments)}
+    structure: list[Hashable] = []
+    for op in (nested for part in parts for nested in part.walk()):
+        attributes = (each for each in op.attributes.items() if each[0] != NODE)
+        structure.append(
+            (op.name, *map(numbers.get, op.operands), *op.properties.items(), *attributes)
+        )
+        for value in _defined_by(op):
+            numbers[value] = len(numbers)
+    return (*structure, *(value.type for value in numbers))
+
+
+def _kernel(name: str, parts: list[Operation], arguments: list[SSAValue]) -> func.FuncOp:
+    body = Block(arg_types=[each.type for each in arguments])
+    copies: dict[SSAValue, SSAValue] = dict(zip(arguments, body.args, strict=True))
+    for op in parts:
+        body.add_op(copy := op.clone(copies))
+        copy.attributes.pop(NODE, None)
+    body.add_op(func.ReturnOp(result := copies[parts[-1].results[0]]))
+    return func.FuncOp(name, (body.arg_types, [result.type]), Region(body), "private")

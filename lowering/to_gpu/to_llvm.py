@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.gpu.hardware import VULKAN
@@ -16,7 +15,7 @@ from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
 from qnnc.lowering.stages import commit_to_gpu, require_stage
 from qnnc.lowering.to_gpu.intrinsics import DeviceFunction, device_type
-from qnnc.lowering.to_llvm.while_loops import lower_while_loops
+from qnnc.lowering.to_llvm.branches import lower_to_branches
 
 _NO_ALIAS = DictionaryAttr({"llvm.noalias": UnitAttr()})
 
@@ -33,14 +32,13 @@ class ConvertGpuToLlvm(ModulePass):
         target = commit_to_gpu(program, self)
         if target.platform == VULKAN:
             raise PassFailedException("vulkan has no llvm stage: WGSL is printed from the loops")
-        ConvertScfToCf().apply(ctx, op)
         for kernel in program.kernels:
             Rewriter.replace_op(kernel, _convert_kernel(kernel, target), [])
         program.stage = "llvm"
 
 
 def _convert_kernel(old: func.FuncOp, target: GpuTarget) -> list[Operation]:
-    lower_while_loops(old)
+    lower_to_branches(old)
     blocks = {each: Block(arg_types=map(device_type, each.arg_types)) for each in old.body.blocks}
     name, entry = old.sym_name.data, next(iter(blocks.values()))
     function = DeviceFunction(target, entry, blocks=blocks, name=name, platform=target.platform)

@@ -7,7 +7,6 @@ from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import ModuleOp, i8
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.transforms.convert_scf_to_cf import ConvertScfToCf
 
 from qnnc.dialects.kernel import DotOp
 from qnnc.dialects.program import WEIGHTS, Program
@@ -32,7 +31,6 @@ class ConvertLoopsToLlvm(ModulePass):
         used = {each.instruction.data for each in op.walk() if isinstance(each, DotOp)}
         if names := [each.name for each in target.instructions if each.name in used]:
             program.instruction = names[0]
-        ConvertScfToCf().apply(ctx, op)
 
         converted: list[Operation] = [*runtime_declarations()]
         for kernel in program.kernels:

@@ -1,7 +1,5 @@
 """`arith`, and the dot product, in the `llvm` dialect."""
 
-from collections.abc import Callable
-
 import numpy as np
 from xdsl.dialects import arith, llvm, math, vector
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i64
@@ -13,7 +11,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.tensors import element_type, shape_of, signless
 from qnnc.lowering.to_llvm.values import Function, convert, llvm_type
 
-_INSTRUCTIONS: dict[type[Operation], Callable[[SSAValue, SSAValue], Operation]] = {
+_INSTRUCTIONS: dict[type[Operation], type[Operation]] = {
     arith.AddiOp: llvm.AddOp,
     arith.SubiOp: llvm.SubOp,
     arith.MuliOp: llvm.MulOp,
@@ -57,7 +55,8 @@ def constant(op: arith.ConstantOp, function: Function) -> SSAValue:
 def lanewise(op: Operation, function: Function) -> SSAValue:
     operands = function.each(op.operands)
     if type(op) in _INSTRUCTIONS:
-        return function.emit(_INSTRUCTIONS[type(op)](*operands))
+        kind = _INSTRUCTIONS[type(op)]
+        return function.emit(kind.create(operands=operands, result_types=(operands[0].type,)))
     if type(op) in _INTRINSICS:
         return function.intrinsic(_INTRINSICS[type(op)], operands, operands[0].type)
     raise PassFailedException(f"{op.name} is not an op of the loops stage")

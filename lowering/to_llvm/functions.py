@@ -19,8 +19,8 @@ from qnnc.codegen import abi
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
+from qnnc.lowering.to_llvm.branches import lower_to_branches
 from qnnc.lowering.to_llvm.values import POINTER, Function, convert, llvm_type
-from qnnc.lowering.to_llvm.while_loops import lower_while_loops
 
 _EXTERNAL = llvm.LinkageAttr("external")
 _INTERNAL = llvm.LinkageAttr("internal")
@@ -56,7 +56,7 @@ def _task_name(kernel_name: str) -> str:
 
 
 def convert_kernel(old: func.FuncOp, target: Target) -> list[llvm.FuncOp]:
-    lower_while_loops(old)
+    lower_to_branches(old)
     blocks = {block: Block(arg_types=map(llvm_type, block.arg_types)) for block in old.body.blocks}
     entry = next(iter(blocks.values()))
     function = Function(target, entry, blocks=blocks)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
-    VectorType,
+    UnitAttr,
     i32,
     i64,
 )
@@ -19,9 +19,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import Target
-from qnnc.dialects.tensors import dtype_of, element_type
+from qnnc.dialects.tensors import dtype_of, element_type, vector_type
 
 POINTER = llvm.LLVMPointerType()
+_ONE_INDEX = DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL])
 
 
 def llvm_type(type: Attribute) -> Attribute:
@@ -66,7 +67,15 @@ class Function:
         return self.emit(llvm.CallIntrinsicOp(name, arguments, [result]))
 
     def element(self, pointer: SSAValue, index: SSAValue | int, type: Attribute) -> SSAValue:
-        return self.emit(llvm.GEPOp.from_mixed_indices(pointer, [index], type, inbounds=True))
+        if isinstance(index, int):
+            index = self.integer(index)
+        # `create` skips the checks of a constructor, which would take most of this pass's time.
+        properties = {"rawConstantIndices": _ONE_INDEX, "elem_type": type, "inbounds": UnitAttr()}
+        return self.emit(
+            llvm.GEPOp.create(
+                operands=(pointer, index), result_types=(pointer.type,), properties=properties
+            )
+        )
 
     def address(self, buffer: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
         if len(indices) != 1:
@@ -76,11 +85,11 @@ class Function:
     def shuffle(
         self, vector: SSAValue, lanes: Sequence[int], more: SSAValue | None = None
     ) -> SSAValue:
-        type = VectorType(element_type(dtype_of(vector)), [len(lanes)])
+        type = vector_type(element_type(dtype_of(vector)), len(lanes))
         mask = DenseArrayBase.from_list(i32, lanes)
         return self.emit(llvm.ShuffleVectorOp(vector, more or vector, mask, type))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
-        empty = self.emit(llvm.UndefOp(VectorType(scalar.type, [1])))
+        empty = self.emit(llvm.UndefOp(vector_type(scalar.type, 1)))
         first = self.emit(llvm.InsertElementOp(empty, scalar, self.integer(0, i32)))
         return self.shuffle(first, [0] * lanes)

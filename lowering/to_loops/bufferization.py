@@ -5,7 +5,7 @@ flat views into those. A kernel takes its destination last, and gives each flat 
 with `memref.reinterpret_cast`. The vector of sizes, if there is one, stays first in both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from math import prod
@@ -31,11 +31,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.dialects.base import with_extent
 from qnnc.dialects.program import WEIGHTS, Program, describe, inherit_node
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import (
     Array,
     Shape,
+    bytes_of,
     constant_value,
     dense_attribute,
     dtype_of,
@@ -84,20 +86,21 @@ def _size_in_bytes(value: SSAValue) -> int:
 
 @dataclass
 class _Weights:
-    contents: bytearray = field(default_factory=bytearray)
+    parts: list[bytes] = field(default_factory=list)
+    size: int = 0
     offsets: dict[bytes, int] = field(default_factory=dict)
 
     def add(self, array: Array) -> int:
-        if (data := array.tobytes()) not in self.offsets:
+        if (data := bytes_of(array)) not in self.offsets:
             # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
             alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
-            start = align(len(self.contents), alignment)
-            self.contents += bytes(start - len(self.contents)) + data
-            self.offsets[data] = start
+            start = self.offsets[data] = align(self.size, alignment)
+            self.parts += [bytes(start - self.size), data]
+            self.size = start + len(data)
         return self.offsets[data]
 
     def to_global(self) -> memref.GlobalOp:
-        contents = np.frombuffer(self.contents or bytes(1), np.int8)
+        contents = np.frombuffer(b"".join(self.parts) or bytes(1), np.int8)
         return memref.GlobalOp.get(
             StringAttr(WEIGHTS),
             MemRefType(i8, contents.shape),
@@ -207,8 +210,8 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
             )
             replace(nest, inputs=accesses).emit(builder, buffer(op.results[0]))
     if padding is not None:
-        for start, shape in _borders(shape_of(result), padding):
-            border = _window(builder, destination, shape_of(result), start, shape)
+        for start, shape, steps in _borders(shape_of(result), padding):
+            border = _window(builder, destination, shape_of(result), start, shape, steps)
             Nest.copy(Access(buffers[padding.value], ()), shape).emit(builder, border)
     builder.insert(func.ReturnOp())
     return func.FuncOp(kernel.sym_name.data, (body.arg_types, ()), Region(body), "private")
@@ -240,17 +243,19 @@ def _window(
     return builder.insert(cast).result
 
 
-def _borders(whole: Shape, padding: Padding) -> list[tuple[Shape, Shape]]:
-    """The start and shape of boxes that cover the padding and do not overlap."""
+def _borders(whole: Shape, padding: Padding) -> Iterator[tuple[Shape, Shape, Shape]]:
+    """The start, shape and steps of boxes that cover the padding and do not overlap."""
     inner = [
         size - low - high for size, low, high in zip(whole, padding.low, padding.high, strict=True)
     ]
-    return [
-        (
-            (*padding.low[:axis], first, *[0] * (len(whole) - axis - 1)),
-            (*inner[:axis], size, *whole[axis + 1 :]),
-        )
-        for axis, (low, high) in enumerate(zip(padding.low, padding.high, strict=True))
-        for first, size in ((0, low), (whole[axis] - high, high))
-        if size
-    ]
+    for axis, (low, high) in enumerate(zip(padding.low, padding.high, strict=True)):
+        sides = [(0, low, 1), (whole[axis] - high, high, 1)]
+        if low == high == 1:  # each box is a layer of its own to compile, so two sides share one
+            sides = [(0, 2, whole[axis] - 1)]
+        for first, size, step in sides:
+            if size:
+                yield (
+                    (*padding.low[:axis], first, *[0] * (len(whole) - axis - 1)),
+                    (*inner[:axis], size, *whole[axis + 1 :]),
+                    with_extent((1,) * len(whole), axis, step),
+                )

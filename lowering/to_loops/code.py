@@ -7,12 +7,10 @@ from typing import Any
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import is_fixed
 from qnnc.lowering.symbolic import INDEX, index_value
 
 
@@ -58,6 +56,8 @@ class Code:
         self._entry = self._block = entry
         self._constants: dict[Attribute, SSAValue] = {}
         self._sizes: dict[int, SSAValue] = {}
+        self._computed: dict[tuple[type[Operation], Index, Index], Variable] = {}
+        """The index arithmetic that dominates where the code now stands."""
 
     def emit(self, op: Operation) -> Any:
         """Append an op, and return its result if it has one."""
@@ -76,14 +76,15 @@ class Code:
     def value(self, index: Index) -> SSAValue:
         if isinstance(index, Variable):
             return index.value
-        if is_fixed(index):
-            return self.constant(IntegerAttr(index, INDEX))
         if index not in self._sizes:
             self._sizes[index] = index_value(Builder(InsertPoint.at_start(self._entry)), index)
         return self._sizes[index]
 
-    def compute(self, kind: Callable[..., Operation], lhs: Index, rhs: Index) -> Variable:
-        return Variable(self, self.emit(kind(self.value(lhs), self.value(rhs))))
+    def compute(self, kind: type[Operation], lhs: Index, rhs: Index) -> Variable:
+        if (key := (kind, lhs, rhs)) not in self._computed:
+            op = kind.create(operands=(self.value(lhs), self.value(rhs)), result_types=(INDEX,))
+            self._computed[key] = Variable(self, self.emit(op))
+        return self._computed[key]
 
     def minimum(self, lhs: Index, rhs: Index) -> Index:
         if isinstance(lhs, int) and isinstance(rhs, int):
@@ -144,6 +145,7 @@ class Code:
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:
-        outer, self._block = self._block, block
+        outer = self._block, self._computed
+        self._block, self._computed = block, dict(self._computed)
         yield
-        self._block = outer
+        self._block, self._computed = outer

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     IntegerType,
-    VectorType,
     f32,
     i8,
     i16,
@@ -22,7 +21,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import DType, dtype_of, element_type
+from qnnc.dialects.tensors import DType, dtype_of, element_type, vector_type
 from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.plane import Run, fold_runs
@@ -141,18 +140,18 @@ class Microkernel:
         # As whole words, so that LLVM sees an instruction's lane operand, or one interleave.
         dtype, count = dtype_of(rows[0]), instruction.lanes
         word = IntegerType(8 * instruction.depth * dtype.itemsize)
-        words = [code.emit(vector.BitcastOp(row, VectorType(word, [steps]))) for row in rows]
+        words = [code.emit(vector.BitcastOp(row, vector_type(word, steps))) for row in rows]
         order = [lane % len(rows) * steps + step for lane in range(count)]
         chosen = vectors.shuffle(code, words * (2 // len(words)), order)
-        type = VectorType(element_type(dtype), [count * instruction.depth])
+        type = vector_type(element_type(dtype), count * instruction.depth)
         return code.emit(vector.BitcastOp(chosen, type))
 
 
 def repeat_word(code: Code, word: SSAValue, lanes: int) -> SSAValue:
     """Four bytes, in each of so many 32-bit lanes."""
-    whole = code.emit(vector.BitcastOp(word, VectorType(i32, [1])))
+    whole = code.emit(vector.BitcastOp(word, vector_type(i32, 1)))
     repeated = vectors.shuffle(code, [whole, whole], [0] * lanes)
-    return code.emit(vector.BitcastOp(repeated, VectorType(i8, [4 * lanes])))
+    return code.emit(vector.BitcastOp(repeated, vector_type(i8, 4 * lanes)))
 
 
 def sum_narrow(

@@ -7,10 +7,11 @@ from itertools import product
 from math import prod
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i8, i16, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, i8, i16, i32, i64
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import kernel
+from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.linalg.narrow_sums import BUNDLE, BY_ELEMENT, BY_VECTOR, RUN_COLUMNS, VECTOR_ROWS
 from qnnc.lowering.linalg.saturation import WORD
 from qnnc.lowering.to_loops import vectors
@@ -158,4 +159,4 @@ def _load_index(code: Code, buffer: SSAValue, offset: Index) -> Variable:
 
 def _retyped(code: Code, value: SSAValue, element: IntegerType) -> SSAValue:
     count = _LANES * 32 // element.bitwidth
-    return code.emit(vector.BitcastOp(value, VectorType(element, [count])))
+    return code.emit(vector.BitcastOp(value, vector_type(element, count)))

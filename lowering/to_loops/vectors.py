@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import arith, math, memref, vector
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i32
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, i32
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import DType, dtype_of, element_type, integers, shape_of, signless
+from qnnc.dialects.tensors import (
+    DType,
+    dtype_of,
+    element_type,
+    integers,
+    shape_of,
+    signless,
+    vector_type,
+)
 from qnnc.lowering.nest import yielded
 from qnnc.lowering.symbolic import INDEX
 from qnnc.lowering.to_loops.code import Code, Index
@@ -34,17 +42,17 @@ _LANEWISE = (arith.SignlessIntegerBinaryOperation, arith.FloatingPointLikeBinary
 
 def splat(code: Code, scalar: Any, lanes: int) -> SSAValue:
     """A constant vector, from an integer or float attribute."""
-    type = VectorType(scalar.type, [lanes])
+    type = vector_type(scalar.type, lanes)
     return code.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
 
 
 def constant(code: Code, element: Any, values: Sequence[Any]) -> SSAValue:
-    type = VectorType(element, [len(values)])
+    type = vector_type(element, len(values))
     return code.constant(DenseIntOrFPElementsAttr.from_list(type, values))
 
 
 def load(code: Code, buffer: SSAValue, offset: Index, stride: int, lanes: int) -> SSAValue:
-    type = VectorType(element_type(dtype_of(buffer)), [lanes])
+    type = vector_type(element_type(dtype_of(buffer)), lanes)
     if stride == 1:
         return code.emit(vector.LoadOp(buffer, [code.value(offset)], type))
 
@@ -60,7 +68,7 @@ def _gather(
         return code.emit(memref.LoadOp.get(buffer, [index(lane)]))
 
     first = element(0)
-    result = code.emit(vector.BroadcastOp(first, VectorType(first.type, [lanes])))
+    result = code.emit(vector.BroadcastOp(first, vector_type(first.type, lanes)))
     for lane in range(1, 1 if is_uniform else lanes):
         result = code.emit(vector.InsertOp(element(lane), result, [lane]))
     return result
@@ -91,7 +99,7 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     half = len(parts) // 2
     in_order = range(half * shape_of(parts[0])[0])
     first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
-    type = VectorType(element_type(dtype_of(first)), [len(lanes)])
+    type = vector_type(element_type(dtype_of(first)), len(lanes))
     return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
 
 
@@ -131,7 +139,7 @@ def widen(code: Code, value: SSAValue, stored: DType, wanted: DTypeLike) -> SSAV
 
 
 def _positions(code: Code, first: Index, lanes: int) -> SSAValue:
-    type = VectorType(i32, [lanes])
+    type = vector_type(i32, lanes)
     start = code.emit(
         vector.BroadcastOp(code.emit(arith.IndexCastOp(code.value(first), i32)), type)
     )
@@ -170,7 +178,7 @@ def _on_vectors(op: Operation, operands: Sequence[SSAValue], lanes: int) -> Oper
     if type(op) in _CASTS:
         return kernel.CastOp(_CASTS[type(op)], operands[0], op.results[0].type)
     if isinstance(op, arith.BitcastOp):
-        return vector.BitcastOp(operands[0], VectorType(op.result.type, [lanes]))
+        return vector.BitcastOp(operands[0], vector_type(op.result.type, lanes))
     if isinstance(op, arith.CmpfOp):
         predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
         return kernel.CompareOp(predicate, *operands)
