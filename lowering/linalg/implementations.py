@@ -23,7 +23,7 @@ from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.linalg.narrow_sums import narrow_sum_options
 from qnnc.lowering.linalg.tiles import INSTRUCTION, Option, Problem, instructions_for, tile_options
-from qnnc.lowering.linalg.tuning_log import choice, read_log, workload
+from qnnc.lowering.linalg.tuning_log import Times, choice, read_log, workload
 from qnnc.lowering.linalg.winograd import winograd_options
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.stages import commit_to_target, require_stage
@@ -150,7 +150,7 @@ class SelectImplementations(ModulePass):
         optional = [each.name for each in IMPLEMENTATIONS if each.name != LOOPS]
         if not set(self.exclude) <= set(optional):
             raise PassFailedException(f"only {optional} can be excluded, not {list(self.exclude)}")
-        log = read_log(self.tuning, target.name) if self.tuning else {}
+        log: Times = read_log(self.tuning, target.name) if self.tuning else {}
         layers = list(undecided(program))
         if self.tuning and layers and not any(workload(nest) in log for _, nest in layers):
             getLogger("qnnc").warning(
@@ -163,7 +163,7 @@ class SelectImplementations(ModulePass):
             alike = [each for each in _nearly_best(options) if each.attributes in taken[key]]
             best, *_ = options = alike + options
             # A record can only choose among what is valid for these very weights.
-            if measured := log.get(key):
-                best = min(options, key=lambda each: measured.get(choice(each.attributes), inf))
+            if key in log:
+                best = min(options, key=lambda each: log[key].get(choice(each.attributes), inf))
             taken[key].append(best.attributes)
             generic.attributes |= best.attributes

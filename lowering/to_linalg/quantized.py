@@ -1,13 +1,20 @@
 """The formulas of the `qnn` ops that work element by element."""
 
+from collections.abc import Callable
+
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
-from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, shape_of
 from qnnc.lowering.expressions import Expr, Known, known, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
-from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored, to_stored_by_integers
+from qnnc.lowering.to_linalg.rounding import (
+    SAFE_FACTOR,
+    to_stored,
+    to_stored_by_integers,
+    to_whole_steps,
+)
 from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
 
 
@@ -42,39 +49,68 @@ def dequantize(op: qnn.DequantizeOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def requantize(op: qnn.RequantizeOp, emitter: Emitter) -> Expr:
+    if op.rounding.data == qnn.HALF_EVEN:
+        return _requantize_in_floats(op, emitter, to_stored)
     scale, output_scale, output_zero_point = parameters(
         op, emitter, op.input_scale, *op.quantization("output_")
     )
-    has_float_bias = op.bias is not None and dtype_of(op.bias) == np.float32
-    addends = [] if op.bias is None or has_float_bias else [op.bias]
-    steps = _exact_steps(op, emitter, op.input, op.input_zero_point, *addends)
-    if op.rounding.data != qnn.HALF_EVEN:
-        ratio = scale.astype(np.float64) / output_scale.astype(np.float64)
-        assert isinstance(ratio, Known)
-        steps = steps.astype(np.int64)
-        return to_stored_by_integers(steps, ratio.array, output_zero_point, op.rounding.data)
+    ratio = scale.astype(np.float64) / output_scale.astype(np.float64)
+    assert isinstance(ratio, Known)
+    steps = _biased_steps(op, emitter).astype(np.int64)
+    return to_stored_by_integers(steps, ratio.array, output_zero_point, op.rounding.data)
 
-    steps, multiplier = steps.astype(np.float32), scale / output_scale
+
+def _biased_steps(op: qnn.RequantizeOp, emitter: Emitter) -> Expr:
+    """With the bias, if that is an integer."""
+    addends = [] if op.bias is None or dtype_of(op.bias) == np.float32 else [op.bias]
+    return _exact_steps(op, emitter, op.input, op.input_zero_point, *addends)
+
+
+def _requantize_in_floats(
+    op: qnn.RequantizeOp, emitter: Emitter, rounded: Callable[..., Expr]
+) -> Expr:
+    scale, output_scale, output_zero_point = parameters(
+        op, emitter, op.input_scale, *op.quantization("output_")
+    )
+    steps, multiplier = _biased_steps(op, emitter).astype(np.float32), scale / output_scale
     is_safe = multiplier.is_within(SAFE_FACTOR)
-    if op.bias is not None and has_float_bias:
+    if op.bias is not None and dtype_of(op.bias) == np.float32:
         (bias,) = parameters(op, emitter, op.bias)
         steps += bias
         is_safe &= bias.is_within(SAFE_FACTOR)
-    return to_stored(steps * multiplier, output_zero_point, may_be_nan=not is_safe)
+    return rounded(steps * multiplier, output_zero_point, may_be_nan=not is_safe)
+
+
+def _private_requantize(
+    op: qnn.AdditiveOp, stored: SSAValue, zero_point: SSAValue
+) -> qnn.RequantizeOp | None:
+    """The op that makes an operand for `op` alone, and adds the zero point that it takes off."""
+    source = stored.owner
+    if not isinstance(source, qnn.RequantizeOp) or source.rounding.data != qnn.HALF_EVEN:
+        return None
+    added, taken = constant_value(source.output_zero_point), constant_value(zero_point)
+    cancels = added is not None and taken is not None and len({*added.flat, *taken.flat}) == 1
+    is_read_once = stored.has_one_use() and shape_of(stored) == shape_of(op.result)
+    return source if cancels and is_read_once and dtype_of(stored) in NARROW_INTEGERS else None
 
 
 @lower.register
 def add_or_subtract(op: qnn.AdditiveOp, emitter: Emitter) -> Expr:
     output_scale, output_zero_point = parameters(op, emitter, *op.quantization("output_"))
     terms: list[Expr] = []
-    is_safe = True
+    is_safe, has_inlined = True, False
     for stored, (scale, zero_point) in (
         (op.lhs, op.quantization("lhs_")),
         (op.rhs, op.quantization("rhs_")),
     ):
         multiplier = parameters(op, emitter, scale)[0] / output_scale
         is_safe &= multiplier.is_within(SAFE_FACTOR)
-        terms.append(_exact_steps(op, emitter, stored, zero_point).astype(np.float32) * multiplier)
+        # Only one operand can share this op's kernel. The other is better stored narrow.
+        if not has_inlined and (source := _private_requantize(op, stored, zero_point)):
+            steps, has_inlined = _requantize_in_floats(source, emitter, to_whole_steps), True
+        else:
+            steps = _exact_steps(op, emitter, stored, zero_point).astype(np.float32)
+        terms.append(steps * multiplier)
     total = terms[0] + terms[1] if isinstance(op, qnn.AddOp) else terms[0] - terms[1]
     return to_stored(total, output_zero_point, may_be_nan=not is_safe)
 

@@ -1,6 +1,7 @@
 """From a count of steps to a stored integer, and back."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array
@@ -29,20 +30,30 @@ def to_stored(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
     integer. That needs no rounding instruction, which some CPUs lack. 32-bit results do the same
     in float64.
     """
-    dtype = zero_point.dtype
-    real, integer = (np.float32, np.int32) if dtype in NARROW_INTEGERS else (np.float64, np.int64)
-    limits = np.iinfo(dtype)
-    zero_point = zero_point.astype(integer)
-    low, high = (
-        (known(integer(end)) - zero_point).astype(real) for end in (limits.min, limits.max)
-    )
+    is_narrow = zero_point.dtype in NARROW_INTEGERS
+    real, integer = (np.float32, np.int32) if is_narrow else (np.float64, np.int64)
+    shifted = _clamped(steps.astype(real), zero_point, may_be_nan) + _rounder(real)
+    return (shifted.bits_as(integer) + zero_point.astype(integer)).astype(zero_point.dtype)
 
-    steps = steps.astype(real)
+
+def to_whole_steps(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
+    """`to_stored(steps) - zero_point` for 8 or 16 bits, which need never leave float32."""
+    return _clamped(steps, zero_point, may_be_nan) + _rounder(np.float32) - _rounder(np.float32)
+
+
+def _rounder(real: DTypeLike) -> float:
+    return 1.5 * 2 ** np.finfo(real).nmant
+
+
+def _clamped(steps: Expr, zero_point: Expr, may_be_nan: bool) -> Expr:
+    limits, integer = np.iinfo(zero_point.dtype), np.dtype(f"i{steps.dtype.itemsize}")
+    low, high = (
+        (known(integer.type(end)) - zero_point.astype(integer)).astype(steps.dtype)
+        for end in (limits.min, limits.max)
+    )
     if may_be_nan:
         steps = where(steps.equals(steps), steps, 0)
-    steps = at_most(at_least(steps, low), high)
-    rounded = (steps + 1.5 * 2 ** np.finfo(real).nmant).bits_as(integer)
-    return (rounded + zero_point).astype(dtype)
+    return at_most(at_least(steps, low), high)
 
 
 def to_stored_by_integers(steps: Expr, ratio: Array, zero_point: Expr, rounding: str) -> Expr:

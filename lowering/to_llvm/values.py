@@ -22,7 +22,11 @@ from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import dtype_of, element_type, vector_type
 
 POINTER = llvm.LLVMPointerType()
-_ONE_INDEX = DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL])
+_ONE_INDEX: dict[str, Attribute] = {
+    "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
+    "noWrapFlags": IntegerAttr(0, i32),
+    "inbounds": UnitAttr(),
+}
 
 
 def llvm_type(type: Attribute) -> Attribute:
@@ -70,7 +74,7 @@ class Function:
         if isinstance(index, int):
             index = self.integer(index)
         # `create` skips the checks of a constructor, which would take most of this pass's time.
-        properties = {"rawConstantIndices": _ONE_INDEX, "elem_type": type, "inbounds": UnitAttr()}
+        properties = {**_ONE_INDEX, "elem_type": type}
         return self.emit(
             llvm.GEPOp.create(
                 operands=(pointer, index), result_types=(pointer.type,), properties=properties
