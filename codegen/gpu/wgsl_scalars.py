@@ -97,7 +97,10 @@ def compute(op: Operation, type: Attribute, a: str, *rest: str) -> str:
 def compare(predicate: str, type: Attribute, a: str, b: str) -> str:
     if predicate == "oeq" and a == b:  # a driver may assume that every float equals itself
         return f"!{_is_nan(a, type)}"
-    if predicate.startswith("s"):
+    if predicate.startswith("s") and bits_of(type) == 64:
+        # Mesa 22 compares a sign-extended value with a constant as if both were unsigned.
+        a, b = (f"({each} ^ {2**63}lu)" for each in (a, b))
+    elif predicate.startswith("s"):
         a, b = _signed(a, type), _signed(b, type)
     return f"({a} {_RELATIONS[predicate[-2:]]} {b})"
 

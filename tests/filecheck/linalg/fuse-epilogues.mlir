@@ -14,7 +14,9 @@
 // CHECK:      node = "third", implementation = "dot-product"
 // CHECK:      linalg.generic {{.*}} %x,
 // CHECK-NOT:  linalg.yield
-// CHECK:      arith.trunci
+// CHECK:      %[[SHIFTED:.*]] = arith.addf
+// CHECK-NEXT: arith.constant {{.*}} : f32
+// CHECK-NEXT: arith.subf %[[SHIFTED]]
 // CHECK-NOT:  linalg.yield
 // CHECK:      arith.trunci
 // CHECK-NEXT: linalg.yield
