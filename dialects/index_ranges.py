@@ -24,10 +24,9 @@ class IndexRange(NamedTuple):
 
     def error(self, index: int, symbols: Mapping[str, int]) -> InputError:
         first, last = (evaluate(parse_size(end), symbols) for end in (self.first, self.last))
-        return InputError(
-            f"{self.place}index {index} is out of range: it must be from {first} to {last}"
-        )
+        return InputError(complaint(self.node, f"index {index}", first, last))
 
-    @property
-    def place(self) -> str:
-        return f"node {self.node!r}: " if self.node else ""
+
+def complaint(node: str, index: str, first: int | str, last: int | str) -> str:
+    place = f"node {node!r}: " if node else ""
+    return f"{place}{index} is out of range; it must be from {first} to {last}"

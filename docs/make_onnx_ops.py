@@ -97,7 +97,6 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
   them, so they suit only small matrices.
 - Einsum multiplies its operands from left to right.
 - ScatterND's indices must be constants.
-- Gather clamps a run-time index that is out of range.
 - Sin, Cos and Tan are computed with float64 arithmetic, and are accurate for angles of any size.
 - Mod of floats is exact.
 - Pow of integers drops the fraction of the true power. A result that overflows has no meaning.

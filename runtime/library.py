@@ -1,11 +1,13 @@
 """Writing a model as a shared library or an object, with its header. See docs/shipping.md."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from qnnc.codegen.library import standalone_object
 from qnnc.codegen.library.header import c_header
 from qnnc.codegen.library.interface import Interface, Tensor, checked_prefix, prefix_for
 from qnnc.codegen.targets import Target
+from qnnc.dialects.index_ranges import STRAY_INDICES
 from qnnc.dialects.sizes import symbol
 from qnnc.errors import QnncError
 from qnnc.runtime.artifact import Artifact
@@ -58,9 +60,16 @@ def _interface(artifact: Artifact, prefix: str) -> Interface:
     outputs = tuple(
         Tensor(spec.name, spec.dtype, shape, _padded_axis(spec))
         for spec, shape in zip(artifact.outputs, sizing.output_shapes, strict=True)
-        if spec.name != TRUE_SHAPES
+        if spec.name not in (TRUE_SHAPES, STRAY_INDICES)
     )
-    return Interface(prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions)
+    interface = Interface(
+        prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions
+    )
+    if not artifact.index_ranges:
+        return interface
+    return replace(
+        interface, index_ranges=artifact.index_ranges, index_dtype=artifact.outputs[-1].dtype
+    )
 
 
 def _padded_axis(spec: TensorSpec) -> int | None:

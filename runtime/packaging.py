@@ -8,11 +8,13 @@ from xdsl.ir import Attribute
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import GpuTarget, Target
+from qnnc.dialects.index_ranges import STRAY_INDICES
 from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.sizes import is_fixed, spell_condition
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.lowering.symbolic import with_own_names
+from qnnc.lowering.to_linalg.index_checks import reported_dtype, reported_ranges
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.gpu.packaging import make_plan
 from qnnc.runtime.model import TensorSpec
@@ -35,7 +37,10 @@ def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[Tensor
         names[-1] = TRUE_SHAPES
     padded_axes = map(program.padded_axes.get, range(len(signature.outputs)))
     inputs = tuple(map(spec, program.input_names, signature.inputs))
-    return inputs, tuple(map(spec, names, signature.outputs, padded_axes))
+    outputs = tuple(map(spec, names, signature.outputs, padded_axes))
+    if checks := len(reported_ranges(program)):
+        outputs += (TensorSpec(STRAY_INDICES, reported_dtype(program), (checks,)),)
+    return inputs, outputs
 
 
 def assemble(program: Program, target: Target) -> Artifact:
@@ -60,6 +65,7 @@ def package(program: Program, target: Target, code: bytes) -> Artifact:
         code,
         weights,
         tuple(map(spell_condition, program.conditions)),
+        reported_ranges(program),
     )
 
 

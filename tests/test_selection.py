@@ -109,14 +109,6 @@ def test_gather_nd(tuples, batch, target):
     )
 
 
-@on_both_targets
-def test_an_index_out_of_range_takes_the_nearest(target):
-    feed = {"x": F32([[1, 2], [3, 4]]), "i": I64([[UNLIMITED, -3], [-UNLIMITED - 1, 2**32]])}
-    model = model_of(lambda g, x, i: [g.GatherElements(x, i, axis=1), g.GatherND(x, i)], feed)
-    elements, picked = qnnc.compile(model, target).run(feed)
-    assert (elements.tolist(), picked.tolist()) == ([[2, 1], [3, 4]], [3, 2])
-
-
 def detections(images, classes, size, seed=0):
     """Boxes by their centres and sides, and scores with many ties."""
     random = np.random.default_rng(seed)

@@ -7,8 +7,10 @@
 ;                         arena's bytes, and then each tensor's shape followed by its bytes
 ;   @model.extent_starts  where each tensor's shape starts in that array
 ;   @model.trim           drops the outputs' padding, and puts their true sizes in the extents
+;   @model.index_error    the message for the first of the stray indices that is not 0, or null
+;   @model.stray_slot     the place of their vector among the outputs of qnnc_run
 ;
-; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed.
+; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed, 6 index.
 
 %Tensor = type { ptr, ptr, ptr, i32, i32, i32 } ; name, dtype, shape, rank, element bytes, axis
 
@@ -16,7 +18,8 @@
   ptr,      ; 0  the thread pool's context, whose first word is the arena
   i64,      ; 1  the arena's bytes
   i1,       ; 2  whether the last run succeeded
-  [0 x i64] ; 3  its extents
+  ptr,      ; 3  its message about an index, or null
+  [0 x i64] ; 4  its extents
 }
 
 @qnnc.weights = external constant i8
@@ -27,10 +30,11 @@
 @status.3 = private constant [36 x i8] c"the model does not take these sizes\00"
 @status.4 = private constant [14 x i8] c"out of memory\00"
 @status.5 = private constant [17 x i8] c"the model failed\00"
+@status.6 = private constant [25 x i8] c"an index is out of range\00"
 @status.other = private constant [15 x i8] c"unknown status\00"
-@statuses = private constant [7 x ptr] [
+@statuses = private constant [8 x ptr] [
   ptr @status.0, ptr @status.1, ptr @status.2, ptr @status.3, ptr @status.4, ptr @status.5,
-  ptr @status.other
+  ptr @status.6, ptr @status.other
 ]
 
 declare ptr @malloc(%size_t)
@@ -41,7 +45,7 @@ declare i32 @qnnc_run(ptr, ptr, ptr, ptr)
 declare void @qnnc_destroy(ptr)
 
 define ptr @api.status_message(i32 %status) #0 {
-  %index = call i32 @llvm.umin.i32(i32 %status, i32 6)
+  %index = call i32 @llvm.umin.i32(i32 %status, i32 7)
   %slot = getelementptr ptr, ptr @statuses, i32 %index
   %message = load ptr, ptr %slot
   ret ptr %message
@@ -107,7 +111,7 @@ check_cpu:
   %is_supported = icmp eq ptr %missing, null
   br i1 %is_supported, label %allocate, label %unsupported
 allocate:
-  %end = getelementptr %Context, ptr null, i32 0, i32 3, i32 %extent_count
+  %end = getelementptr %Context, ptr null, i32 0, i32 4, i32 %extent_count
   %size = ptrtoint ptr %end to %size_t
   %context = call ptr @malloc(%size_t %size)
   %has_context = icmp ne ptr %context, null
@@ -151,15 +155,20 @@ entry:
   %output_count = load i32, ptr @model.output_count
   %true_size_count = load i32, ptr @model.true_size_count
   %true_sizes = alloca i64, i32 %true_size_count
+  %check_count = load i32, ptr @model.check_count
+  %strays = alloca i64, i32 %check_count
   %tensor_count = add i32 %input_count, %output_count
-  %table_length = add i32 %tensor_count, 2
-  %table = alloca ptr, i32 %table_length ; the sizes, the inputs, the outputs and the true sizes
+  %table_length = add i32 %tensor_count, 3
+  ; The sizes, the inputs, the outputs, the true sizes and the stray indices.
+  %table = alloca ptr, i32 %table_length
   %has_context = icmp ne ptr %context, null
   br i1 %has_context, label %check_sizes, label %invalid
 check_sizes:
   %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
   store i1 false, ptr %has_result.field
-  %extents = getelementptr %Context, ptr %context, i32 0, i32 3
+  %index_error.field = getelementptr %Context, ptr %context, i32 0, i32 3
+  store ptr null, ptr %index_error.field
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 4
   %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
   %has_sizes = icmp eq i32 %sizes_status, 0
   br i1 %has_sizes, label %check_buffers, label %refused
@@ -180,13 +189,23 @@ run:
   %is_fixed = icmp eq i32 %size_count, 0
   %arguments = select i1 %is_fixed, ptr %buffers, ptr %table
   %results = getelementptr ptr, ptr %buffers, i32 %input_count
-  ; Only a model with padded outputs has this last one.
+  ; Only a model with padded outputs has this one. In any other, the stray indices take its place.
   %last = getelementptr ptr, ptr %buffers, i32 %tensor_count
   store ptr %true_sizes, ptr %last
+  %stray_slot = load i32, ptr @model.stray_slot
+  %strays.slot = getelementptr ptr, ptr %results, i32 %stray_slot
+  store ptr %strays, ptr %strays.slot
   %pool = load ptr, ptr %context
   %outcome = call i32 @qnnc_run(ptr %pool, ptr @qnnc.weights, ptr %arguments, ptr %results)
   %has_succeeded = icmp eq i32 %outcome, 0
-  br i1 %has_succeeded, label %trim, label %failed
+  br i1 %has_succeeded, label %check_indices, label %failed
+check_indices:
+  %index_error = call ptr @model.index_error(ptr %strays)
+  store ptr %index_error, ptr %index_error.field
+  %are_in_range = icmp eq ptr %index_error, null
+  br i1 %are_in_range, label %trim, label %out_of_range
+out_of_range:
+  ret i32 6
 trim:
   call void @model.trim(ptr %results, ptr %true_sizes, ptr %extents)
   store i1 true, ptr %has_result.field
@@ -214,13 +233,24 @@ check_run:
   %has_result = load i1, ptr %has_result.field
   br i1 %has_result, label %copy, label %invalid
 copy:
-  %extents = getelementptr %Context, ptr %context, i32 0, i32 3
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 4
   %first = load i32, ptr @model.input_count
   %number = add i32 %first, %index
   call void @copy_shape(ptr %extents, i32 %number, ptr %shape)
   ret i32 0
 invalid:
   ret i32 2
+}
+
+define ptr @api.index_error(ptr %context) #0 {
+  %has_context = icmp ne ptr %context, null
+  br i1 %has_context, label %found, label %missing
+found:
+  %field = getelementptr %Context, ptr %context, i32 0, i32 3
+  %message = load ptr, ptr %field
+  ret ptr %message
+missing:
+  ret ptr null
 }
 
 define void @api.destroy(ptr %context) #0 {

@@ -1,21 +1,26 @@
 """The part of a library's IR that describes one model. api.ll says what it must define."""
 
+import re
 from dataclasses import dataclass
 
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.library.constants import string_constant
 from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
+from qnnc.dialects.index_ranges import complaint
 from qnnc.dialects.sizes import MAX_SIZE, evaluate, is_fixed
 
 
 def describe(interface: Interface, target: Target) -> str:
     tensors = (*interface.inputs, *interface.outputs)
+    is_padded = any(tensor.padded_axis is not None for tensor in interface.outputs)
     counts = {
         "input_count": len(interface.inputs),
         "output_count": len(interface.outputs),
         "size_count": len(interface.symbols),
         "true_size_count": sum(len(tensor.shape) for tensor in interface.outputs),
+        "check_count": len(interface.index_ranges),
+        "stray_slot": len(interface.outputs) + is_padded,
         "extent_count": 1 + sum(len(tensor.shape) + 1 for tensor in tensors),
     }
     lines = [f"@model.{name} = private constant i32 {count}" for name, count in counts.items()]
@@ -39,6 +44,7 @@ def describe(interface: Interface, target: Target) -> str:
     lines.append(_array("@model.tensors", "%Tensor", records))
     lines.append(_array("@model.extent_starts", "i32", starts[:-1]))
     lines.append(_trim(interface.outputs, starts[len(interface.inputs) :]))
+    lines += _index_error(interface)
     return "\n".join([*lines, _resolve(interface, tensors, target)])
 
 
@@ -102,6 +108,20 @@ def _trim(outputs: tuple[Tensor, ...], starts: list[int]) -> str:
 
     head = "define internal void @model.trim(ptr %outputs, ptr %true_sizes, ptr %extents) #0 {"
     return "\n".join([head, *code.lines, "ret void", "}"])
+
+
+def _index_error(interface: Interface) -> list[str]:
+    code, type, found = _CheckedCode(), f"i{8 * interface.index_dtype.itemsize}", "null"
+    constants = []
+    for index, (node, first, last) in reversed([*enumerate(interface.index_ranges)]):
+        message, first = f"@index_error.{index}", re.sub("^- ", "-", first)
+        constants.append(string_constant(message, complaint(node, "an index", first, last)))
+        slot = code.emit(f"getelementptr {type}, ptr %strays, i64 {index}")
+        is_stray = code.emit(f"icmp ne {type} {code.emit(f'load {type}, ptr {slot}')}, 0")
+        found = code.emit(f"select i1 {is_stray}, ptr {message}, ptr {found}")
+
+    head = "define internal ptr @model.index_error(ptr %strays) #0 {"
+    return [*constants, head, *code.lines, f"ret ptr {found}", "}"]
 
 
 class _CheckedCode:

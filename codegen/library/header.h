@@ -24,7 +24,8 @@ enum {
   ${PREFIX}_INVALID_ARGUMENT = 2,
   ${PREFIX}_INVALID_SIZES = 3,
   ${PREFIX}_OUT_OF_MEMORY = 4,
-  ${PREFIX}_FAILED = 5
+  ${PREFIX}_FAILED = 5,
+  ${PREFIX}_INDEX_OUT_OF_RANGE = 6
 };
 
 typedef struct {
@@ -63,6 +64,9 @@ int32_t ${prefix}_run(${prefix}_context *context, const int64_t *sizes,
 
 // The shape with which the context's last run, if it succeeded, filled the start of an output.
 int32_t ${prefix}_result_shape(const ${prefix}_context *context, int32_t index, int64_t *shape);
+
+// If the context's last run met an index out of range, the node and its valid range, or else null.
+const char *${prefix}_index_error(const ${prefix}_context *context);
 
 // Stops the threads and frees the memory. Null is ignored.
 void ${prefix}_destroy(${prefix}_context *context);

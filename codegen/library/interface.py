@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qnnc.dialects.index_ranges import IndexRange
 from qnnc.errors import QnncError
+
+_INT64 = np.dtype(np.int64)
 
 
 class Tensor(NamedTuple):
@@ -26,6 +29,9 @@ class Interface:
     symbols: tuple[str, ...]
     arena_bytes: int
     conditions: tuple[int, ...]
+    index_ranges: tuple[IndexRange, ...] = ()
+    index_dtype: np.dtype[Any] = _INT64
+    """Of the vector in which the code reports an index for each range."""
 
 
 def checked_prefix(prefix: str) -> str:

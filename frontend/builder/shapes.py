@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis
 from qnnc.dialects.sizes import whole_range
-from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import Ints, Sizes, to_array, to_int, to_ints, to_rounding, to_sizes
 from qnnc.frontend.builder.core import BuilderCore, Operand, checked
@@ -61,10 +61,24 @@ class ShapeMethods(BuilderCore):
         return self._add(nn.PadOp(x, self._value("value", value, dtype_of(x)), *pairs.T.tolist()))
 
     @checked
-    def gather(self, x: Operand, indices: Operand, *, axis: int = 0) -> SSAValue:
-        """`numpy.take`. At run time, an index that is out of range takes the nearest element."""
-        x, indices = self._value("x", x), self._value("indices", indices)
-        return self._add(nn.GatherOp(x, indices, to_int("axis", axis)))
+    def gather(
+        self, x: Operand, indices: Operand, *, axis: int = 0, check: bool = False
+    ) -> SSAValue:
+        """`numpy.take`. A run-time index out of range takes the nearest element.
+
+        With `check` it fails the run instead, as in ONNX's Gather.
+        """
+        x, indices, axis = (
+            self._value("x", x),
+            self._value("indices", indices),
+            to_int("axis", axis),
+        )
+        if check and constant_value(indices) is None:
+            size = shape_of(x)[check_axis(axis, shape_of(x))]
+            ends = (np.array(end, object) for end in (-size, size - 1))
+            first, last = (self._add(nn.SizesOp(end, np.dtype(np.int64))) for end in ends)
+            indices = self._add(nn.CheckIndicesOp(indices, first, last))
+        return self._add(nn.GatherOp(x, indices, axis))
 
     @checked
     def concatenate(

@@ -14,7 +14,7 @@ from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.functions import tanh_gelu
-from qnnc.frontend.onnx.indexing import take_range
+from qnnc.frontend.onnx.indexing import checked_indices, take_range
 from qnnc.frontend.onnx.node import Node, Result, converts, node_name
 from qnnc.frontend.onnx.normalization import inverse_rms, standardize
 from qnnc.frontend.onnx.products import scaled_matmul
@@ -127,12 +127,17 @@ def embed_layer_normalization(node: Node) -> list[Result]:
             qnn.DequantizeOp(stored, _quantization(node, index, index + 6, index + 11))
         )
 
+    def looked_up(index: int, ids: SSAValue) -> SSAValue:
+        rows = check_rank("an embedding", node.input(index), 2, "ids x features")[0]
+        ids = checked_indices(node, ids, 0, rows - 1)  # unlike Gather, it takes no negative one
+        return real(index, node.gather(node.input(index), ids, 0))
+
     embeddings = [
-        real(2, node.gather(node.input(2), node.input(0), 0)),
+        looked_up(2, node.input(0)),
         real(3, take_range(node, node.input(3), 0, whole_range(tokens))),
     ]
     if node.has_input(1):
-        embeddings.append(real(4, node.gather(node.input(4), node.input(1), 0)))
+        embeddings.append(looked_up(4, node.input(1)))
     values = standardize(node, reduce(node.add, embeddings), (-1,), _EPSILON).values
     result = node.add(node.mul(values, real(5, node.input(5))), real(6, node.input(6)))
     if not node.has_input(7):

@@ -123,22 +123,34 @@ def gather(node: Node) -> Value:
     axis = check_axis(node.integer("axis", 0), shape)
     if 0 in (gathered := (*shape[:axis], *node.shape(1), *shape[axis + 1 :])):
         return empty(gathered, node.dtype(0))
-    if (largest := _last_of_range(node.input(1))) is not None:
-        node.assume(shape[axis] - 1 - largest)  # a table of positions limits the length
-    return node.gather(node.input(0), node.input(1), axis)
+    data, indices, size = node.input(0), node.input(1), shape[axis]
+    if (span := _span_of_range(indices)) is not None:
+        node.assume(size - 1 - span[1])  # a table of positions limits the length
+    if span is None or span[0] < 0:
+        indices = checked_indices(node, indices, -size, size - 1)
+    return node.gather(data, indices, axis)
 
 
-def _last_of_range(indices: SSAValue) -> int | None:
+def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSAValue:
+    """The same indices, but a run fails unless they are in that range. Constants are left alone."""
+    if constant_value(indices) is not None:
+        return indices
+    ends = (node.scalar(end, np.dtype(np.int64)) for end in (first, last))
+    return node.emit(nn.CheckIndicesOp(indices, *ends))
+
+
+def _span_of_range(indices: SSAValue) -> tuple[int, int] | None:
+    """The first and the last of indices that count up."""
     match op := indices.owner:
         case nn.RangeOp():
-            return shape_of(indices)[0] - 1
+            return 0, shape_of(indices)[0] - 1
         case nn.ReshapeOp() | nn.BroadcastOp() | nn.CastOp():
-            return _last_of_range(op.input)
+            return _span_of_range(op.input)
         case nn.AddOp():
             for other, constant in (op.operands, reversed(op.operands)):
                 if (offset := constant_value(constant)) is not None and offset.size == 1:
-                    last = _last_of_range(other)
-                    return None if last is None else last + int(offset.item())
+                    span, shift = _span_of_range(other), int(offset.item())
+                    return span and (span[0] + shift, span[1] + shift)
     return None
 
 

@@ -19,6 +19,7 @@ from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx import elementwise, functions
 from qnnc.frontend.onnx.node import CONVERTERS, Node
+from qnnc.frontend.onnx.selection import own_index
 from qnnc.frontend.onnx.values import Tensor, shape_of_value
 
 
@@ -259,11 +260,21 @@ def _slice(step: Step) -> Rows:
     return Rows(rows.axis, rows.count.between(node, start, end))
 
 
+def _clear_padded_indices(step: Step, rows: Rows) -> Rows:
+    """The padding could hold any index, and must not fail the check. 0 is in every range."""
+    node = step.node
+    numbers = node.cast(own_index(node, node.shape(1), rows.axis), np.dtype(np.int64))
+    cleared = node.select(node.less(numbers, rows.count.value), node.input(1), 0)
+    step.node = replace(node, tensors=[node.tensors[0], node.tensor(1)._replace(value=cleared)])
+    return rows
+
+
 @_rule("Gather")
 def _gather(step: Step) -> Rows:
     axis = step.axis(0)
     if step.inputs[0] is None:
-        return step.only(1).along(axis + step.only(1).axis)
+        rows = _clear_padded_indices(step, step.only(1))
+        return rows.along(axis + rows.axis)
     rows = step.apart_from([axis])
     return rows if rows.axis < axis else rows.along(rows.axis + len(step.node.shape(1)) - 1)
 
@@ -271,17 +282,17 @@ def _gather(step: Step) -> Rows:
 @_rule("GatherElements")
 def _gather_elements(step: Step) -> Rows:
     if step.inputs[0] is None:
-        return step.only(1)
+        return _clear_padded_indices(step, step.only(1))
     rows = _shared(step.inputs)
     _require(rows.axis != step.axis(0))
-    return rows
+    return _clear_padded_indices(step, rows)
 
 
 @_rule("GatherND")
 def _gather_nd(step: Step) -> Rows:
     rows = step.only(1)
     _require(step.node.integer("batch_dims", 0) <= rows.axis < len(step.node.shape(1)) - 1)
-    return rows
+    return _clear_padded_indices(step, rows)
 
 
 @_rule("MatMul")

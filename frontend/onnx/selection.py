@@ -12,14 +12,14 @@ from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
 from qnnc.dialects.sizes import may_hold
 from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.indexing import take_range
+from qnnc.frontend.onnx.indexing import checked_indices, take_range
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.values import Tensor, Value, empty, is_empty, known
 
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))
 
 
-def _own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
+def own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
     """Each element's index along `axis`, to be broadcast to `shape`."""
     size = shape[axis]
     return node.reshape(
@@ -28,7 +28,7 @@ def _own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
 
 
 def _from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
-    """As in Gather, a run-time index that is out of range takes the nearest element."""
+    """As int32. A run goes on after a failed check, so they are clamped too."""
     check_dtype("its indices", indices, ACCUMULATORS)
     array = constant_value(indices)
     if array is not None:
@@ -36,6 +36,7 @@ def _from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
         if not may_hold(room := size - max(-low, high + 1)):
             raise ModelError(f"indices from {low} to {high} leave an axis of {size}")
         node.assume(room)
+    indices = checked_indices(node, indices, -size, size - 1)
     wrapped = node.select(node.less(indices, 0), node.add(indices, size), indices)
     return node.cast(node.clamp(wrapped, 0, size - 1), _INT32)
 
@@ -57,7 +58,7 @@ def _take_along(node: Node, data: SSAValue, indices: SSAValue, axis: int) -> SSA
     """`indices` are int32, and within the axis."""
     shape = shape_of(indices)
     coordinates = [
-        indices if each == axis else None if size == 1 else _own_index(node, shape, each)
+        indices if each == axis else None if size == 1 else own_index(node, shape, each)
         for each, size in enumerate(shape)
     ]
     return _take(node, data, coordinates)
@@ -92,7 +93,7 @@ def gather_nd(node: Node) -> Value:
     places, depth = tuples[:-1], int(tuples[-1])
     if 0 in (gathered := (*places, *shape[batch + depth :])):
         return empty(gathered, node.dtype(0))
-    coordinates = [_own_index(node, places, axis) for axis in range(batch)]
+    coordinates = [own_index(node, places, axis) for axis in range(batch)]
     for index in range(depth):
         column = take_range(node, node.input(1), len(places), range(index, index + 1))
         coordinates.append(_from_front(node, node.reshape(column, places), shape[batch + index]))

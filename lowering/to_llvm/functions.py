@@ -101,8 +101,8 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
         function.emit(llvm.CallOp(abi.BEGIN, context, return_type=POINTER)),
         weights,
         *given[vectors:],
-        *_load_pointers(function, outputs, len(signature.outputs)),
     ]
+    buffers += _load_pointers(function, outputs, len(main.args) - len(buffers))
     function.values.update(zip(main.args, buffers, strict=True))
     for op in main.body.ops:
         if isinstance(op, kernel.LaunchOp):

@@ -17,6 +17,7 @@ from qnnc.runtime.emulation.qemu import Fault, Guest, own_object
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
 from qnnc.runtime.native import thread_count
+from qnnc.runtime.stray_indices import refuse_stray_indices
 
 _ALIGNMENT = 128
 _POISON = 0xA5  # zeros would hide a kernel that reads what nothing has written
@@ -47,12 +48,11 @@ class ForeignModel(Model):
         given = [*sizes, *inputs]
         if self._is_checked:
             run_checked(self._run_fenced, self.artifact, given, outputs, arena_bytes)
-            return outputs
-        image = _packed([self.artifact.weights, *given], outputs, arena_bytes)
-        self._execute(image)
-        for output, start in zip(outputs, image.starts[image.first_output :], strict=True):
-            bytes_of(output)[:] = image.memory[start : start + output.nbytes]
-        return outputs
+        else:
+            self._execute(image := _packed([self.artifact.weights, *given], outputs, arena_bytes))
+            for output, start in zip(outputs, image.starts[image.first_output :], strict=True):
+                bytes_of(output)[:] = image.memory[start : start + output.nbytes]
+        return refuse_stray_indices(self.artifact, inputs, outputs)
 
     def _run_fenced(self, image: Image) -> int | None:
         try:
