@@ -13,33 +13,33 @@ from qnnc.codegen.targets import Target
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
 from qnnc.runtime.checking import PAGE, Image, is_checking, run_checked
+from qnnc.runtime.compiled import CompiledModel
 from qnnc.runtime.emulation.qemu import Fault, Guest, own_object
-from qnnc.runtime.files import StrPath
-from qnnc.runtime.model import Model
-from qnnc.runtime.native import thread_count
 from qnnc.runtime.stray_indices import refuse_stray_indices
+from qnnc.runtime.threads import thread_count
 
 _ALIGNMENT = 128
 _POISON = 0xA5  # zeros would hide a kernel that reads what nothing has written
 
 
-class ForeignModel(Model):
+class ForeignModel(CompiledModel):
     def __init__(
         self, artifact: Artifact, target: Target, threads: int | None, cpu: str | None
     ) -> None:
-        super().__init__(artifact.target, artifact.instruction, artifact.inputs, artifact.outputs)
-        self.artifact = artifact
+        super().__init__(artifact)
+        self._recipe = artifact, target, threads, cpu
         self.threads = thread_count(threads)
         self._is_checked = is_checking()
         self._word = np.dtype(f"<u{find_architecture(target.architecture).pointer_bytes}")
         self._guest = Guest(target, cpu)
         self._program = self._guest.link(own_object("main.ll", target), artifact.object_code)
 
-    def save(self, path: StrPath) -> None:
-        self.artifact.write(path)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine has its own qemu and C library."""
+        return ForeignModel, self._recipe
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        values, shapes, arena_bytes = self.artifact.sizing.resolve([each.shape for each in inputs])
+        values, shapes, arena_bytes = self.sizing.resolve([each.shape for each in inputs])
         sizes = [np.array(list(values.values()), np.int64)] if values else []
         dtypes = (spec.dtype for spec in self.artifact.outputs)
         outputs = list(map(np.empty, shapes, dtypes))
