@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,14 +25,19 @@ def rescale(
         return to_stored(steps.astype(np.float32) * (scale / output_scale), zero_point)
 
     def rounded(count: int, ratio: float) -> float:
-        fraction, exponent = math.frexp(abs(ratio))
-        multiplier = math.floor(Fraction(fraction) * 2**31 + Fraction(1, 2))
-        exact = (
-            int(count) * (multiplier if ratio > 0 else -multiplier) * Fraction(2) ** (exponent - 31)
-        )
-        if rounding == qnn.TO_NEAREST and exact < 0:
-            return math.ceil(exact - Fraction(1, 2))
-        return math.floor(exact + Fraction(1, 2))
+        numerator, denominator = _in_31_bits(ratio)
+        whole, rest = divmod(int(count) * numerator, denominator)
+        is_tie_down = rounding == qnn.TO_NEAREST and whole < 0
+        return whole + (2 * rest > denominator if is_tie_down else 2 * rest >= denominator)
 
     ratios = scale.astype(np.float64) / output_scale
     return to_stored(np.vectorize(rounded, [np.float64])(steps, ratios), zero_point)
+
+
+@lru_cache(maxsize=4096)
+def _in_31_bits(ratio: float) -> tuple[int, int]:
+    """The ratio rounded to 31 significant bits, as a numerator and a denominator."""
+    fraction, exponent = math.frexp(abs(ratio))
+    multiplier = math.floor(Fraction(fraction) * 2**31 + Fraction(1, 2))
+    signed = multiplier if ratio > 0 else -multiplier
+    return (signed * Fraction(2) ** (exponent - 31)).as_integer_ratio()
