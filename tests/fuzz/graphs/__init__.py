@@ -1,0 +1,11 @@
+"""The generator of valid quantized graphs."""
+
+from fuzz.graphs import builder, onnx_images, onnx_tokens
+from fuzz.graphs.choices import Choices
+
+
+def draw_case(draw):
+    """A graph and its inputs. `draw` takes a Hypothesis strategy and returns a value."""
+    choose = Choices(draw)
+    kinds = {builder.BuilderGraph: 3, onnx_images.ImageGraph: 3, onnx_tokens.TokenGraph: 2}
+    return choose.weighted(kinds)(choose).case()

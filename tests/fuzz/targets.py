@@ -1,0 +1,81 @@
+"""A target gives the reference's bits, but for float functions and sums, which come close."""
+
+import numpy as np
+from gpus import compile_for_gpu
+from runnable import compile_runnable
+
+from fuzz.stages import lowered
+from fuzz.stepping import are_same, assert_all, exposing, laid_out
+from qnnc import reference
+from qnnc.codegen.targets import GPU_TARGETS, find_target
+from qnnc.dialects import nn
+from qnnc.dialects.program import describe
+from qnnc.dialects.tensors import dtype_of
+
+_TOLERANCE = 1e-5
+_SUMS = nn.Product | nn.ReduceSumOp | nn.ReduceMeanOp | nn.AvgPool2DOp
+_FUNCTIONS = nn.UnaryOp | nn.PowerOp | nn.SoftmaxOp | nn.ReduceProductOp
+_EXACT_FUNCTIONS = nn.AbsOp | nn.FloorOp | nn.RoundOp | nn.LeakyReluOp
+
+
+def assert_matches_reference(program, inputs, target, text_stages=(), random=None):
+    """`program` has been rewritten. Returns the targets and the implementations that ran."""
+
+    def run(program, target, *options):
+        program, used = lowered(program, target, *options)
+        compile = compile_for_gpu if target in GPU_TARGETS else compile_runnable
+        return compile(program.module, target).run(inputs), used
+
+    exposed = exposing(program, _is_approximate)
+    has_islands = len(exposed.signature.outputs) > len(program.signature.outputs)
+    if not has_islands or find_target(target).architecture not in ("x86_64", "aarch64"):
+        outputs, used = run(exposed, target, text_stages, random)
+        _follow(exposed, inputs, outputs, target)
+        return {target}, used
+
+    # The host is judged op by op, and the graph as a whole must then give the host's bits.
+    steps, _ = run(exposed, "host")
+    _follow(exposed, inputs, steps, "host")
+    outputs, used = run(program, target, text_stages, random)
+    for actual, expected in zip(outputs, steps, strict=False):
+        what = f"{target} differs from the host's op-by-op results"
+        assert_all(_are_same_bits(actual, expected), actual, expected, what)
+    return {target, "host"}, used
+
+
+def _is_approximate(value):
+    op = value.owner
+    is_inexact = isinstance(op, _SUMS | _FUNCTIONS) and not isinstance(op, _EXACT_FUNCTIONS)
+    return is_inexact and dtype_of(value).kind == "f"
+
+
+def _are_same_bits(actual, expected):
+    same_sign = (np.signbit(actual) == np.signbit(expected)) | (expected != 0)
+    return are_same(actual, expected) & same_sign
+
+
+def _follow(program, inputs, outputs, target):
+    ops, values, claims = laid_out(program, inputs, outputs)
+    for op in ops:
+        operands = [values[each] for each in op.operands]
+        for value, expected in zip(op.results, reference.evaluate(op, operands), strict=True):
+            values[value] = expected
+            for actual in claims.get(value, ()):
+                if _is_approximate(value):
+                    is_right = _is_close(op, operands, actual, expected)
+                else:
+                    is_right = _are_same_bits(actual, expected)
+                assert_all(is_right, actual, expected, f"{describe(op)} on {target}")
+                values[value] = actual
+
+
+def _is_close(op, operands, actual, expected):
+    sizes = abs(expected)
+    may_overflow = False
+    if isinstance(op, _SUMS):  # terms may cancel, but their roundings do not
+        (sizes,) = reference.evaluate(op, [abs(each) for each in operands])
+        may_overflow = np.isinf(sizes)
+    bound = _TOLERANCE * sizes[np.isfinite(sizes)].max(initial=0) + np.finfo(np.float32).tiny
+    with np.errstate(invalid="ignore"):
+        is_close = abs(actual.astype(float) - expected) <= bound
+    return is_close | are_same(actual, expected) | may_overflow

@@ -1,0 +1,48 @@
+"""All the checks of one graph, and which of the costly ones each seed takes."""
+
+from dataclasses import dataclass
+from random import Random
+
+from fuzz.meaning import assert_keeps_meaning, rewritten
+from fuzz.stages import reparsed
+from fuzz.targets import assert_matches_reference
+from qnnc.codegen.targets import GPU_TARGETS, TARGETS
+
+RUNNABLE = [*TARGETS, *(name for name in GPU_TARGETS if not name.startswith("rocm"))]
+
+# AVX2 has the most implementations. The lengths share no factor, so that all pairs come up.
+_TARGETS = [*RUNNABLE, *["host"] * 6, *["x86-avx2"] * 3]
+_TEXT_STAGES = [("linalg",), ("loops",), ("linalg",), ("llvm",), *[()] * 13]
+
+
+@dataclass(frozen=True)
+class Trial:
+    target: str
+    text_stages: tuple[str, ...] = ()
+    """Besides the qnn stage, whose text is always checked."""
+    options_seed: int | None = None
+    """Chooses implementations and tiles at random. Without it, the compiler chooses."""
+
+    @staticmethod
+    def of(seed):
+        stages = _TEXT_STAGES[seed % len(_TEXT_STAGES)]
+        return Trial(_TARGETS[seed % len(_TARGETS)], stages, seed if seed % 5 < 3 else None)
+
+    def check(self, case):
+        """Returns what was covered, by kind."""
+        written = case.program()
+        result = rewritten(written)
+        assert_keeps_meaning(written, result, case.inputs)
+        for program, generic in ((written, True), (result, False)):
+            assert reparsed(program, generic).module.is_structurally_equivalent(program.module)
+        random = None if self.options_seed is None else Random(self.options_seed)
+        targets, implementations = assert_matches_reference(
+            result, case.inputs, self.target, self.text_stages, random
+        )
+        return {
+            "targets": sorted({"reference", *targets}),
+            "text stages": ["qnn", *self.text_stages],
+            "implementations": sorted(implementations),
+            "sizes": ["symbolic" if written.symbols else "fixed"],
+            "ops": sorted({op.name for op in result.main.body.ops if "nn." in op.name}),
+        }
