@@ -70,8 +70,6 @@ class Model(ABC):
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`."""
 
-    sizing: Sizing
-
     @abstractmethod
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """Each input is contiguous and aligned, and has its spec's dtype and shape.
