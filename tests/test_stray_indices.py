@@ -68,7 +68,7 @@ def assert_checks_embedding(model):
 
 @pytest.mark.parametrize(
     "target",
-    ["reference", "host", "arm-neon", DP4A, VULKAN]
+    ["reference", "host", "arm-neon", DP4A, slow(VULKAN)]
     + [slow(name) for name in ("generic", "x86-avxvnni", "arm-i8mm", "hexagon-hvx", "cuda-sm90")],
 )
 def test_every_target(target):
@@ -81,7 +81,7 @@ def test_saved_and_loaded_behind_guard_pages(tmp_path, monkeypatch):
     assert_checks_embedding(qnnc.load(tmp_path / "net.qnnc"))
 
 
-@pytest.mark.parametrize("stage", ["qnn", "linalg", slow("loops"), "llvm"])
+@pytest.mark.parametrize("stage", ["qnn", "linalg", slow("loops"), slow("llvm")])
 def test_text_of_each_stage(stage, tmp_path):
     source, printed = tmp_path / "net.onnx", tmp_path / "net.mlir"
     onnx.save(embedding(), source)
