@@ -13,6 +13,8 @@ class Architecture:
     """The functions that LLVM calls for what the CPU lacks, and that libc does not have."""
     baseline: str = ""
     """Function attributes that keep the code to what every CPU of the architecture runs."""
+    widened_load_bytes: int = 0
+    """LLVM loads a vector of this size as a whole register, and so reads past its end."""
 
 
 _ARCHITECTURES = {
@@ -25,7 +27,10 @@ _ARCHITECTURES = {
         baseline='"target-cpu"="generic" "target-features"="+v8a"',
     ),
     "hexagon": Architecture(
-        pointer_bytes=4, has_threads=False, support_files=("hexagon_support.ll",)
+        pointer_bytes=4,
+        has_threads=False,
+        support_files=("hexagon_support.ll",),
+        widened_load_bytes=64,
     ),
 }
 

@@ -3,9 +3,10 @@
 from math import prod
 
 from xdsl.dialects import llvm, memref, vector
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects.builtin import VectorType, i8, i32
 from xdsl.ir import SSAValue
 
+from qnnc.codegen.architectures import find_architecture
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import dtype_of, element_type, shape_of
 from qnnc.lowering.to_llvm.values import Function, convert
@@ -28,9 +29,16 @@ def load(op: memref.LoadOp | vector.LoadOp, function: Function) -> SSAValue:
     buffer, *indices = op.operands
     # Left unstated, a vector's alignment would be its whole size.
     alignment = dtype_of(buffer).itemsize
-    return function.emit(
-        llvm.LoadOp(function.address(buffer, indices), op.results[0].type, alignment)
+    address, type = function.address(buffer, indices), op.results[0].type
+    lanes = prod(shape_of(type)) if isinstance(op, vector.LoadOp) else 1
+    if lanes * alignment != find_architecture(function.target.architecture).widened_load_bytes:
+        return function.emit(llvm.LoadOp(address, type, alignment))
+    half = VectorType(element_type(dtype_of(buffer)), [lanes // 2])
+    first, second = (
+        function.emit(llvm.LoadOp(function.element(address, index, half), half, alignment))
+        for index in range(2)
     )
+    return function.shuffle(first, range(lanes), second)
 
 
 @convert.register

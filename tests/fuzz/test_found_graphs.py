@@ -1,0 +1,17 @@
+"""Each graph that has failed, shrunk."""
+
+import pytest
+from support import DATA
+
+from fuzz.case import Case
+from fuzz.trial import Trial
+
+FOUND = {
+    "negative-integer-rounding.mlir": Trial("vulkan"),
+    "half-vector-load.mlir": Trial("hexagon-hvx"),
+}
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_found_graph(name):
+    FOUND[name].check(Case.load(DATA / "fuzz" / name))
