@@ -5,7 +5,7 @@ PACKAGES := codegen dialects frontend lowering quantization reference runtime to
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c test test-all test-gpu lint format bench bench-sizes bench-gpu clean
+.PHONY: demo demo-c test test-all test-gpu fuzz lint format bench bench-sizes bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -30,6 +30,11 @@ test-all: test
 # `make bench` has left them in build/models.
 test-gpu: .venv/qnnc-test
 	QNNC_TEST_GPU=1 $(BIN)/pytest -q --all-workloads tests/test_gpu_*.py tests/check_gpu_models.py
+
+# Random graphs on every target. One that fails is shrunk, and saved in build/fuzz.
+FUZZ_SEEDS ?= 0:5000
+fuzz: .venv/qnnc-test
+	$(BIN)/pytest -q -n auto tests/fuzz --seeds $(FUZZ_SEEDS) $(PYTEST_FLAGS)
 
 lint: .venv/qnnc-lint
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from fuzz.trial import Trial
 
 
 def test_random_graph(seed, request, record_property):
-    trial, failed = Trial.of(seed), []
+    trial, failed = Trial.of(seed, request.config.getoption("--fuzz-target")), []
 
     @strategies.composite
     def cases(draw):

@@ -6,7 +6,7 @@ from random import Random
 from fuzz.meaning import assert_keeps_meaning, rewritten
 from fuzz.stages import reparsed
 from fuzz.targets import assert_matches_reference
-from qnnc.codegen.targets import GPU_TARGETS, TARGETS
+from qnnc.codegen.targets import GPU_TARGETS, REFERENCE, TARGETS
 
 RUNNABLE = [*TARGETS, *(name for name in GPU_TARGETS if not name.startswith("rocm"))]
 
@@ -24,9 +24,10 @@ class Trial:
     """Chooses implementations and tiles at random. Without it, the compiler chooses."""
 
     @staticmethod
-    def of(seed):
+    def of(seed, target=None):
+        target = target or _TARGETS[seed % len(_TARGETS)]
         stages = _TEXT_STAGES[seed % len(_TEXT_STAGES)]
-        return Trial(_TARGETS[seed % len(_TARGETS)], stages, seed if seed % 5 < 3 else None)
+        return Trial(target, stages, seed if seed % 5 < 3 else None)
 
     def check(self, case):
         """Returns what was covered, by kind."""
@@ -35,14 +36,18 @@ class Trial:
         assert_keeps_meaning(written, result, case.inputs)
         for program, generic in ((written, True), (result, False)):
             assert reparsed(program, generic).module.is_structurally_equivalent(program.module)
+        covered = {
+            "targets": [REFERENCE],
+            "text stages": ["qnn"],
+            "sizes": ["symbolic" if written.symbols else "fixed"],
+            "ops": sorted({op.name for op in result.main.body.ops if "nn." in op.name}),
+        }
+        if self.target == REFERENCE:
+            return covered
         random = None if self.options_seed is None else Random(self.options_seed)
         targets, implementations = assert_matches_reference(
             result, case.inputs, self.target, self.text_stages, random
         )
-        return {
-            "targets": sorted({"reference", *targets}),
-            "text stages": ["qnn", *self.text_stages],
-            "implementations": sorted(implementations),
-            "sizes": ["symbolic" if written.symbols else "fixed"],
-            "ops": sorted({op.name for op in result.main.body.ops if "nn." in op.name}),
-        }
+        covered["targets"] += sorted(targets)
+        covered["text stages"] += self.text_stages
+        return covered | {"implementations": sorted(implementations)}
