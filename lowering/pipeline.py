@@ -14,6 +14,7 @@ from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
+from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.linalg.fusion import FuseEpilogues
 from qnnc.lowering.linalg.implementations import SelectImplementations
 from qnnc.lowering.linalg.layouts import AssignLayouts
@@ -52,6 +53,7 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
         PackOperands,
         FuseEpilogues,
         OutlineKernels,
+        ChainKernels,
     ),
     "loops": (BufferizeToArena, TileToLoops),
     "llvm": (ConvertLoopsToLlvm,),

@@ -31,6 +31,8 @@ from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import require_stage
 
+_MANY_TIMES = 4
+
 
 @dataclass(frozen=True)
 class AssignLayouts(ModulePass):
@@ -117,7 +119,7 @@ def _lay_out_nest(nest: Nest, builder: Builder, result: SSAValue | None = None) 
     order, rank = _loop_order(nest), len(nest.shape)
     inputs = nest.inputs
     if order and Tile.of(nest) is None:  # a dot product's weights are packed later
-        inputs = tuple(_lay_out_constant(builder, access, order[-1]) for access in inputs)
+        inputs = tuple(_lay_out_input(builder, nest, access, order[-1]) for access in inputs)
     if result is not None and inputs == old_inputs and order == sorted(order):
         return result
     loops = dims(rank + len(nest.reduction))
@@ -147,10 +149,17 @@ def _loop_order(nest: Nest) -> list[int]:
     return order
 
 
-def _lay_out_constant(builder: Builder, access: Access, innermost: int) -> Access:
+def _lay_out_input(builder: Builder, nest: Nest, access: Access, innermost: int) -> Access:
+    """Transpose a constant, or what is read many times over, to lie along the innermost loop."""
     array, positions = constant_value(access.value), list(map(position, access.indices))
-    if array is None or innermost not in positions[:-1]:
+    if innermost not in positions[:-1]:
         return access
-    order = sorted(range(array.ndim), key=lambda axis: positions[axis] == innermost)
-    moved = builder.insert(constant_op(array.transpose(order))).result
+    order = sorted(range(len(positions)), key=lambda axis: positions[axis] == innermost)
+    shape, rereads = shape_of(access.value), estimate(prod(nest.shape)) / _size(access.value)
+    if array is not None:
+        moved = builder.insert(constant_op(array.transpose(order))).result
+    elif rereads >= _MANY_TIMES and prod(shape[positions.index(innermost) + 1 :]) != 1:
+        moved = _restore(builder, access.value, inverse(order))
+    else:
+        return access
     return Access(moved, tuple(access.indices[axis] for axis in order))

@@ -42,8 +42,7 @@ class OutlineKernels(ModulePass):
         require_stage(program, "linalg", self)
         block = program.main.body.block
         _insert_copies(block)
-        sizes = block.args[:1] if program.symbols else ()
-        outliner = _Outliner(program.main, sizes, len(op.body.block.ops) - 1)
+        outliner = Outliner.of(program)
         for each in list(block.ops):
             if isinstance(each, GenericOp) and not Nest.of(each).is_reduction:
                 outliner.outline(*_layer(each))
@@ -107,7 +106,7 @@ def _is_local(op: Operation | Block) -> bool:
 
 
 @dataclass
-class _Outliner:
+class Outliner:
     main: func.FuncOp
     sizes: Sequence[SSAValue]
     """The vector of sizes, if there is one. Every kernel takes it."""
@@ -115,16 +114,25 @@ class _Outliner:
     names: dict[Hashable, str] = field(default_factory=dict)
     """The name of each kernel so far, by its structure."""
 
-    def outline(self, kind: str, ops: list[Operation]) -> None:
+    @staticmethod
+    def of(program: Program) -> "Outliner":
+        main = program.main
+        return Outliner(main, main.args[:1] if program.symbols else (), len(program.kernels))
+
+    def outline(self, kind: str, ops: list[Operation], results: Sequence[SSAValue] = ()) -> None:
+        """A call takes the place of the last op, and by default gives that op's results."""
         parts, arguments = _extract(ops, self.sizes)
-        result = ops[-1].results[0]
-        if (name := self.names.get(key := _structure(parts, arguments))) is None:
+        results = results or ops[-1].results
+        if (name := self.names.get(key := _structure(parts, arguments, results))) is None:
             name = self.names[key] = f"{kind}_{self.count}"
             self.count += 1
-            Rewriter.insert_op(_kernel(name, parts, arguments), InsertPoint.before(self.main))
+            kernel = _kernel(name, parts, arguments, results)
+            Rewriter.insert_op(kernel, InsertPoint.before(self.main))
 
-        call = before(ops[-1]).insert(func.CallOp(name, arguments, [result.type]))
-        result.replace_all_uses_with(call.results[0])
+        call = func.CallOp(name, arguments, [each.type for each in results])
+        before(ops[-1]).insert(call)
+        for old, new in zip(results, call.results, strict=True):
+            old.replace_all_uses_with(new)
         for op in ops:
             inherit_node(call, op)
         for op in reversed(ops):
@@ -159,7 +167,9 @@ def _defined_by(op: Operation) -> list[SSAValue]:
     return [*op.results, *(each for region in op.regions for each in region.block.args)]
 
 
-def _structure(parts: list[Operation], arguments: list[SSAValue]) -> Hashable:
+def _structure(
+    parts: list[Operation], arguments: list[SSAValue], results: Sequence[SSAValue]
+) -> Hashable:
     """Equal for ops that would make equal kernels. It costs far less than making one."""
     numbers = {value: number for number, value in enumerate(arguments)}
     structure: list[Hashable] = []
@@ -170,14 +180,17 @@ def _structure(parts: list[Operation], arguments: list[SSAValue]) -> Hashable:
         )
         for value in _defined_by(op):
             numbers[value] = len(numbers)
-    return (*structure, *(value.type for value in numbers))
+    return (*structure, *map(numbers.get, results), *(value.type for value in numbers))
 
 
-def _kernel(name: str, parts: list[Operation], arguments: list[SSAValue]) -> func.FuncOp:
+def _kernel(
+    name: str, parts: list[Operation], arguments: list[SSAValue], results: Sequence[SSAValue]
+) -> func.FuncOp:
     body = Block(arg_types=[each.type for each in arguments])
     copies: dict[SSAValue, SSAValue] = dict(zip(arguments, body.args, strict=True))
     for op in parts:
         body.add_op(copy := op.clone(copies))
         copy.attributes.pop(NODE, None)
-    body.add_op(func.ReturnOp(result := copies[parts[-1].results[0]]))
-    return func.FuncOp(name, (body.arg_types, [result.type]), Region(body), "private")
+    body.add_op(func.ReturnOp(*(copies[each] for each in results)))
+    signature = body.arg_types, [each.type for each in results]
+    return func.FuncOp(name, signature, Region(body), "private")

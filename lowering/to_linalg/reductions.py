@@ -148,13 +148,15 @@ def quantized_softmax(op: qnn.SoftmaxOp, emitter: Emitter) -> Expr:
 @lower.register
 def dynamic_quantize(op: qnn.DynamicQuantizeOp, emitter: Emitter) -> tuple[Expr, ...]:
     input, zero = emitter[op.input], np.zeros((), np.float32)
-    axes = range(len(input.shape))
+    axes, ends = range(len(input.shape)), (_smaller, _larger)
+    # Each row's extremes come first, so that both can be chained to the kernel that writes the row.
+    by_row = [reduce(emitter, input, axes[-1:], zero, combine) for combine in ends]
     low, high = (
         combine(
             literal(0, np.float32),
-            emitter.store(reduce(emitter, input, axes, zero, combine)).view(()),
+            emitter.store(reduce(emitter, extremes, axes[:-1], zero, combine)).view(()),
         )
-        for combine in (_smaller, _larger)
+        for combine, extremes in zip(ends, by_row, strict=True)
     )
     scale = emitter.store(where(high > low, (high - low) / 255, 1))
     zero_point = emitter.store(to_stored((0 - low) / scale, known(np.uint8(0)), may_be_nan=True))

@@ -21,7 +21,6 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StridedLayoutAttr,
     StringAttr,
-    TensorType,
     UnitAttr,
     i8,
 )
@@ -47,6 +46,7 @@ from qnnc.dialects.tensors import (
 )
 from qnnc.lowering.affine import dims
 from qnnc.lowering.assembly import Assembly
+from qnnc.lowering.linalg.chaining import members
 from qnnc.lowering.nest import Access, Nest
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.reshaping import View, storage
@@ -72,6 +72,8 @@ class BufferizeToArena(ModulePass):
             if kernel.is_declaration:  # a routine
                 tensors = (*kernel.function_type.inputs, *kernel.function_type.outputs)
                 kernel.function_type = FunctionType.from_lists(list(map(_flat, tensors)), ())
+            elif members(kernel):
+                Rewriter.replace_op(kernel, _bufferize_chain(kernel))
             else:
                 Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
 
@@ -159,6 +161,30 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     Rewriter.replace_op(main, [weights_global, new_main])
 
 
+def _bufferize_chain(chain: func.FuncOp) -> func.FuncOp:
+    returned = chain.get_return_op()
+    assert returned is not None
+    external = [*chain.args, *returned.operands]
+    body = Block(arg_types=map(_flat, external))
+    builder = Builder(InsertPoint.at_end(body))
+    buffers: dict[SSAValue, SSAValue] = dict(zip(external, body.args, strict=True))
+    for call in members(chain):
+        for value in call.results:
+            if value not in buffers:
+                whole = _allocate(builder, value)
+                buffers[value] = _window(builder, whole, (prod(shape_of(value)),))
+        operands = [buffers[each] for each in (*call.operands, *call.results)]
+        builder.insert(func.CallOp(call.callee, operands, ()))
+    builder.insert(func.ReturnOp())
+    return func.FuncOp(chain.sym_name.data, (body.arg_types, ()), Region(body), "private")
+
+
+def _allocate(builder: Builder, value: SSAValue) -> SSAValue:
+    shape, symbolic = split_sizes(builder, shape_of(value))
+    element = element_type(dtype_of(value))
+    return builder.insert(memref.AllocOp.get(element, None, shape, symbolic)).memref
+
+
 def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
     old = kernel.body.block
     assert old.last_op is not None
@@ -180,12 +206,7 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
     def buffer(value: SSAValue) -> SSAValue:
         # What is left is a reduction's result or a window's shape. Neither will reach memory.
         if value not in buffers:
-            assert isinstance(value.type, TensorType)
-            element = element_type(dtype_of(value))
-            shape, symbolic = split_sizes(builder, shape_of(value))
-            buffers[value] = builder.insert(
-                memref.AllocOp.get(element, None, shape, symbolic)
-            ).memref
+            buffers[value] = _allocate(builder, value)
         return buffers[value]
 
     for op in [each for top in old.ops if isinstance(top, GenericOp) for each in top.walk()]:

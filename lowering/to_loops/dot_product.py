@@ -11,7 +11,7 @@ The strip stays in L1. It keeps the epilogue a small loop that writes whole cach
 the epilogue's constants out of the registers that the sums need.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 
@@ -62,6 +62,8 @@ def schedule_dot_product(layer: Layer, target: Target) -> Schedule:
     outliers = Outliers(inner, *(each.buffer for each in table)) if table else None
     chunk = rows_at_once(tile) if outliers_of(nest) == BY_VECTOR else None
     grid = _choose_grid(contraction, tile, plane, chunk)
+    if layer.row_blocks:
+        grid = replace(grid, block_rows=layer.row_blocks.height)
     emitter = _DotProduct(layer, inner, tile, plane, grid, lhs, rhs, outliers, chunk)
     return Schedule(grid, emitter.emit_block)
 
@@ -99,9 +101,11 @@ def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane, chunk: int 
     return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, is_cached)
 
 
-def epilogue_lanes(tile: Tile, target: Target) -> int:
+def epilogue_lanes(grid: Grid, target: Target) -> int:
     """At most four registers of floats, so that the epilogue's constants stay in the others."""
-    return max(n for n in range(1, target.vector_bytes + 1) if tile.columns % n == 0)
+    each = target.vector_bytes // 4
+    widths = [*range(1, each), *range(each, 4 * each + 1, each)]
+    return max(lanes for lanes in widths if grid.block_columns % lanes == 0)
 
 
 @dataclass(frozen=True)
@@ -134,12 +138,13 @@ class _DotProduct:
         tile, plane, width = self.tile, self.plane, self.grid.block_columns
         sum_type = self.layer.reduction.nest.element_type  # pyright: ignore[reportOptionalMemberAccess]
         strip = vectors.scratch(code, sum_type, tile.rows * width)
-        lanes = epilogue_lanes(tile, code.target)
+        lanes = epilogue_lanes(self.grid, code.target)
+        overhang = self.grid.rows % tile.rows or self.grid.block_rows % tile.rows
         rhs_start = plane.row_offset(self.rhs, rows.start)
 
         def emit_strip(first: Index, height: int) -> None:
             tile_rows = [first + row for row in range(height)]
-            if self.grid.rows % tile.rows:
+            if overhang:
                 # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
                 last = rows.stop - 1
                 tile_rows = [code.minimum(row, last) for row in tile_rows]
@@ -156,11 +161,11 @@ class _DotProduct:
 
         with code.loop(*rows, tile.rows) as first:
             stop = first + tile.rows
-            if self.grid.rows % tile.rows:
+            if overhang:
                 stop = code.minimum(stop, rows.stop)
             # With few rows the repeats would cost much, so a short last tile has half the height.
             half = tile.rows // 2 + -(tile.rows // 2) % self.kernel.instruction.rows
-            if is_fixed(self.grid.rows % tile.rows) or half in (0, tile.rows):
+            if is_fixed(overhang) or half in (0, tile.rows):
                 emit_strip(first, tile.rows)
             else:
                 with code.when_less(half, stop - first):

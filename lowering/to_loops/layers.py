@@ -1,6 +1,8 @@
 """A bufferized kernel as the loop generators see it: strides into flat buffers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.linalg.ops import GenericOp
@@ -11,6 +13,9 @@ from qnnc.dialects.tensors import Shape
 from qnnc.lowering.affine import ZERO, Indices, Linear, dims, position, substitute
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.symbolic import join_sizes
+from qnnc.lowering.to_loops.code import Index
+
+_F = TypeVar("_F", bound="Formula")
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Stream:
 
     buffer: SSAValue
     offset: Linear
+    origin: Index = 0
+    """The offset that the buffer starts at, if it holds only a part."""
 
     @staticmethod
     def of(view: SSAValue, indices: Indices) -> "Stream | None":
@@ -54,6 +61,13 @@ class Reduction(Formula):
     nest: Nest
 
 
+class RowBlocks(NamedTuple):
+    """How a chain counts a layer's rows, slowest loop first, and how many it takes at a time."""
+
+    loops: tuple[int, ...]
+    height: int
+
+
 @dataclass(frozen=True)
 class Layer:
     """An optional reduction and its epilogue, over the same parallel loops."""
@@ -62,6 +76,19 @@ class Layer:
     reduction: Reduction | None
     epilogue: Formula
     output: Stream
+    row_blocks: RowBlocks | None = None
+    """In a chain, whose columns are always the last loop."""
+
+    def with_streams(self, change: Callable[[Stream], Stream]) -> "Layer":
+        def changed(formula: _F) -> _F:
+            return replace(formula, inputs=tuple(each and change(each) for each in formula.inputs))
+
+        return replace(
+            self,
+            reduction=self.reduction and changed(self.reduction),
+            epilogue=changed(self.epilogue),
+            output=change(self.output),
+        )
 
 
 def read_layers(kernel: func.FuncOp) -> list[Layer]:

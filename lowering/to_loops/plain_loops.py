@@ -5,6 +5,7 @@ whatever the vector's width, and floats come out the same on every CPU.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -20,6 +21,7 @@ from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
 
 SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
+_LONGEST_RUN = 256
 _FEW = 12  # what a symbolic size counts as, so that a long fixed axis is preferred to it
 _STRIDED_LANES = 8  # a strided access is unrolled lane by lane
 
@@ -33,16 +35,43 @@ def schedule_plain_loops(layer: Layer, target: Target) -> Schedule:
 
     block_columns = max(1, SCALAR_OPS_PER_TASK // (work * lanes)) * lanes
     block_rows = max(1, SCALAR_OPS_PER_TASK // (work * estimate(plane.column_count)))
-    grid = Grid(1, plane.row_count, plane.column_count, block_rows, block_columns)
+    run = _run_of_rows(layer, plane, lanes)
+    grid = Grid(1, plane.row_count, plane.column_count, -(-block_rows // run) * run, block_columns)
 
-    def emit_block(code: Code, rows: Span, columns: Span) -> None:
+    def emit_rows(code: Code, layer: Layer, rows: Span, columns: Span) -> None:
         def results(row: Index, column: Index, lanes: int) -> SSAValue:
             assert layer.reduction is not None
             return _reduce(code, layer.reduction, plane, row, column, lanes)
 
         emit_epilogue(code, layer, plane, rows, columns, lanes, layer.reduction and results)
 
+    def emit_block(code: Code, rows: Span, columns: Span) -> None:
+        if run == 1:
+            return emit_rows(code, layer, rows, columns)
+        with code.loop(*rows, run) as first, code.loop(0, run) as step:
+            moved = layer.with_streams(
+                lambda each: replace(each, origin=0 - step * each.stride(plane.rows[-1]))
+            )
+            emit_rows(code, moved, Span(first, first + 1), columns)
+
     return Schedule(grid, emit_block)
+
+
+def _run_of_rows(layer: Layer, plane: Plane, lanes: int) -> int:
+    """How many rows are reached by steps from the first of them.
+
+    Finding a row from its number takes divisions, which cost more than a row of one vector does.
+    """
+    if layer.row_blocks or len(plane.rows) < 2 or plane.column_count != lanes:
+        return 1
+    streams, extent = _streams(layer), layer.shape[plane.rows[-1]]
+    is_regular = not any(plane.rows[-1] in stream.offset.irregular_dims for stream in streams)
+    needs_divisions = len(merge_loops(layer.shape, plane.rows, streams)) > 1
+    return (
+        extent
+        if is_regular and needs_divisions and is_fixed(extent) and extent <= _LONGEST_RUN
+        else 1
+    )
 
 
 def _streams(layer: Layer) -> list[Stream]:
@@ -67,6 +96,8 @@ def _lanes(layer: Layer, plane: Plane, widest: int) -> int:
 
 def _choose_plane(layer: Layer, widest: int) -> Plane:
     streams, shape = _streams(layer), layer.shape
+    if layer.row_blocks:
+        return Plane(shape, layer.row_blocks.loops, (len(shape) - 1,))
     irregular = {dim for stream in streams for dim in stream.offset.irregular_dims}
     regular = [dim for dim in range(len(shape)) if shape[dim] != 1 and dim not in irregular]
 

@@ -83,7 +83,7 @@ class Plane:
         return self.row_offset(stream, row) + self.column_offset(stream, row, column)
 
     def row_offset(self, stream: Stream, row: Index) -> Index:
-        offset: Index = stream.offset.constant
+        offset: Index = stream.offset.constant - stream.origin
         inner = self.row_count
         for index, (extent, (stride,)) in enumerate(merge_loops(self.shape, self.rows, [stream])):
             inner //= extent

@@ -27,7 +27,8 @@ def schedule_rows(layer: Layer, target: Target) -> Schedule:
     reduction = layer.reduction
     if reduction is None or len(reduction.nest.reduction) != 1:
         raise PassFailedException("only a reduction along one axis can be taken by rows")
-    plane = Plane(layer.shape, tuple(range(len(layer.shape))), ())
+    loops = layer.row_blocks.loops if layer.row_blocks else tuple(range(len(layer.shape)))
+    plane = Plane(layer.shape, loops, ())
     work = reduction.cost * estimate(reduction.nest.reduction[0])
     grid = Grid(1, plane.row_count, 1, max(1, SCALAR_OPS_PER_TASK // work), 1)
 

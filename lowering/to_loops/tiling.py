@@ -1,6 +1,6 @@
 """From kernels of `linalg` ops to kernels of loops, and from calls to launches."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
+from qnnc.lowering.linalg.chaining import members
 from qnnc.lowering.linalg.implementations import (
     DEPTHWISE,
     DOT_PRODUCT,
@@ -27,6 +28,7 @@ from qnnc.lowering.linalg.implementations import (
 )
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.lowering.symbolic import INDEX, index_value
+from qnnc.lowering.to_loops.chains import schedule_chain
 from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.depthwise import schedule_depthwise
 from qnnc.lowering.to_loops.dot_product import schedule_dot_product
@@ -60,7 +62,15 @@ class TileToLoops(ModulePass):
             raise PassFailedException(f"{self.name} needs buffers; run bufferize-to-arena first")
         if isinstance(target := commit_to_target(program), GpuTarget):
             raise PassFailedException(f"{self.name} is for CPUs; {target.name} takes map-to-gpu")
-        tasks = {each.sym_name.data: _tile(each, target) for each in program.kernels}
+        kernels = {each.sym_name.data: each for each in program.kernels}
+        launched = {each.callee.string_value() for each in members(program.main)}
+        tasks = {}
+        for name, old in kernels.items():
+            if name in launched:
+                new, tasks[name] = _tile(old, kernels, target)
+                Rewriter.insert_op(new, InsertPoint.before(old))
+        for old in kernels.values():
+            Rewriter.erase_op(old)
         launch_kernels(program, tasks)
         program.stage = "loops"
 
@@ -85,14 +95,17 @@ def _schedule(layer: Layer, target: Target) -> Schedule:
     return _SCHEDULERS[name](layer, target)
 
 
-def _emit_layers(
-    code: Code, function: func.FuncOp, buffers: Sequence[SSAValue], task: Index
-) -> int:
-    for old, new in zip(function.args, buffers, strict=True):
+def _bound(function: func.FuncOp, buffers: Sequence[SSAValue]) -> func.FuncOp:
+    """A copy whose body works on those buffers."""
+    copy = function.clone()
+    for old, new in zip(copy.args, buffers, strict=True):
         old.replace_all_uses_with(new)
+    return copy
+
+
+def _emit_layers(code: Code, schedules: Iterable[Schedule], task: Index) -> int:
     total = 0
-    for layer in read_layers(function):
-        grid, emit_block = _schedule(layer, code.target)
+    for grid, emit_block in schedules:
         # An earlier layer's task wraps around to a huge index here, and fails the comparison too.
         own_task = task - total
         with code.when_less(own_task, grid.tasks):
@@ -101,18 +114,29 @@ def _emit_layers(
     return total
 
 
-def _tile(function: func.FuncOp, target: Target) -> int:
-    """Rewrite a kernel, and return how many tasks it has."""
+def _tile(
+    function: func.FuncOp, kernels: Mapping[str, func.FuncOp], target: Target
+) -> tuple[func.FuncOp, int]:
+    """The kernel as loops, and how many tasks it has."""
     body = Block(arg_types=[*function.function_type.inputs, INDEX])
-    body.args[-1].name_hint = "task"
-
+    *buffers, index = body.args
+    index.name_hint = "task"
     code = Code(body, target)
-    emit = emit_routine if function.is_declaration else _emit_layers
-    total = emit(code, function, body.args[:-1], Variable(code, body.args[-1]))
-    code.emit(func.ReturnOp())
+    task = Variable(code, index)
 
-    signature = (body.arg_types, ())
-    Rewriter.replace_op(
-        function, func.FuncOp(function.sym_name.data, signature, Region(body), "private")
-    )
-    return total
+    if function.is_declaration:
+        total = emit_routine(code, function, buffers, task)
+    else:
+        copies = [_bound(function, buffers)]
+        if calls := members(copies[0]):
+            copies += [_bound(kernels[each.callee.string_value()], each.operands) for each in calls]
+        layers = [layer for each in copies for layer in read_layers(each)]
+        if calls:
+            schedules = [schedule_chain(layers, _schedule)]
+        else:
+            schedules = [_schedule(layer, target) for layer in layers]
+        total = _emit_layers(code, schedules, task)
+        for each in copies:
+            each.drop_all_references()
+    code.emit(func.ReturnOp())
+    return func.FuncOp(function.sym_name.data, (body.arg_types, ()), Region(body), "private"), total

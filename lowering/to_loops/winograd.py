@@ -191,7 +191,7 @@ class _Winograd:
                 place = start + (y * SIDE + (row - first)) * width + (column - columns.start)
                 return vectors.load(code, results, place, 1, lanes)
 
-            lanes = epilogue_lanes(self.tile, code.target)
+            lanes = epilogue_lanes(self.grid, code.target)
             pixels = Span(first, first + count)
             emit_epilogue(code, self.layer, self.plane, pixels, columns, lanes, load)
 

@@ -1,0 +1,92 @@
+"""A chain of kernels: each task takes one block of rows through all their layers in turn."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import lcm, prod
+
+from xdsl.dialects import memref
+from xdsl.ir import SSAValue
+
+from qnnc.codegen.targets import Target
+from qnnc.dialects.sizes import estimate
+from qnnc.dialects.tensors import dtype_of, element_type
+from qnnc.lowering.affine import Linear
+from qnnc.lowering.linalg.chaining import MOST_ROWS, row_axes, rows_of
+from qnnc.lowering.linalg.contraction import Contraction
+from qnnc.lowering.linalg.tiles import Tile
+from qnnc.lowering.symbolic import extents_of
+from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.layers import Layer, RowBlocks, Stream
+from qnnc.lowering.to_loops.plane import Grid, Schedule, Span
+
+_ELEMENTS_PER_TASK = 3072  # so that a few rows of floats stay in L1 between the layers
+_FEWEST_ROWS_OF_PRODUCTS = 12
+
+
+def schedule_chain(
+    layers: Sequence[Layer], schedule: Callable[[Layer, Target], Schedule]
+) -> Schedule:
+    rows = rows_of(layers[0].shape)
+    products = [
+        (layer, product, tile)
+        for layer in layers
+        if layer.reduction
+        and (tile := Tile.of(layer.reduction.nest))
+        and (product := Contraction.match(layer.reduction.nest))
+    ]
+    if products:
+        layer, product, _ = products[0]
+        is_sheet = [dim in product.batch for dim in row_axes(layer.shape)]
+        height = _common_height([tile.rows for _, each, tile in products if each.column_count != 1])
+    else:
+        is_sheet = [False] * len(rows)
+        widest = max(estimate(layer.shape[-1]) for layer in layers)
+        height = min(max(1, _ELEMENTS_PER_TASK // widest), MOST_ROWS)
+    order = sorted(range(len(rows)), key=lambda axis: not is_sheet[axis])
+    sheets = prod(size for size, flag in zip(rows, is_sheet, strict=True) if flag)
+    each_sheet = prod(size for size, flag in zip(rows, is_sheet, strict=True) if not flag)
+
+    def emit_block(code: Code, block: Span, _: Span) -> None:
+        scratch: dict[SSAValue, SSAValue] = {}
+        for layer in layers:
+            blocks = RowBlocks(tuple(row_axes(layer.shape)[axis] for axis in order), height)
+            placed = _on_stack(code, replace(layer, row_blocks=blocks), block.start, scratch)
+            grid, emit_layer = schedule(placed, code.target)
+            with code.loop(0, grid.columns, grid.block_columns) as first:
+                stop = code.minimum(first + grid.block_columns, grid.columns)
+                emit_layer(code, block, Span(first, stop))
+
+    return Schedule(Grid(sheets, each_sheet, 1, height, 1), emit_block)
+
+
+def _common_height(tile_heights: Sequence[int]) -> int:
+    """Whole tiles of every product, or else of the first."""
+    height = lcm(*tile_heights)
+    height = height if height <= MOST_ROWS else tile_heights[0]
+    return height * -(-_FEWEST_ROWS_OF_PRODUCTS // height)
+
+
+def _on_stack(
+    code: Code, layer: Layer, first_row: Index, scratch: dict[SSAValue, SSAValue]
+) -> Layer:
+    """Of each tensor that the chain allocates, only the block's rows exist."""
+    assert layer.row_blocks is not None
+    loops, height = layer.row_blocks
+
+    def placed(stream: Stream) -> Stream:
+        view = stream.buffer.owner
+        if not isinstance(view, memref.ReinterpretCastOp):
+            return stream
+        width = extents_of(view.source)[-1]
+        if view.source not in scratch:
+            element = element_type(dtype_of(view.source))
+            scratch[view.source] = vectors.scratch(code, element, height * width)
+        strides = Counter(stream.offset.strides)
+        for index, dim in enumerate(loops):
+            strides[dim] = width * prod(layer.shape[inner] for inner in loops[index + 1 :])
+        offset = Linear(stream.offset.constant, strides, stream.offset.terms)
+        return Stream(scratch[view.source], offset, first_row * width)
+
+    return layer.with_streams(placed)
