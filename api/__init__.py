@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from qnnc.frontend.builder import Builder
     from qnnc.quantizing import calibrate, compare, quantize
     from qnnc.runtime.loading import load
-    from qnnc.runtime.model import Model, TensorSpec
+    from qnnc.runtime.model import Model
+    from qnnc.runtime.tensor_spec import TensorSpec
     from qnnc.shipping import export
 
     __version__: str
@@ -37,7 +38,7 @@ __all__ = [
 _HOMES = {
     "Builder": "qnnc.frontend.builder",
     "Model": "qnnc.runtime.model",
-    "TensorSpec": "qnnc.runtime.model",
+    "TensorSpec": "qnnc.runtime.tensor_spec",
     "calibrate": "qnnc.quantizing",
     "compare": "qnnc.quantizing",
     "compile": "qnnc.compiler",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,10 +16,12 @@ from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded, is_fixed
+from qnnc.dialects.verification import blaming_edits
 from qnnc.errors import ModelError, TargetError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
-from qnnc.frontend.onnx.inputs import Shapes, input_shapes
+from qnnc.frontend.onnx.inputs import input_shapes
+from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.extra_passes import (
     ExtraPasses,
     PassesByStage,
@@ -35,10 +38,12 @@ from qnnc.runtime.emulation import emulated_model
 from qnnc.runtime.files import StrPath, read_bytes
 from qnnc.runtime.gpu.model import DeferredGpuModel, GpuModel
 from qnnc.runtime.interpreted import ReferenceModel
-from qnnc.runtime.model import Model, TensorSpec
-from qnnc.runtime.native import NativeModel, thread_count
+from qnnc.runtime.model import Model
+from qnnc.runtime.native import NativeModel
 from qnnc.runtime.packaging import assemble
 from qnnc.runtime.sizing import spelt
+from qnnc.runtime.tensor_spec import TensorSpec
+from qnnc.runtime.threads import thread_count
 from qnnc.sources import Source, read_model, specialize_module, to_module
 from qnnc.specialization import (
     InputShapes,
@@ -201,8 +206,9 @@ class _Job:
             program = self.rewritten(shapes)
             target = choose_target(program, self.target)
             require_stages(self.extra_passes, program.stage, last_stage(target))
-            lower(program, target, self.tuning, self.extra_passes)
-            artifact = assemble(program, target)
+            with nullcontext() if self.extra_passes else blaming_edits(program):
+                lower(program, target, self.tuning, self.extra_passes)
+                artifact = assemble(program, target)
         if self.emulate and target.name not in GPU_TARGETS:
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
         if key is not None:

@@ -15,7 +15,7 @@ from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.sizes import SizeNeeded
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.linalg.implementations import IMPLEMENTATION, INSTRUCTION, LOOPS
 from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.nest import generics

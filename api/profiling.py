@@ -25,10 +25,11 @@ from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.lowering.to_llvm.values import POINTER, Function
 from qnnc.runtime.artifact import Artifact
-from qnnc.runtime.model import Model, TensorSpec
+from qnnc.runtime.model import Model
 from qnnc.runtime.native import NativeModel
 from qnnc.runtime.packaging import assemble, tensor_specs
 from qnnc.runtime.sizing import bind
+from qnnc.runtime.tensor_spec import TensorSpec
 
 MakeInputs = Callable[[Model], Mapping[str, Array]]
 

@@ -9,9 +9,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GpuTarget
-from qnnc.compiler import Shapes, lower, rewritten_program
+from qnnc.compiler import lower, rewritten_program
 from qnnc.dialects.sizes import SizeNeeded
+from qnnc.dialects.verification import blaming_edits
 from qnnc.errors import TargetError, UnsupportedError
+from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath
@@ -49,8 +51,9 @@ def export(
                     f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
                 )
             writer = LibraryWriter(Path(path), chosen, prefix)
-            lower(program, chosen, None if tuning is None else os.fspath(tuning))
-            artifact = package(program, chosen, b"")  # the writer makes its own object
-            return writer.write(artifact, to_llvm_ir(program.module, chosen))
+            with blaming_edits(program):
+                lower(program, chosen, None if tuning is None else os.fspath(tuning))
+                artifact = package(program, chosen, b"")  # the writer makes its own object
+                return writer.write(artifact, to_llvm_ir(program.module, chosen))
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

@@ -15,6 +15,7 @@ from qnnc.dialects.program import Program
 from qnnc.dialects.verification import verify
 from qnnc.errors import ModelError
 from qnnc.frontend import text
+from qnnc.frontend.shapes import Shapes, choose_shapes
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.runtime.artifact import MAGIC
 from qnnc.runtime.files import StrPath, read_bytes
@@ -23,8 +24,6 @@ from qnnc.transforms.specialize import specialize
 
 if TYPE_CHECKING:
     import onnx
-
-    from qnnc.frontend.onnx.inputs import Shapes
 
 Source: TypeAlias = "onnx.ModelProto | ModuleOp | str"
 """A model that has been read. A string is IR text."""
@@ -45,7 +44,7 @@ def read_model(path: StrPath) -> "onnx.ModelProto | str":
 def to_module(
     source: Source,
     origin: str,
-    shapes: "Shapes | None" = None,
+    shapes: Shapes | None = None,
     outputs: Sequence[str] | None = None,
     context: Context | None = None,
     first_line: int = 1,
@@ -65,17 +64,15 @@ def to_module(
     return module
 
 
-def specialize_module(program: Program, shapes: "Shapes") -> None:
+def specialize_module(program: Program, shapes: Shapes) -> None:
     if not shapes:
         return
-    from qnnc.frontend.onnx.inputs import choose_shapes
-
     if program.stage != "qnn":
         raise ModelError(f"shapes can be chosen at the qnn stage, not at the {program.stage} stage")
     specialize(program, symbol_values(program, choose_shapes(signature_shapes(program), shapes)))
 
 
-def _import(source: object, shapes: "Shapes | None", outputs: Sequence[str] | None) -> ModuleOp:
+def _import(source: object, shapes: Shapes | None, outputs: Sequence[str] | None) -> ModuleOp:
     import onnx
 
     from qnnc.frontend.onnx import import_model

@@ -133,6 +133,8 @@ def reporting_diagnostics() -> Iterator[None]:
         yield
     except DiagnosticException as error:
         raise ModelError(brief(error)) from None
+    except RecursionError:
+        raise ModelError("the model is nested too deeply to compile") from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from xdsl.context import Context
@@ -18,6 +19,7 @@ from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.machine_code import to_assembly
 from qnnc.codegen.targets import REFERENCE, Target, find_target
 from qnnc.dialects.program import STAGES, Program, Stage
+from qnnc.dialects.verification import blaming_edits
 from qnnc.errors import ModelError, QnncError, TargetError
 from qnnc.frontend import text
 from qnnc.lowering.extra_passes import verify_after
@@ -187,23 +189,29 @@ class _Driver:
         return ",".join(str(each.spec()) for each in (*self.passes, *rest)) + "\n"
 
     def _process(self, source: Source, first_line: int) -> str:
-        options = self.options
         with reporting_diagnostics():
-            program, check = self._read(source, first_line), None
-            if options.check_each is not None:
-                check = PassCheck(program.module, read_arrays(options.check_each))
-            stage = self._stage("linalg" if check else "llvm" if options.target else None)
-            is_only_check = check and not (self.passes or options.output or self._stage(None))
-            self._run_passes(program.module, self.passes, check)
-            if options.emit != "mlir":
-                _check_language(options.emit, choose_target(program, options.target))
-            if stage is not None:
-                self._run_passes(program.module, pipeline(program, options.target, stage), check)
-            if options.emit == "mlir":
-                return "" if is_only_check else self._text(program.module)
-            target = choose_target(program, options.target)
-            if options.emit == "wgsl":
-                return to_wgsl(program)
+            program = self._read(source, first_line)
+            # A fault in a loaded pass keeps its traceback.
+            with nullcontext() if self.options.load else blaming_edits(program):
+                return self._transform(program)
+
+    def _transform(self, program: Program) -> str:
+        options, check = self.options, None
+        if options.check_each is not None:
+            check = PassCheck(program.module, read_arrays(options.check_each))
+        stage = self._stage("linalg" if check else "llvm" if options.target else None)
+        self._run_passes(program.module, self.passes, check)
+        if options.emit != "mlir":
+            _check_language(options.emit, choose_target(program, options.target))
+        if stage is not None:
+            self._run_passes(program.module, pipeline(program, options.target, stage), check)
+
+        if options.emit == "mlir":
+            is_only_check = check and not (self.passes or options.output or options.stop_after)
+            return "" if is_only_check else self._text(program.module)
+        if options.emit == "wgsl":
+            return to_wgsl(program)
+        target = choose_target(program, options.target)
         llvm_ir = to_llvm_ir(program.module, target)
         return llvm_ir if options.emit == "llvm" else to_assembly(llvm_ir, target)
 

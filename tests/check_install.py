@@ -1,0 +1,102 @@
+"""Install qnnc in a new environment outside the checkout, and use it with no C compiler.
+
+The wheel is built from the sdist, so checking it checks the sdist's contents too. `git` installs
+the last commit.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+UNTRACKED = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+
+USE = """
+import importlib.metadata, numpy as np, onnx, onnx.parser, qnnc
+
+files = importlib.metadata.files("qnnc")
+assert any(file.name == "LICENSE" for file in files), "the licence is missing"
+
+held_out = np.load("digits/held_out.npz")
+images, labels = held_out["pixels"].astype(np.float32) / 16, held_out["labels"]
+qnnc.compile("digits/digits.qdq.onnx", threads=2).save("digits.qnnc")
+model = qnnc.load("digits.qnnc")
+answers = [model.run({"image": image[None]})[0].argmax() for image in images]
+assert np.mean(answers == labels) > 0.95, "the digits are misread"
+np.savez("images.npz", image=images[:8])
+
+text = '''<ir_version: 10, opset_import: ["" : 21]>
+    g (float[1, 1, 8, 8] image) => (float[1, 1, 8, 7] y)
+    <float[1, 1, 1, 2] w = {0.5, -1}> { y = Conv(image, w) }'''
+onnx.save(onnx.parser.parse_model(text), "float.onnx")
+"""
+
+
+def run(*command, **options):
+    """Returns what it printed."""
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, **options)
+    if result.returncode:
+        sys.exit(f"{result.stdout}failed: {' '.join(map(str, command))}")
+    return result.stdout
+
+
+def requirement(kind, folder):
+    if kind == "git":
+        return f"git+{ROOT.as_uri()}"
+    # From a copy, because setuptools would take files from what an earlier build left behind.
+    shutil.copytree(ROOT, folder / "source", ignore=UNTRACKED)
+    only = ["--sdist"] if kind == "sdist" else []
+    run(sys.executable, "-m", "build", "--quiet", *only, "--outdir", folder, folder / "source")
+    (built,) = folder.glob("*.whl" if kind == "wheel" else "*.tar.gz")
+    return built
+
+
+def check_contents(site_packages):
+    for package, folder in PROJECT["tool"]["setuptools"]["package-dir"].items():
+        for file in (ROOT / folder).rglob("*"):
+            installed = site_packages.joinpath(*package.split("."), file.relative_to(ROOT / folder))
+            if file.is_file() and "__pycache__" not in file.parts and not installed.exists():
+                sys.exit(f"{file} is not installed; list it under [tool.setuptools]")
+
+
+def check_use(programs, folder):
+    shutil.copytree(ROOT / "examples" / "digits", folder / "digits")
+
+    def use(program, *arguments):
+        environment = {"PATH": str(programs), "HOME": str(folder)}
+        return run(programs / program, *arguments, cwd=folder, env=environment)
+
+    for program in ("qnnc", "qopt"):
+        assert use(program, "--version").split() == [program, PROJECT["project"]["version"]]
+    use("python", "-c", USE)
+    use("qnnc", "quantize", "float.onnx", "--data", "images.npz", "-o", "quantized.onnx")
+    assert "qnn.conv2d" in use("qopt", "quantized.onnx", "-p", "fake-quantization-to-integer")
+    use("qnnc", "compile", "quantized.onnx", "-o", "quantized.o")
+    assert "quantized_run" in (folder / "quantized.h").read_text()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=("wheel", "sdist", "git"))
+    kind = parser.parse_args().kind
+    os.environ.pop("PYTHONPATH", None)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        venv.create(folder / "venv", symlinks=True)
+        programs = folder / "venv" / "bin"
+        pip = sys.executable, "-m", "pip", "--python", programs / "python"
+        run(*pip, "install", "--quiet", "--no-compile", requirement(kind, folder))
+        check_contents(*(folder / "venv").glob("lib/*/site-packages"))
+        check_use(programs, folder)
+    print(f"qnnc works when installed from {kind}")
+
+
+if __name__ == "__main__":
+    main()
