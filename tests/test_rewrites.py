@@ -143,6 +143,34 @@ def test_stays_float_and_right(reason):
     assert any(reason in each.data for each in reasons if each)
 
 
+OVERFLOWING = {
+    "requantize": lambda g, y: y,
+    "add": lambda g, y: g.Add(y, g.dq(U8(0), 1e36, U8(200))),
+    "bias": lambda g, y: g.Add(y, F32(-2e38)),
+    "mul": lambda g, y: g.Mul(y, g.dq(U8(1), 0.25, U8(0))),
+    "product": lambda g, y: g.MatMul(y, g.dq(np.eye(5, dtype=I8), 0.25, I8(0))),
+    "average": lambda g, y: g.AveragePool(y, kernel_shape=[1, 2]),
+    "mean": lambda g, y: g.ReduceMean(y, [3]),
+    "leaky": lambda g, y: g.LeakyRelu(y),
+}
+
+
+@pytest.mark.parametrize("name", OVERFLOWING)
+def test_what_overflows_stays_float(name):
+    g = Graph()
+    real = g.dq(g.input("x", SHAPE, "int16"), 2e34, np.int16(0))  # too wide for a table
+    model = g.model(g.q(OVERFLOWING[name](g, real), 1e37, U8(128)))
+    assert any("overflow" in str(op.attributes.get("stays_float")) for op in qnn_stage(model))
+
+
+@pytest.mark.parametrize("zero_point, steps", [(U8(255), 255), (I8(0), 127)])
+def test_a_mask_that_ends_at_the_lowest_float_is_added_in_integers(zero_point, steps):
+    g, form = Graph(), (np.finfo(F32).max / steps, zero_point)
+    scores = g.dq(g.input("x", SHAPE, "uint8"), 0.1, U8(128))
+    mask = g.dq(g.input("mask", SHAPE, zero_point.dtype), *form)
+    assert_all_integer(qnn_stage(g.model(g.q(g.Add(scores, mask), *form))))
+
+
 @pytest.mark.parametrize("clamp", [(0, None), (-1.5, 2.25), (1, 3)])
 @pytest.mark.parametrize(
     ("scale", "zero_point"), list(itertools.product([F32(0.1), SCALES], [U8(120), ZERO_POINTS]))

@@ -5,6 +5,7 @@ its result disturbed in the last bits.
 """
 
 import numpy as np
+from support import assert_same_bits
 
 from fuzz.stepping import are_same, assert_all, copy, exposing, laid_out, run_as_written
 from qnnc import reference
@@ -38,6 +39,12 @@ def assert_keeps_meaning(written, result, inputs):
     # A value that is an output keeps some rewrites from applying, so hold those to the same steps.
     if not all(are_same(*pair).all() for pair in zip(outputs, decisions, strict=False)):
         _follow(exposed, inputs, [*outputs, *decisions[len(outputs) :]])
+
+
+def assert_rewrites_are_done(result, inputs):
+    """Compiling from the text of the qnn stage runs them again, which must change no result."""
+    if not (again := rewritten(result)).module.is_structurally_equivalent(result.module):
+        assert_same_bits(run_as_written(again, inputs), run_as_written(result, inputs))
 
 
 def _is_decision(value):

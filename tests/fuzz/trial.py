@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
-from fuzz.meaning import assert_keeps_meaning, rewritten
+from fuzz.meaning import assert_keeps_meaning, assert_rewrites_are_done, rewritten
 from fuzz.stages import reparsed
 from fuzz.targets import assert_matches_reference
 from qnnc.codegen.targets import GPU_TARGETS, REFERENCE, TARGETS
@@ -36,6 +36,7 @@ class Trial:
         assert_keeps_meaning(written, result, case.inputs)
         for program, generic in ((written, True), (result, False)):
             assert reparsed(program, generic).module.is_structurally_equivalent(program.module)
+        assert_rewrites_are_done(result, case.inputs)
         covered = {
             "targets": [REFERENCE],
             "text stages": ["qnn"],

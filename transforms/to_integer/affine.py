@@ -24,7 +24,9 @@ from qnnc.transforms.to_integer.flow import comes_from_integers, is_finite, only
 from qnnc.transforms.to_integer.preconditions import (
     common_axis,
     dequantized,
+    largest,
     real_constant,
+    require_no_overflow,
     require_product,
     require_ratio,
 )
@@ -132,6 +134,7 @@ def _scale_and_bias(
         largest_shift = np.maximum(largest_shift, abs(shift))
     changed = None if (scale == own).all() else np.asarray(scale, np.float32)
     require_ratio(last, own if changed is None else changed, output)
+    require_no_overflow(last, largest(source) + float(largest_shift.max()))
 
     if len(steps) == 1 and (stored := _stored_bias(steps[0], own)) is not None:
         return None, stored

@@ -13,7 +13,9 @@ from qnnc.transforms.to_integer.channels import broadcast_axis
 from qnnc.transforms.to_integer.preconditions import (
     common_axis,
     dequantized,
+    largest,
     require_multiplier,
+    require_no_overflow,
     require_product,
     require_ratio,
 )
@@ -32,6 +34,7 @@ def requantize(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
         return None
     axis = common_axis(op, source.channel_axis, op.channel_axis)
     require_multiplier(op, source.scale, op.scale)
+    require_no_overflow(op, largest(source))
     if (
         dtype_of(op.result) in NARROW_INTEGERS
         and constant_value(op.scale) is not None  # a run-time scale could be 0
@@ -60,6 +63,8 @@ def combine_integers(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
         scales = [] if first is None or second is None else [first * second]
     for scale in scales:
         require_ratio(binary, scale, constant_value(op.scale))
+    sizes = largest(lhs), largest(rhs)
+    require_no_overflow(binary, *sizes, prod(sizes) if kind is qnn.MulOp else sum(sizes))
     operands = lhs.input, lhs.quantization(), rhs.input, rhs.quantization()
     return rewrite.emit(kind(*operands, op.quantization(), axis), binary)
 
@@ -75,6 +80,7 @@ def average_integers(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     if axis is not None and axis >= 2:
         raise Declined(pool, f"its parameters lie along the pooled axis {axis}")
     require_multiplier(pool, source.scale, op.scale)
+    require_no_overflow(pool, largest(source))
     operands = source.input, source.quantization(), op.quantization()
     count_padding = pool.count_padding is not None
     return rewrite.emit(qnn.AvgPool2DOp(*operands, pool.window, count_padding, axis), pool)
@@ -94,6 +100,7 @@ def pool_for_mean(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     if not is_fixed(*(shape[each] for each in reduced)):
         raise Declined(mean, "it averages over a run-time size")
     require_multiplier(mean, source.scale, op.scale)
+    require_no_overflow(mean, largest(source))
 
     kept = sorted(set(range(len(shape))) - set(reduced), key=lambda each: (each == axis, each))
     order = [*kept, *reduced]

@@ -12,7 +12,9 @@ from qnnc.transforms.to_integer.channels import Clamp
 from qnnc.transforms.to_integer.flow import is_finite
 from qnnc.transforms.to_integer.preconditions import (
     dequantized,
+    largest,
     require_multiplier,
+    require_no_overflow,
     require_positive,
     require_ratio,
     require_scalars,
@@ -50,6 +52,7 @@ def map_integers(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
         # The integer op takes the sign from the stored value.
         require_positive(function, source.scale)
         require_ratio(function, scale * np.float32(alpha), constant_value(op.scale))
+        require_no_overflow(function, largest(source) * max(1, abs(alpha)))
         return rewrite.emit(qnn.LeakyReluOp(*operands, alpha), function)
     return rewrite.emit(_TABLE_FORMS[type(function)](*operands), function)
 

@@ -10,6 +10,9 @@ from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined
 
+_FLOAT32_RANGE = 1.02 * float(np.finfo(np.float32).max)
+"""With room for an attention mask that is calibrated to end at the lowest float, or a step past."""
+
 
 def dequantized(value: SSAValue) -> qnn.DequantizeOp | None:
     """The op that makes `value` from an 8-bit or 16-bit tensor, if there is one."""
@@ -64,6 +67,22 @@ def require_product(op: Operation, lhs: Array | None, rhs: Array | None) -> None
     products = lhs * rhs
     if not (is_normal(products) | (((lhs == 0) | (rhs == 0)) & (products == 0))).all():
         raise Declined(op, "the product of its scales is outside float32's normal range")
+
+
+def largest(source: qnn.DequantizeOp) -> float:
+    """The largest magnitude that it could give. A run-time scale is taken to be moderate."""
+    scale, zero_point = map(constant_value, source.quantization())
+    limits = np.iinfo(dtype_of(source.input))
+    if zero_point is None:
+        zero_point = np.array([limits.min, limits.max])
+    steps = max(limits.max - int(zero_point.min()), int(zero_point.max()) - limits.min)
+    return steps * (1.0 if scale is None else float(abs(scale).max()))
+
+
+def require_no_overflow(op: Operation, *magnitudes: float) -> None:
+    """An integer form would not reproduce the float form's infinities and NaNs."""
+    if not all(each <= _FLOAT32_RANGE for each in magnitudes):
+        raise Declined(op, "its values could overflow float32")
 
 
 def require_scalars(op: Operation, *conversions: qnn.ScaledOp) -> None:

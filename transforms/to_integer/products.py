@@ -1,15 +1,22 @@
 """product(dequantize(x), dequantize(w)) -> dequantize(integer product(x, w))."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.transforms.ranges import exact_product
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
-from qnnc.transforms.to_integer.preconditions import dequantized, require_product
+from qnnc.transforms.to_integer.preconditions import (
+    dequantized,
+    largest,
+    require_no_overflow,
+    require_product,
+)
 
 _INTEGER_FORMS: dict[type[nn.FloatProduct], type[qnn.QuantizedProduct]] = {
     nn.Conv2DOp: qnn.Conv2DOp,
@@ -44,6 +51,9 @@ def multiply_integers(op: nn.FloatProduct, rewrite: Rewrite) -> SSAValue:
     input, weights = _operand(op, "input"), _operand(op, "weights")
     input_scale, weight_scale = (constant_value(each.source.scale) for each in (input, weights))
     require_product(op, None if input_scale is None else input_scale.reshape(-1, 1), weight_scale)
+    sizes = largest(input.source), largest(weights.source)
+    terms = estimate(prod(shape_of(op.weights)[axis] for axis in op.WEIGHT_REDUCED_AXES))
+    require_no_overflow(op, *sizes, prod(sizes) * terms)
 
     stored: list[SSAValue] = []
     for operand, own_axis in ((input, op.ROW_AXIS), (weights, op.RESULT_CHANNEL_AXIS)):
