@@ -45,7 +45,14 @@ def load(op: memref.LoadOp | vector.LoadOp, function: Function) -> SSAValue:
 def store(op: memref.StoreOp | vector.StoreOp, function: Function) -> None:
     value, buffer, *indices = op.operands
     alignment = dtype_of(buffer).itemsize
-    function.emit(llvm.StoreOp(function[value], function.address(buffer, indices), alignment))
+    address = function.address(buffer, indices)
+    if value.type != VectorType(i8, [3]):
+        function.emit(llvm.StoreOp(function[value], address, alignment))
+        return
+    # LLVM for Arm aborts on storing three bytes that were truncated from 64 bits.
+    for lane in range(3):
+        byte = kernel.ExtractElementOp(function[value], function.integer(lane, i32), i8)
+        function.emit(llvm.StoreOp(function.emit(byte), function.element(address, lane, i8), 1))
 
 
 @convert.register

@@ -9,6 +9,7 @@ from fuzz.trial import Trial
 FOUND = {
     "negative-integer-rounding.mlir": Trial("vulkan"),
     "half-vector-load.mlir": Trial("hexagon-hvx"),
+    "three-byte-store.mlir": Trial("arm-neon"),
 }
 
 

@@ -6,6 +6,7 @@ A graph that fails is shrunk, and saved in build/fuzz. Move it to tests/data/fuz
 and list it in `test_found_graphs.py`.
 """
 
+from contextlib import contextmanager
 from random import Random
 
 from hypothesis import HealthCheck, Phase, given, settings, strategies
@@ -14,6 +15,18 @@ from support import ROOT
 
 from fuzz.graphs import draw_case
 from fuzz.trial import Trial
+
+FOLDER = ROOT / "build" / "fuzz"
+
+
+@contextmanager
+def _kept_after_a_crash(case, stem):
+    path = case.save(stem)
+    try:
+        yield
+    finally:
+        path.unlink()
+        path.with_suffix(".npz").unlink()
 
 
 def test_random_graph(seed, request, record_property):
@@ -37,12 +50,13 @@ def test_random_graph(seed, request, record_property):
     )
     @given(cases())
     def check(case):
-        try:
-            record_property("covered", trial.check(case))
-        except Exception as error:
-            failed.append(case)
-            error.add_note(f"{trial} fails on {case.save(ROOT / 'build' / 'fuzz' / f'{seed}')}")
-            raise
+        with _kept_after_a_crash(case, FOLDER / f"{seed}-crash"):
+            try:
+                record_property("covered", trial.check(case))
+            except Exception as error:
+                failed.append(case)
+                error.add_note(f"{trial} fails on {case.save(FOLDER / str(seed))}")
+                raise
 
     try:
         assert check.hypothesis.fuzz_one_input(Random(seed).randbytes(4096)), "too many choices"
