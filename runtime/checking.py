@@ -126,7 +126,7 @@ def _lay_out(
         memory[first:end] = poison
         fences.append(Fence(position, _GUARD, _NO_ACCESS, f"reaches before the start of {name}"))
         fences.append(Fence(end, _GUARD, _NO_ACCESS, f"reaches past the end of {name}"))
-        if contents is not None:
+        if contents is not None and size:
             memory[start : start + size] = bytes_of(contents)
             fences.append(Fence(first, span, _READ_ONLY, f"writes to {name}"))
         starts.append(start)

@@ -134,12 +134,12 @@ def _remembering_why_not(model: Model | str) -> Callable[[tuple[Shape, ...]], st
     return lru_cache(_REMEMBERED_SHAPES)(partial(_why_not, model))
 
 
-def _why_not(model: Any, shapes: Sequence[Shape]) -> str | None:
+def _why_not(model: Model | str, shapes: Sequence[Shape]) -> str | None:
     """Why a compiled model does not take inputs of these shapes, if it does not."""
     if isinstance(model, str):
         return model
     try:
-        (model.sizing if hasattr(model, "sizing") else model.artifact.sizing).resolve(shapes)
+        model.sizing.resolve(shapes)
     except InputError as error:
         return str(error)
     return None
