@@ -108,7 +108,7 @@ class TensorStatistics:
         merged, other = deepcopy(self), deepcopy(other)
         merged.low, merged.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         for each in (merged, other):
-            each._cover(max(-merged.low.min(), merged.high.max()))
+            each._cover(max(-merged.low.min(), merged.high.max(), 0))  # both may be empty
         merged.count += other.count
         merged._peaks += other._peaks
         merged._additions += other._additions

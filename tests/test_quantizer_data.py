@@ -130,6 +130,12 @@ def test_merging_is_exact_however_far_apart_the_ranges_are():
     np.testing.assert_array_equal([merged.low, merged.high], [values.min(0), values.max(0)])
 
 
+def test_merging_shards_in_which_a_tensor_was_empty():
+    seen = statistics_of(np.float32([1, 2, -5]))
+    merged = statistics_of().merge(statistics_of()).merge(seen)
+    np.testing.assert_array_equal(merged.distribution().edges, seen.distribution().edges)
+
+
 def test_channels_can_be_rescaled_afterwards():
     values = np.random.default_rng(0).laplace(size=(20_000, 3)).astype("f")
     factors = np.float32([0.1, 1, 7])
