@@ -87,9 +87,13 @@ def check_tensor_type(type: Attribute) -> None:
     require(isinstance(type, TensorType), f"expected a tensor, not {type}")
     shape = shape_of(type)
     require(all(may_hold(size - 1) for size in shape), f"sizes must be positive, not {shape}")
-    require(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} axes, not {len(shape)}")
+    check_rank_limit(shape)
     require(may_hold(MAX_ELEMENTS - prod(shape)), f"{type} has more than {MAX_ELEMENTS} elements")
     require(dtype_of(type) in TENSOR_DTYPES, f"{type} must hold one of {spell(TENSOR_DTYPES)}")
+
+
+def check_rank_limit(shape: Sequence[int]) -> None:
+    require(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} axes, not {len(shape)}")
 
 
 def check_dtype(role: str, value: SSAValue, allowed: Sequence[DType]) -> None:

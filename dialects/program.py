@@ -20,15 +20,18 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
+from qnnc.dialects.limits import MAX_ARENA_BYTES
 from qnnc.dialects.sizes import (
     Size,
     always_holds,
     is_fixed,
+    may_hold,
     parse_size,
     spell_condition,
     symbols_of,
 )
 from qnnc.dialects.tensors import integers, shape_of
+from qnnc.errors import UnsupportedError
 
 Stage = Literal["qnn", "linalg", "loops", "llvm"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -113,10 +116,12 @@ class Program:
             return parse_size(symbolic.data)
         size = self._attribute("arena_bytes", IntegerAttr).value.data
         require(size >= 0, f"qnnc.arena_bytes must not be negative, but is {size}")
+        _check_arena(size)
         return size
 
     @arena_bytes.setter
     def arena_bytes(self, size: int) -> None:
+        _check_arena(size)
         self.module.attributes["qnnc.arena_bytes"] = (
             IntegerAttr(size, i64) if is_fixed(size) else StringAttr(str(size))
         )
@@ -235,6 +240,14 @@ class Program:
         if not isinstance(value, kind):
             raise VerifyException(f"the module needs a qnnc.{key} attribute of kind {kind.name}")
         return value
+
+
+def _check_arena(size: int) -> None:
+    if not may_hold(MAX_ARENA_BYTES - size):
+        raise UnsupportedError(
+            f"the tensors that are alive together need an arena of {size} bytes, "
+            f"and the limit is {MAX_ARENA_BYTES // 2**30} GiB"
+        )
 
 
 def default_output_names(count: int) -> list[str]:

@@ -22,6 +22,8 @@ from qnnc.errors import ModelError, UnsupportedError
 MAX_SIZE = 2**31 - 1
 """Each symbol is from 1 to this."""
 TYPICAL_SIZE = 32
+_LONGEST = 4096
+"""In symbols and numbers. Repeated products would make a formula grow exponentially."""
 
 _StandsForInt = int if TYPE_CHECKING else object
 
@@ -79,6 +81,8 @@ class Size(_StandsForInt):
     def __mul__(self, other: Any) -> Any:
         if (terms := _terms(other)) is None:
             return self._need() if isinstance(other, Real) else NotImplemented
+        if len(self.terms) * len(terms) > _LONGEST:
+            raise SizeNeeded.of(self, other)
         return _collect((ours + theirs, a * b) for ours, a in self.terms for theirs, b in terms)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -145,6 +149,13 @@ class Size(_StandsForInt):
             case (((str(name),), 1),):
                 return name
         return None
+
+    @cached_property
+    def _length(self) -> int:
+        atoms = (atom for monomial, _ in self.terms for atom in monomial)
+        return len(self.terms) + sum(
+            1 if isinstance(atom, str) else 1 + atom.dividend._length for atom in atoms
+        )
 
     @cached_property
     def _text(self) -> str:
@@ -223,13 +234,13 @@ def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
 def bounds(size: int) -> tuple[int, int]:
     """The size is within these for all inputs."""
 
-    def of_atom(atom: str | Quotient, side: int) -> int:
+    def of_atom(atom: str | Quotient) -> tuple[int, ...]:
         if isinstance(atom, str):
-            return (1, MAX_SIZE)[side]
-        return bounds(atom.dividend)[side] // atom.divisor
+            return 1, MAX_SIZE
+        return tuple(end // atom.divisor for end in bounds(atom.dividend))
 
     ends = [
-        sorted(coefficient * prod(of_atom(atom, side) for atom in monomial) for side in (0, 1))
+        sorted(map(prod, zip((coefficient, coefficient), *map(of_atom, monomial), strict=True)))
         for monomial, coefficient in _terms(size) or ()
     ]
     return sum(low for low, _ in ends), sum(high for _, high in ends)
@@ -316,7 +327,9 @@ def parse_size(text: str) -> int:
 
     try:
         return read(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, ValueError, KeyError, ZeroDivisionError, RecursionError, SizeNeeded):
+    except (RecursionError, MemoryError):  # Python's parser raises either
+        raise ModelError(f"the size {text[:100]!r} is nested too deeply") from None
+    except (SyntaxError, ValueError, KeyError, ZeroDivisionError, SizeNeeded):
         raise ModelError(f"{text[:100]!r} is not a size such as '2 * batch + 1'") from None
 
 
@@ -336,7 +349,10 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> int:
     kept = [term for term in sums.items() if term[1]]
     if not any(monomial for monomial, _ in kept):
         return sums[()]
-    return Size(tuple(sorted(kept, key=lambda term: (-len(term[0]), [*map(repr, term[0])]))))
+    size = Size(tuple(sorted(kept, key=lambda term: (-len(term[0]), [*map(repr, term[0])]))))
+    if size._length > _LONGEST:
+        raise SizeNeeded.of(size)
+    return size
 
 
 def _divide(size: Size, divisor: int) -> int:

@@ -1,55 +1,28 @@
 """IR as text."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from io import StringIO
 from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import (
-    AnyFloat,
-    BytesAttr,
     DenseIntOrFPElementsAttr,
     ModuleOp,
-    StringAttr,
 )
 from xdsl.ir import Attribute
-from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.exceptions import ParseError
 
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.dialects.verification import brief, verify
 from qnnc.errors import ModelError
+from qnnc.frontend.parsing import parse_module
+from qnnc.frontend.placeholders import refuse_placeholder
 
 _LONGEST_LIST = 100
-
-
-class _Parser(Parser):
-    """Reads what xDSL prints one way and parses another, and text with only comments."""
-
-    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
-        if self._current_token.kind is MLIRTokenKind.EOF:
-            return ModuleOp([])
-        return super().parse_module(allow_implicit_module)
-
-    def parse_optional_attribute(self) -> Attribute | None:
-        attribute = super().parse_optional_attribute()
-        if isinstance(attribute, BytesAttr):  # any string that is not plain ASCII
-            return StringAttr(attribute.data.decode(errors="replace"))
-        return attribute
-
-    class _TensorLiteralElement(Parser._TensorLiteralElement):
-        """xDSL prints some floats as their bits in hex, then reads those back as integers."""
-
-        def to_type(self, parser: AttrParser, type: Any) -> Any:
-            is_hex = isinstance(self.value, int) and self.span.text.lower().startswith("0x")
-            if is_hex and isinstance(type, AnyFloat):
-                bits = cast(int, self.value).to_bytes(type.compile_time_size, "little")
-                return type.unpack(bits, 1)[0]
-            return super().to_type(parser, type)
 
 
 def create_context() -> Context:
@@ -62,8 +35,11 @@ def create_context() -> Context:
 
 
 def decode(data: bytes, origin: str) -> str:
+    refuse_placeholder(origin, data)
+    # Windows PowerShell's `>` writes UTF-16.
+    encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return data.decode("utf-8-sig")
+        return data.decode(encoding)
     except UnicodeDecodeError:
         raise ModelError(f"{origin} is not IR text: it is not UTF-8") from None
 
@@ -71,16 +47,12 @@ def decode(data: bytes, origin: str) -> str:
 def parse(text: str, origin: str, context: Context | None = None, first_line: int = 1) -> ModuleOp:
     """Parse and verify a module. `origin` is the file's name, for messages."""
     try:
-        module = _Parser(context or create_context(), text, origin).parse_module()
+        module = parse_module(context or create_context(), text, origin)
     except ParseError as error:
         # xDSL would quote the whole line, which may hold megabytes of weights.
         location = error.span.get_location()
         line = location.line + first_line - 1
         raise ModelError(f"{origin}:{line}:{location.col + 1}: {brief(error.msg)}") from None
-    except RecursionError:
-        raise ModelError(f"{origin} is nested too deeply") from None
-    except (DiagnosticException, ValueError, OverflowError, NotImplementedError) as error:
-        raise ModelError(f"{origin}: {brief(error)}") from None
     verify(module)
     return module
 

@@ -6,6 +6,7 @@ import os
 import struct
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 
 from qnnc.dialects.index_ranges import IndexRange
 from qnnc.errors import ModelError
+from qnnc.frontend.placeholders import refuse_placeholder
 from qnnc.runtime.files import StrPath, reading, writing
-from qnnc.runtime.model import TensorSpec
 from qnnc.runtime.sizing import Sizing
+from qnnc.runtime.tensor_spec import TensorSpec
 
 MAGIC = b"\x89QNNC\r\n\x1a"
 FORMAT_VERSION = 1
@@ -30,6 +32,16 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     memory = np.empty(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return memory[start : start + size]
+
+
+def is_compiled(path: StrPath) -> bool:
+    """Whether a file is meant to be a `.qnnc`. A pipe is left unread."""
+    if Path(path).suffix.lower() == ".qnnc":
+        return True
+    if not os.path.isfile(path):  # noqa: PTH113, since `Path` raises where access is denied
+        return False
+    with reading(path) as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 @dataclass(frozen=True)
@@ -78,14 +90,17 @@ class Artifact:
     def read(path: StrPath) -> "Artifact":
         with reading(path) as file:
             start = file.read(_PREAMBLE.size + _SIZES.size)
-            if not start.startswith(MAGIC):
-                raise ModelError(f"{path} is not a .qnnc file")
+            refuse_placeholder(path, start)
+            if not MAGIC.startswith(start[: len(MAGIC)]):
+                raise ModelError(f"{path} is not a .qnnc file, or its start is damaged")
             if len(start) < _PREAMBLE.size + _SIZES.size:
                 raise ModelError(f"{path} is damaged: it is cut short")
             _, version, checksum = _PREAMBLE.unpack_from(start)
-            if version != FORMAT_VERSION:
+            if version < FORMAT_VERSION:
+                raise ModelError(f"{path} is damaged: there is no format version {version}")
+            if version > FORMAT_VERSION:
                 raise ModelError(
-                    f"{path} has format version {version}, and this qnnc reads version "
+                    f"{path} has the newer format version {version}, and this qnnc reads version "
                     f"{FORMAT_VERSION}; upgrade qnnc"
                 )
             sizes = _SIZES.unpack_from(start, _PREAMBLE.size)
@@ -97,21 +112,31 @@ class Artifact:
             file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
         if _checksum([start[_PREAMBLE.size :], header, object_code, weights.data]) != checksum:
             raise ModelError(f"{path} is damaged: its checksum does not match")
+        try:
+            artifact = _from_header(json.loads(header), object_code, weights)
+            artifact.sizing  # noqa: B018, so that a bad formula is found here
+        except (KeyError, TypeError, ValueError, RecursionError, ModelError) as error:
+            raise ModelError(
+                f"{path} has a header that this qnnc cannot read ({error!r:.200}); "
+                "it is damaged, or from a newer release"
+            ) from None
+        return artifact
 
-        fields = json.loads(header)
-        return Artifact(
-            fields["target"],
-            fields["triple"],
-            tuple(fields["features"]),
-            fields["instruction"],
-            tuple(map(_spec_from_json, fields["inputs"])),
-            tuple(map(_spec_from_json, fields["outputs"])),
-            fields["arena_bytes"],
-            object_code,
-            weights,
-            tuple(fields.get("conditions", ())),
-            tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),
-        )
+
+def _from_header(fields: Any, object_code: bytes, weights: NDArray[np.uint8]) -> Artifact:
+    return Artifact(
+        fields["target"],
+        fields["triple"],
+        tuple(fields["features"]),
+        fields["instruction"],
+        tuple(map(_spec_from_json, fields["inputs"])),
+        tuple(map(_spec_from_json, fields["outputs"])),
+        fields["arena_bytes"],
+        object_code,
+        weights,
+        tuple(fields.get("conditions", ())),
+        tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),
+    )
 
 
 def _checksum(sections: list[bytes | memoryview]) -> bytes:

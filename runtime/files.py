@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -14,17 +15,25 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def reading(path: StrPath) -> Iterator[BinaryIO]:
+def reading(path: StrPath, kind: type[QnncError] = QnncError) -> Iterator[BinaryIO]:
     try:
         with Path(path).open("rb") as file:
             yield file
     except OSError as error:
-        raise QnncError(f"cannot read {path}: {error.strerror or error}") from None
+        raise kind(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def read_bytes(path: StrPath) -> bytes:
     with reading(path) as file:
         return file.read()
+
+
+def check_destination(path: StrPath) -> None:
+    """Finds the usual mistakes before the work that `writing` would follow."""
+    if os.path.isdir(path):  # noqa: PTH112, since `Path` raises for a name that is too long
+        raise QnncError(f"cannot write {path}: it is a folder")
+    if not os.path.isdir(folder := Path(path).parent):  # noqa: PTH112
+        raise QnncError(f"cannot write {path}: there is no folder {folder}")
 
 
 @contextmanager
@@ -43,6 +52,8 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            with suppress(OSError):  # there is no old file, or its file system has no modes
+                shutil.copymode(destination, temporary)
             temporary.replace(destination)
         finally:
             temporary.unlink(missing_ok=True)

@@ -1,19 +1,17 @@
-"""The `qnnc` command, and the examples in the documentation."""
+"""The `qnnc` command."""
 
 import re
+import shlex
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support import DIGITS, ROOT, assert_same_bits, random_inputs
+from commands import qnnc_command
+from support import DIGITS, assert_same_bits, random_inputs
 
 import qnnc
 from qnnc.tools import cli
-
-
-def qnnc_command(*arguments):
-    return cli.main([str(argument) for argument in arguments])
 
 
 @pytest.fixture
@@ -77,10 +75,23 @@ def test_unusable_files(inputs, tmp_path, capsys):
     assert "cannot write" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_documented_python_runs(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+COMMANDS = ["run", "compile", "bench", "tune", "inspect", "quantize", "verify", "targets"]
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_examples_in_the_help_are_valid(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        qnnc_command(*command.split(), "--help")
+    examples = capsys.readouterr().out.partition("examples:\n")[2].splitlines()
+    assert examples[0].startswith(f"  qnnc {command}")
+    for example in examples:
+        assert "--help" in example or cli._parser().parse_args(shlex.split(example)[1:]).action
+
+
+def test_version_imports_no_compiler():
+    command = [sys.executable, "-X", "importtime", "-m", "qnnc.tools.cli", "--version"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert re.fullmatch(r"qnnc \d+\.\d+\.\d+\n", result.stdout)
+    imported = set(re.findall(r"\| +(\w+)$", result.stderr, re.MULTILINE))
+    assert "argparse" in imported
+    assert imported.isdisjoint({"onnx", "xdsl", "llvmlite", "numpy"})

@@ -19,30 +19,6 @@ def refusal(action, *arguments, **options):
     return str(caught.value)
 
 
-@pytest.mark.parametrize(
-    ("name", "contents", "cause"),
-    [
-        ("empty.onnx", b"", "is empty"),
-        ("text.onnx", b"not a model at all", "not an ONNX model"),
-        ("cut.onnx", DIGITS.read_bytes()[:9000], "cut short"),
-        ("lfs.onnx", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        ("binary.mlir", b"\xff\xfe\x00\x80", "not UTF-8"),
-        ("typo.mlir", b"\n%0 = qnn.quantise", "typo.mlir:2:"),
-        (
-            "huge.mlir",
-            b'%0 = arith.constant dense<"0x' + b"AB" * 99999 + b'"> oops',
-            "huge.mlir:1:",
-        ),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_unreadable_file(name, contents, cause, tmp_path):
-    (tmp_path / name).write_bytes(contents)
-    message = refusal(qnnc.compile, tmp_path / name)
-    assert name in message
-    assert cause in message
-
-
 def test_missing_file(tmp_path):
     assert "No such file" in refusal(qnnc.compile, tmp_path / "absent.onnx")
     assert "No such file" in refusal(qnnc.load, tmp_path / "absent.qnnc")

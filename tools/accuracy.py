@@ -1,27 +1,21 @@
-"""`qnnc quantize` and `qnnc verify`. They import the compiler only when they run."""
+"""`qnnc quantize` and `qnnc verify`."""
 
 import argparse
-from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import qnnc
 from qnnc.errors import QnncError
-from qnnc.quantization.options import METHODS, TYPES, Options
-from qnnc.runtime.files import writing
-from qnnc.tools.commands import add_graph_options, positive_integer
+from qnnc.frontend.onnx import import_model
+from qnnc.frontend.text import to_text
+from qnnc.quantization.options import Options
+from qnnc.quantization.report import to_html
+from qnnc.runtime.files import check_destination, writing
 from qnnc.tools.tables import print_table, printable
-
-_DATA = "an .npz stacked on axis 0, or a folder of .npz or .npy files"
-_LISTED_LAYERS = 15
+from qnnc.tools.target_check import check_target
 
 
 def quantize(options: argparse.Namespace) -> None:
-    from qnnc.frontend.onnx import import_model
-    from qnnc.frontend.text import to_text
-
     suffix = Path(options.output).suffix.lower()
     if suffix not in (".onnx", ".mlir"):
         raise QnncError(f"the output must be named *.onnx or *.mlir, not {options.output}")
@@ -44,7 +38,8 @@ def quantize(options: argparse.Namespace) -> None:
     print(f"wrote {options.output}, {size:,} bytes")
 
 
-def verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+def verify(options: argparse.Namespace) -> None:
+    parser: argparse.ArgumentParser = options.parser
     if options.target is not None:
         if options.report:
             parser.error("--report goes with --against")
@@ -58,8 +53,8 @@ def verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None
 
 
 def _verify_against_float(options: argparse.Namespace) -> None:
-    from qnnc.quantization.report import to_html
-
+    if options.report:
+        check_destination(options.report)
     comparison = qnnc.compare(
         options.model,
         options.against,
@@ -90,8 +85,6 @@ def _verify_against_float(options: argparse.Namespace) -> None:
 
 
 def _verify_target(options: argparse.Namespace) -> None:
-    from qnnc.tools.target_check import check_target
-
     check = check_target(
         options.model,
         options.target,
@@ -110,84 +103,3 @@ def _verify_target(options: argparse.Namespace) -> None:
         f"{check.target} matches the reference in all {check.layers} layers, "
         f"on {check.samples} sample(s)"
     )
-
-
-def add_accuracy_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    def command(name: str, summary: str, example: str, model: str) -> argparse.ArgumentParser:
-        parser = add_parser(name, help=summary, description=summary, epilog=f"example: {example}")
-        parser.add_argument("model", metavar="MODEL", help=model)
-        add_graph_options(parser)
-        parser.add_argument(
-            "--threads", type=positive_integer, metavar="N", help="default: one for each CPU"
-        )
-        return parser
-
-    _add_quantize_options(
-        command(
-            "quantize",
-            "make a float model 8-bit",
-            "qnnc quantize net.onnx --data calibration.npz -o net.qdq.onnx",
-            "a float .onnx file",
-        )
-    )
-    _add_verify_options(
-        command(
-            "verify",
-            "find the layers that lose accuracy, or that a target gets wrong",
-            "qnnc verify net.qdq.onnx --against net.onnx --data samples.npz --report net.html",
-            "an .onnx file, or with --target an .mlir file",
-        )
-    )
-
-
-def _add_quantize_options(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(action=quantize)
-    add = parser.add_argument
-    add("--data", metavar="DATA", help=_DATA)
-    add("-o", "--output", required=True, metavar="OUT", help="*.onnx or *.mlir")
-    add(
-        "--skip",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="NAME",
-        help="keep nodes in float, by name, by a pattern such as '/head/*', or by op type",
-    )
-
-    def setting(name: str, summary: str, **more: Any) -> None:
-        default = getattr(Options, name.replace("-", "_"))
-        add(f"--{name}", default=default, help=f"{summary} (default: {default})", **more)
-
-    setting("method", "how the range of an activation is chosen", choices=METHODS)
-    setting("percentile", "for that method", type=float, metavar="P")
-    setting("global-scale", "the largest magnitude, for --method global", type=float, metavar="T")
-    setting("activation-type", "of the stored values", choices=TYPES)
-    setting("weight-type", "of the stored values", choices=TYPES)
-    for flag, name, summary in (
-        ("symmetric-activations", "symmetric_activations", "centre their ranges on 0"),
-        ("asymmetric-weights", "symmetric_weights", "give the weights zero points"),
-        ("per-tensor", "per_channel", "give each layer's weights one scale"),
-        ("power-of-two", "power_of_two", "make every scale a power of two"),
-        ("no-smoothing", "smoothing", "leave outliers in the activations"),
-        ("no-bias-correction", "bias_correction", "leave the mean error uncorrected"),
-    ):
-        action = "store_false" if getattr(Options, name) else "store_true"
-        add(f"--{flag}", dest=name, action=action, help=summary)
-
-
-def _add_verify_options(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(action=partial(verify, parser))
-    either = parser.add_mutually_exclusive_group(required=True).add_argument
-    either("--against", metavar="FLOAT", help="rank layers by their error against this original")
-    either("--target", help="compare each layer on this target with the reference")
-    add = parser.add_argument
-    add("--data", metavar="DATA", help=f"{_DATA}, with optional labels (for --target: random)")
-    add("--report", metavar="OUT.html", help="write a page with plots")
-    add(
-        "--top",
-        type=positive_integer,
-        default=_LISTED_LAYERS,
-        metavar="N",
-        help=f"how many layers to list (default: {_LISTED_LAYERS})",
-    )
-    add("--emulate", action="store_true", help="run a target that this CPU cannot, slowly")

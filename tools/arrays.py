@@ -1,30 +1,44 @@
-"""Named arrays in `.npz` files."""
+"""The commands' files of arrays: an `.npz` keyed by name, or an `.npy` for a single tensor."""
 
 import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.errors import InputError
-from qnnc.runtime.files import StrPath, reading, writing
+from qnnc.runtime.array_files import UNNAMED, open_arrays
+from qnnc.runtime.files import StrPath, writing
+
+Arrays = dict[str, NDArray[Any]]
 
 
-def read_arrays(path: StrPath) -> dict[str, NDArray[Any]]:
-    with reading(path) as file:
-        if not zipfile.is_zipfile(file):
-            raise InputError(f"{path} is not an .npz archive; write one with numpy.savez")
-        file.seek(0)
-        try:
-            with np.load(file, allow_pickle=False) as archive:
-                return dict(archive)
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"cannot read the arrays in {path}: {error}") from None
+def read_arrays(path: StrPath) -> Arrays:
+    with open_arrays(path) as stored:
+        return {name: array.whole() for name, array in stored.items()}
+
+
+def named(arrays: Arrays, inputs: Sequence[str]) -> Arrays:
+    """A lone array without a name, as `numpy.save(f, x)` or `savez(f, x)` writes, is the input."""
+    if [*arrays] not in ([UNNAMED], ["arr_0"]) or arrays.keys() <= set(inputs):
+        return arrays
+    if len(inputs) != 1:
+        raise InputError(
+            f"the file holds one array without a name, but the model's inputs are {list(inputs)}; "
+            "write an .npz with numpy.savez(path, NAME=array, ...)"
+        )
+    return dict(zip(inputs, arrays.values(), strict=True))
 
 
 def write_arrays(path: StrPath, arrays: Mapping[str, NDArray[Any]]) -> None:
+    if Path(path).suffix.lower() == ".npy":
+        if len(arrays) != 1:
+            raise InputError(f"{path} can hold one array, but there are {len(arrays)}; use .npz")
+        with writing(path) as file:
+            np.save(file, next(iter(arrays.values())))
+        return
     # Not `numpy.savez`, which takes names as keywords and so cannot store one called "file".
     with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():

@@ -11,4 +11,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def printable(name: str) -> str:
     """A name from a model must not drive the terminal."""
-    return name if name.isprintable() else ascii(name)
+    return name if name.isprintable() else "".join(map(_escaped, name))
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]

@@ -11,23 +11,22 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qnnc import reference
 from qnnc.codegen.targets import REFERENCE
-from qnnc.compiler import compile, read_model, to_module
+from qnnc.compiler import compile
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.sizes import symbol
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
 from qnnc.errors import ModelError
 from qnnc.frontend.declarations import Declaration
-from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.quantization.progress import progress
 from qnnc.quantization.samples import Data, Samples
-from qnnc.runtime.model import TensorSpec
+from qnnc.runtime.tensor_spec import TensorSpec
+from qnnc.sources import read_model, to_module
 from qnnc.tools.samples import random_inputs
+from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
 
-FLOAT_TOLERANCE = 1e-5
-"""As a share of the largest magnitude that is not masked."""
-_MASKED = 1e30
 _KEPT_SHAPES = 4
 
 _Epilogue = (
@@ -217,16 +216,7 @@ def _separate(layers: Sequence[_Layer]) -> tuple[ModuleOp, list[SSAValue]]:
 
 
 def _difference(layer: _Layer, sample: int, actual: Array, expected: Array) -> Difference | None:
-    if expected.dtype.kind != "f":
-        differs = actual != expected
-    else:
-        share = 0 if layer.is_exact else max(FLOAT_TOLERANCE, np.finfo(expected.dtype).eps)
-        magnitudes = abs(expected.astype(np.float64))
-        largest = magnitudes[magnitudes < _MASKED].max(initial=0)
-        bounds = share * np.fmax(np.where(np.isinf(magnitudes), 0, magnitudes), largest)
-        with np.errstate(invalid="ignore"):
-            is_close = abs(actual.astype(np.float64) - expected) <= bounds
-        differs = ~(is_close | (actual == expected) | (np.isnan(actual) & np.isnan(expected)))
+    differs = differing(actual, expected, 0 if layer.is_exact else FLOAT_TOLERANCE)
     if not differs.any():
         return None
     index = tuple(map(int, np.unravel_index(np.argmax(differs), differs.shape)))

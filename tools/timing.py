@@ -1,25 +1,27 @@
-"""The commands that time a model: `qnnc bench --profile` and `qnnc tune`."""
+"""The commands that time each layer: `qnnc bench --profile` and `qnnc tune`."""
 
 import argparse
 import sys
 from collections.abc import Callable
 from typing import TypeVar
 
+import onnx
 from tqdm import tqdm
 
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.inputs import Shapes
-from qnnc.lowering.pipeline import reporting_diagnostics
+from qnnc.frontend.onnx.inputs import input_names
+from qnnc.frontend.shapes import Shapes
+from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.profiling import MakeInputs, profile
 from qnnc.runtime.model import Model
-from qnnc.runtime.native import thread_count
-from qnnc.tools.arrays import read_arrays
-from qnnc.tools.samples import LABELS, Arrays, random_inputs, split_samples
+from qnnc.runtime.threads import thread_count
+from qnnc.sources import read_model, to_module
+from qnnc.tools.arrays import Arrays, named, read_arrays
+from qnnc.tools.samples import LABELS, random_inputs, split_samples
 from qnnc.tools.tables import print_table, printable
-from qnnc.tuning import tune
+from qnnc.tuning import Outcome, tune
 
 _TYPICAL_LENGTH = 64
 _T = TypeVar("_T")
@@ -44,6 +46,8 @@ def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInput
     except SizeNeeded as error:
         if arrays is None:
             raise UnsupportedError(f"{error}; give --shape or --inputs") from None
+    if isinstance(source, onnx.ModelProto):
+        arrays = named(arrays, input_names(source.graph))
     return attempt({name: x.shape for name, x in arrays.items() if name != LABELS} | shapes)
 
 
@@ -90,13 +94,13 @@ def run_tuner(options: argparse.Namespace) -> None:
             bar.total, bar.n = total, done
             bar.refresh()
 
-        settings = {"threads": threads, "seconds": options.budget, "progress": progress}
-        outcome = _with_program(
-            options,
-            lambda program, inputs: tune(
-                program, options.target, options.output, inputs, **settings
-            ),
-        )
+        def measure(program: Program, inputs: MakeInputs) -> Outcome:
+            if options.strict and program.stage == "qnn":
+                run_passes(program.module, pipeline(program, options.target, "qnn", strict=True))
+            settings = {"threads": threads, "seconds": options.budget, "progress": progress}
+            return tune(program, options.target, options.output, inputs, **settings)
+
+        outcome = _with_program(options, measure)
     print(f"{outcome.workloads} workload(s); {outcome.measured} choice(s) measured")
     if outcome.default_seconds:
         before, after = 1e3 * outcome.default_seconds, 1e3 * outcome.tuned_seconds

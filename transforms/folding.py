@@ -1,6 +1,7 @@
 """Computing at compile time what depends on no input."""
 
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.builder import Builder
 from xdsl.context import Context
@@ -18,30 +19,57 @@ from xdsl.pattern_rewriter import (
 from qnnc import reference
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
+from qnnc.dialects.limits import Allowance
+from qnnc.dialects.nn.window import WindowOp
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, shape_of
 from qnnc.transforms.size_arithmetic import fold_sizes
 
+_MOST_STEPS = 2**28
+_STEPS_PER_TAP = 4096
+"""What a few calls of NumPy cost, in elements."""
 
-def evaluate_constant(op: Operation) -> Array | None:
+
+def _evaluated(op: TensorOp, allowance: Allowance | None) -> Array | None:
     """The op's result, if all its operands are constants."""
     operands = [constant_value(operand) for operand in op.operands]
     known = [operand for operand in operands if operand is not None]
-    if len(known) < len(operands) or not is_fixed(*shape_of(op.results[0])):
+    if len(known) < len(operands) or not is_fixed(*shape_of(op.result)):
         return None
     if isinstance(op, nn.SizesOp) and not is_fixed(*op.values.flat):
         return None
+    allowance = allowance or Allowance(sum(each.nbytes for each in known))
+    allowance.check(shape_of(op.result), dtype_of(op.result).itemsize)
+    if _is_slow(op):
+        return None
+    allowance.spend(shape_of(op.result), dtype_of(op.result).itemsize)
     return reference.evaluate(op, known)[0]
 
 
-def fold(op: TensorOp) -> Operation | SSAValue | None:
-    """A new constant or `nn.sizes`, or the existing value, that `op` is equal to."""
+def _is_slow(op: TensorOp) -> bool:
+    """Whether it is better left to the generated code than to the reference."""
+    steps = prod(shape_of(op.result))
+    if isinstance(op, nn.Product):
+        steps *= shape_of(op.input)[op.INPUT_REDUCED_AXIS]
+    if isinstance(op, WindowOp):
+        *planes, height, width = shape_of(op.operands[0])
+        margin = max(*op.window.padding, *op.window.strides)
+        padded = prod(planes) * (height + 3 * margin) * (width + 3 * margin)
+        steps = padded + prod(op.window.kernel) * (steps + _STEPS_PER_TAP)
+    return isinstance(op, nn.Product | WindowOp) and steps > _MOST_STEPS
+
+
+def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAValue | None:
+    """A new constant or `nn.sizes`, or the existing value, that `op` is equal to.
+
+    Without an allowance for the whole model, the op has one of its own.
+    """
     if _is_identity(op):
         return op.operands[0]
     # Dequantized weights stay as they are, for their product to take the integers.
     if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
         return None
-    array = evaluate_constant(op)
+    array = _evaluated(op, allowance)
     return fold_sizes(op) if array is None else constant_op(array)
 
 
@@ -56,9 +84,9 @@ def _is_identity(op: TensorOp) -> bool:
     return isinstance(op, nn.ReshapeOp | nn.CastOp | nn.BroadcastOp | nn.PadOp | joins)
 
 
-def insert_folded(builder: Builder, op: TensorOp) -> SSAValue:
+def insert_folded(builder: Builder, op: TensorOp, allowance: Allowance | None = None) -> SSAValue:
     """Insert a new op, or else what it folds to."""
-    folded = fold(op)
+    folded = fold(op, allowance)
     if folded is None:
         return builder.insert(op).result
     op.erase()
@@ -76,10 +104,13 @@ def _is_approximate(op: TensorOp) -> bool:
     return isinstance(op, kinds) and dtype_of(op.result).kind == "f"
 
 
+@dataclass
 class Fold(RewritePattern):
+    allowance: Allowance | None = None
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: TensorOp, rewriter: PatternRewriter) -> None:
-        folded = None if _is_approximate(op) else fold(op)
+        folded = None if _is_approximate(op) else fold(op, self.allowance)
         if isinstance(folded, SSAValue):
             rewriter.replace(op, [], [folded])
         elif folded is not None:
@@ -93,4 +124,6 @@ class FoldConstants(ModulePass):
     name = "fold-constants"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PatternRewriteWalker(GreedyRewritePatternApplier([Fold()])).rewrite_module(op)
+        read = (constant_value(operand) for each in op.walk() for operand in each.operands)
+        pattern = Fold(Allowance(sum(array.nbytes for array in read if array is not None)))
+        PatternRewriteWalker(GreedyRewritePatternApplier([pattern])).rewrite_module(op)

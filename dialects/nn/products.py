@@ -1,6 +1,7 @@
 """Sums of products: the geometry that `nn` and `qnn` share, and the float ops."""
 
 from abc import ABC
+from math import prod
 from typing import ClassVar
 
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, i64
@@ -15,6 +16,7 @@ from qnnc.dialects.base import (
     check_rank,
     require,
 )
+from qnnc.dialects.limits import MAX_TRANSPOSED_STRIDES
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
 from qnnc.dialects.tensors import FLOAT32, Shape, integers, shape_of
 
@@ -113,6 +115,10 @@ class TransposedConvolution(Product, WindowOp, ABC):
             f"output_padding must be 2 non-negative integers, not {list(extra)}",
         )
         window.check()
+        require(
+            prod(window.strides) <= MAX_TRANSPOSED_STRIDES,
+            f"strides {list(window.strides)} must multiply to at most {MAX_TRANSPOSED_STRIDES}",
+        )
         image = (
             (size - 1) * window.strides[axis] + window.span(axis) - sum(window.padding[axis::2])
             for axis, size in enumerate(input[2:])

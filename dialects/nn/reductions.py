@@ -14,6 +14,8 @@ from qnnc.dialects.tensors import BOOL, FLOAT32, NUMBERS, DType, Shape, dtype_of
 
 
 class ReduceOp(TensorOp, ABC):
+    """The largest, mean, smallest, product or sum over `axes`, which stay, with size 1."""
+
     DTYPES: ClassVar[tuple[DType, ...]] = NUMBERS
 
     input = operand_def(TensorType)

@@ -8,6 +8,8 @@ from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
 from qnnc.dialects.base import TensorOp, require
+from qnnc.dialects.limits import MAX_WINDOW_CELLS
+from qnnc.dialects.sizes import may_hold
 from qnnc.dialects.tensors import Shape, integers
 
 WINDOW = " (`strides` $strides^)? (`dilations` $dilations^)? (`padding` $padding^)?"
@@ -39,6 +41,11 @@ class Window:
             len(self.padding) == 4 and min(self.padding) >= 0,
             "padding must be 4 non-negative integers (top, left, bottom, right), "
             f"not {list(self.padding)}",
+        )
+        extents = [self.span(0), self.span(1), *self.strides, *self.padding]
+        require(
+            all(may_hold(MAX_WINDOW_CELLS - extent) for extent in extents),
+            f"a window's span, strides and padding are at most {MAX_WINDOW_CELLS} cells each",
         )
 
     def positions(self, image: Shape) -> Shape:

@@ -47,6 +47,11 @@ class FunctionOp(ScaledOp, ABC):
 
 
 class TableOp(FunctionOp, ABC):
+    """`quantize(f(dequantize(input)))`, where `f` is the `nn` op of the same name.
+
+    With constant parameters it compiles to a table. Scales and zero points are scalars.
+    """
+
     FUNCTION: ClassVar[type[nn.UnaryOp]]
 
     assembly_format = _OPERANDS + AXIS + TYPES

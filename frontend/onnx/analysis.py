@@ -8,7 +8,10 @@ import onnx
 from onnx.checker import ValidationError
 from onnx.inliner import inline_local_functions
 
+from qnnc.dialects.limits import MAX_NODES
+from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.calls import inlined_nodes
 from qnnc.frontend.onnx.converters import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.node import node_name
 
@@ -19,10 +22,12 @@ _READ_ONLY_THE_SHAPE = ("Shape", "Size")
 
 def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model, with each call of one of its own functions replaced by that function's nodes."""
+    if inlined_nodes(model) > MAX_NODES:
+        raise UnsupportedError(f"the model has more than {MAX_NODES:,} nodes, which is the limit")
     try:
         return inline_local_functions(model) if model.functions else model
     except (RuntimeError, ValueError, ValidationError) as error:
-        raise ModelError(f"cannot inline the model's functions: {error}") from None
+        raise ModelError(f"cannot inline the model's functions: {brief(error)}") from None
 
 
 def op_type_of(node: onnx.NodeProto) -> str:
@@ -51,6 +56,7 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.No
     """The nodes that `outputs` depend on, each after those that it reads."""
     if not outputs:
         raise ModelError("the graph has no outputs")
+    _check_names(graph)
     nodes = list(graph.node)
     given = {each.name for each in (*graph.initializer, *graph.input)}
     writers: dict[str, int] = {}
@@ -80,6 +86,18 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.No
         return [nodes[index] for index in TopologicalSorter(reads).static_order()]
     except CycleError as error:
         raise ModelError(f"the graph has a cycle at {describe(nodes[error.args[1][0]])}") from None
+
+
+def _check_names(graph: onnx.GraphProto) -> None:
+    """Protobuf gives the bytes of a name that is not UTF-8."""
+    values = (*graph.input, *graph.output, *graph.value_info)
+    names = [graph.name, *(each.name for each in (*values, *graph.initializer))]
+    names += [dim.dim_param for each in values for dim in each.type.tensor_type.shape.dim]
+    for node in graph.node:
+        names += [node.name, node.domain, node.op_type, *node.input, *node.output]
+    for name in names:
+        if isinstance(name, bytes):
+            raise ModelError(f"the model is damaged: the name {name[:100]!r} is not UTF-8")
 
 
 def unsupported_ops(nodes: Sequence[onnx.NodeProto]) -> str | None:

@@ -8,21 +8,23 @@ from onnx import AttributeProto, helper
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.base import MAX_ELEMENTS
+from qnnc.dialects.base import MAX_ELEMENTS, check_rank_limit
 from qnnc.dialects.sizes import SizeNeeded, is_fixed
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.values import Tensor, Value, hold, read_tensor
+from qnnc.frontend.onnx.values import Tensor, Value, held_dtype, read_tensor
 
 
 def _as_stated(array: Array) -> Tensor:
     return Tensor(array, array.dtype)
 
 
-def _check_size(shape: list[int]) -> None:
-    if min(shape, default=0) < 0 or prod(shape) > MAX_ELEMENTS:
+def _check_size(node: Node, shape: list[int], itemsize: int) -> None:
+    if min(shape, default=0) < 0 or prod(size or 1 for size in shape) > MAX_ELEMENTS:
         raise ModelError(f"shape {shape} must have from 0 to {MAX_ELEMENTS} elements")
+    check_rank_limit(shape)
+    node.allowance.check(shape, itemsize)
 
 
 @converts("Constant")
@@ -60,11 +62,11 @@ def constant_of_shape(node: Node) -> Tensor:
     value = np.zeros((), FLOAT32) if tensor is None else read_tensor(tensor)
     if value.size != 1:
         raise ModelError(f"its value must have one element, not shape {value.shape}")
+    scalar, stated = value.reshape(()).astype(held_dtype(value.dtype)), value.dtype
     if not is_fixed(*sizes):
-        scalar, stated = hold(node.builder, value.reshape(()), value.dtype)
         return Tensor(node.emit(nn.BroadcastOp(node.materialize(scalar), sizes)), stated)
-    _check_size(sizes)
-    return _as_stated(np.broadcast_to(value.reshape(()), sizes))
+    _check_size(node, sizes, scalar.itemsize)
+    return Tensor(np.broadcast_to(scalar, sizes), stated)
 
 
 def _bound(node: Node, index: int, role: str) -> Any:
@@ -89,8 +91,9 @@ def range_(node: Node) -> Value:
             raise SizeNeeded.of(start, limit, delta)
         start, limit, delta = (int(n) if isinstance(n, float) else n for n in (start, limit, delta))
         return node.cast(node.count(start, -((start - limit) // delta), delta), node.dtype(0))
-    count = (
-        ceil((limit - start) / delta) if isinstance(delta, float) else -((start - limit) // delta)
-    )
-    _check_size([max(count, 0)])
+    steps = (limit - start) / delta if isinstance(delta, float) else -((start - limit) // delta)
+    if steps > MAX_ELEMENTS:
+        raise ModelError(f"it would have {steps:.3g} elements, and the limit is {MAX_ELEMENTS}")
+    count = ceil(max(steps, 0))
+    node.allowance.spend([count], np.dtype(np.int64).itemsize)
     return (start + np.arange(count) * delta).astype(node.dtype(0))

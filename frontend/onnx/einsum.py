@@ -60,6 +60,7 @@ def _operand(node: Node, value: SSAValue, labels: Labels) -> _Operand:
     axes = [pair for pair in zip(labels, shape_of(value), strict=True) if pair[1] != 1]
     sizes = dict(axes)
     if len(sizes) < len(axes):  # a repeated label takes a diagonal
+        node.allowance.check([len(sizes), *map(int, sizes.values())], 8)
         places = dict(zip(sizes, np.indices([*map(int, sizes.values())]), strict=True))
         cells = np.ravel_multi_index([places[label] for label, _ in axes], [n for _, n in axes])
         value = node.gather(node.reshape(value, [-1]), np.asarray(cells), 0)

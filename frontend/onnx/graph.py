@@ -1,6 +1,6 @@
 """Importing a graph: its inputs, each node in turn, and its outputs."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import filterfalse
 
@@ -13,9 +13,11 @@ from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects.base import SizesDiffer, check_tensor_type
+from qnnc.dialects.limits import Allowance
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded, symbols_of
 from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
+from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.analysis import (
     DEFAULT_DOMAINS,
@@ -28,7 +30,7 @@ from qnnc.frontend.onnx.analysis import (
 from qnnc.frontend.onnx.converters import CONVERTERS
 from qnnc.frontend.onnx.counts import Counts
 from qnnc.frontend.onnx.cuts import Refusals
-from qnnc.frontend.onnx.inputs import Shapes, input_shapes, merge_symbols
+from qnnc.frontend.onnx.inputs import Shapes, input_names, input_shapes, merge_symbols
 from qnnc.frontend.onnx.node import Node, Result
 from qnnc.frontend.onnx.values import (
     Tensor,
@@ -38,6 +40,7 @@ from qnnc.frontend.onnx.values import (
     empty,
     hold,
     is_empty,
+    known,
     materialize,
     read_tensor,
     shape_of_value,
@@ -69,8 +72,7 @@ def import_model(
     graph = without_functions(model).graph
     outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
     nodes = needed_nodes(graph, outputs)
-    variables = {each.name for each in graph.input} - {each.name for each in graph.initializer}
-    refusals = Refusals(nodes, variables, outputs)
+    refusals = Refusals(nodes, input_names(graph), outputs)
     with refusals.reported_first():
         opset, sizes = _opset(model, nodes), input_shapes(graph, shapes or {})
         while True:
@@ -101,11 +103,16 @@ def _import_graph(
         tensors[each.name] = hold(builder, argument, input_dtype(each))
 
     assumptions: list[int] = []
-    counts = Counts(_convert)
+    counts, allowance = Counts(_convert), Allowance()
+    stored = set(constants)
     needed = {*outputs, *(name for proto in nodes for name in tensors_read(proto))}
     for proto in filterfalse(refusals.rules_out, nodes):
         operands = [tensors[name] if name else None for name in proto.input]
-        node = Node(proto, op_type_of(proto), operands, opset, builder, assumptions)
+        # Layers that share weights each need their own form of them.
+        allowance.grant(_bytes_of(tensors, filter(stored.__contains__, filter(None, proto.input))))
+        if proto.op_type in ("Constant", "Identity") and stored.issuperset(proto.input):
+            stored.update(proto.output)
+        node = Node(proto, op_type_of(proto), operands, opset, builder, assumptions, allowance)
         with refusals.noting(proto), _blaming(describe(proto)):
             results = counts.convert(node)
             _check_outputs(proto, len(results), needed)
@@ -114,7 +121,8 @@ def _import_graph(
         refusals.empty_tensors.update(name for name in tensors if is_empty(tensors[name].value))
         raise refusals.error()
 
-    named = [(name, _output(builder, name, tensors[name])) for name in outputs]
+    allowance.grant(_bytes_of(tensors, stored.intersection(outputs)))
+    named = [(name, _output(builder, name, tensors[name], allowance)) for name in outputs]
     axes = {index: rows.axis for index, rows in enumerate(map(counts.rows.get, outputs)) if rows}
     if axes:
         named.append(("true_shapes", counts.true_shapes(builder, named)))
@@ -127,6 +135,11 @@ def _import_graph(
     return program.module
 
 
+def _bytes_of(tensors: Mapping[str, Tensor], names: Iterable[str]) -> int:
+    arrays = (known(tensors[name].value) for name in names)
+    return sum(array.nbytes for array in arrays if array is not None)
+
+
 @contextmanager
 def _blaming(culprit: str) -> Iterator[None]:
     try:
@@ -136,7 +149,9 @@ def _blaming(culprit: str) -> Iterator[None]:
         raise
     except (ModelError, VerifyException) as error:
         kind = type(error) if isinstance(error, ModelError) else ModelError
-        raise kind(f"{culprit}: {error}") from None
+        raise kind(f"{culprit}: {brief(error)}") from None
+    except MemoryError:
+        raise ModelError(f"{culprit}: out of memory") from None
 
 
 def _convert(node: Node) -> list[Tensor]:
@@ -166,10 +181,12 @@ def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
         raise UnsupportedError(f"only its {supported} supported")
 
 
-def _output(builder: Builder, name: str, tensor: Tensor) -> SSAValue:
+def _output(builder: Builder, name: str, tensor: Tensor, allowance: Allowance) -> SSAValue:
     if is_empty(tensor.value):
         raise EmptyOutputError(name, empty(shape_of_value(tensor.value), tensor.stated))
     with _blaming(f"output {name!r}"):
+        if not isinstance(tensor.value, SSAValue):
+            allowance.spend(tensor.value.shape, tensor.value.itemsize)
         return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
 
 

@@ -22,6 +22,11 @@ def declared_shape(value: onnx.ValueInfoProto) -> Shape:
     return tuple(size(*each) for each in enumerate(value.type.tensor_type.shape.dim))
 
 
+def input_names(graph: onnx.GraphProto) -> list[str]:
+    constants = {each.name for each in graph.initializer}
+    return [each.name for each in graph.input if each.name not in constants]
+
+
 def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
     constants = {each.name for each in graph.initializer}
     declared: dict[str, Shape] = {}

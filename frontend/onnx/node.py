@@ -1,7 +1,8 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count as counter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import TensorOp
+from qnnc.dialects.limits import MAX_OPS_FOR_A_NODE, Allowance
 from qnnc.dialects.program import NODE
 from qnnc.dialects.sizes import Size, SizeNeeded, may_hold
 from qnnc.dialects.tensors import FLOAT32, Array, DType, Shape, dtype_of
@@ -64,6 +66,9 @@ class Node:
     builder: Builder
     assumptions: list[int]
     """Sizes that the imported graph takes not to be negative."""
+    allowance: Allowance
+    """Of the whole graph. A converter checks it before it computes a table."""
+    _emitted: Iterator[int] = field(default_factory=counter)
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
         """What another op, with this node's attributes, gives for `inputs`."""
@@ -139,7 +144,7 @@ class Node:
     def constant_int(self, index: int, role: str) -> int:
         values = self.constant_ints(index, role)
         if len(values) != 1:
-            raise ModelError(f"its {role} must be one integer, not {values}")
+            raise ModelError(f"its {role} must be one integer, not {len(values)}")
         return values[0]
 
     def listed(self, index: int, name: str, default: Sequence[int] = _REQUIRED) -> list[int]:
@@ -182,16 +187,23 @@ class Node:
         op.attributes[NODE] = StringAttr(node_name(self.proto))
 
     def emit(self, op: TensorOp) -> SSAValue:
+        if next(self._emitted) >= MAX_OPS_FOR_A_NODE + 8 * (
+            len(self.tensors) + len(self.proto.output)
+        ):
+            raise UnsupportedError(f"it would pass the limit of {MAX_OPS_FOR_A_NODE:,} ops a node")
         self.label(op)
-        return insert_folded(self.builder, op)
+        return insert_folded(self.builder, op, self.allowance)
 
     def materialize(self, value: Value) -> SSAValue:
+        if not isinstance(value, SSAValue):
+            self.allowance.spend(value.shape, value.itemsize)
         return materialize(self.builder, value)
 
     def scalar(self, value: float, dtype: DType) -> SSAValue:
         if isinstance(value, Size):
             return self.cast(self.materialize_sizes(np.array(value, object)), dtype)
-        return self.materialize(np.array(value).astype(dtype))
+        with np.errstate(all="ignore"):
+            return self.materialize(np.array(value).astype(dtype))
 
     def materialize_sizes(self, sizes: Array) -> SSAValue:
         return self.builder.insert(sizes_op(sizes, np.dtype(np.int64))).results[0]

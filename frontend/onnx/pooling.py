@@ -50,6 +50,8 @@ def _indices(node: Node, input: SSAValue, pooled: Shape) -> SSAValue:
     """Where the first maximum of each window lies in the flattened input."""
     batch, channels, *image = shape_of(input)
     window = read_any_window(node, input, node.integers("kernel_shape"))
+    node.allowance.check([len(image), *map(int, pooled[2:]), *window.kernel], 8)
+    node.allowance.check([int(batch), int(channels)], 8)
     coordinates = _coordinates(window, tuple(image), pooled[2:])
     cells = np.asarray(np.ravel_multi_index(tuple(coordinates), image))
     candidates = node.gather(node.reshape(input, (batch, channels, -1)), cells, 2)

@@ -97,6 +97,7 @@ def reduce(node: Node) -> Value:
         axes = tuple(range(len(node.shape(0))))
     shape = _reduced_shape(node, axes)
     if is_empty(node.value(0)):
+        node.allowance.spend(shape, node.dtype(0).itemsize)
         return np.full(shape, _nearest(of_nothing, node.dtype(0)), node.dtype(0))
     input = reals(node, 0) if reduction in _FLOATS_ONLY else node.input(0)
     return node.reshape(reduction(node, input, axes), shape)

@@ -99,6 +99,7 @@ def _stretches(node: Node) -> list[Stretch]:
 def _coordinates(node: Node, stretch: Stretch) -> Array:
     """Where each cell of the result lies in the input."""
     _, size, new_size, scale, (start, end) = stretch
+    node.allowance.spend([max(size, new_size)], 8)
     cells, transformation = np.arange(new_size, dtype=np.float64), _transformation(node)
 
     def unscaled(positions: Array) -> Array:
@@ -153,6 +154,7 @@ def _taps(node: Node, stretch: Stretch, is_cubic: bool) -> tuple[Array, Array]:
     coordinates = _coordinates(node, stretch).clip(-stretch.size, 2 * stretch.size)
     squeeze = min(float(stretch.scale), 1) if node.integer("antialias", 0) else 1
     reach = ceil((2 if is_cubic else 1) / squeeze)
+    node.allowance.spend([2 * reach, stretch.new_size], 8)
     cells = np.floor(coordinates) + np.arange(1 - reach, 1 + reach)[:, None]
     x = abs(cells - coordinates) * squeeze
     if is_cubic:

@@ -54,6 +54,7 @@ def scatter_nd(node: Node) -> Value:
     pending = np.arange(len(places))
     while pending.size:
         reached, first = np.unique(places[pending], return_index=True)
+        node.allowance.check([rows], 4)
         source = np.full(rows, -1, np.int32)
         source[reached], pending = pending[first], np.delete(pending, first)
         update = node.gather(updates, source, 0)

@@ -6,6 +6,7 @@ model returns.
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from xdsl.builder import Builder
 from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.base import MAX_ELEMENTS, check_tensor_type
 from qnnc.dialects.sizes import SizeNeeded, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     FLOAT16,
@@ -88,7 +89,7 @@ def empty(shape: Sequence[int], dtype: DType) -> Array:
         raise SizeNeeded.of(*shape)
     try:
         return np.empty(shape, dtype)
-    except ValueError:
+    except (ValueError, MemoryError):
         raise ModelError(f"{tuple(shape)} is not a valid shape") from None
 
 
@@ -135,11 +136,16 @@ def read_tensor(tensor: onnx.TensorProto) -> Array:
         raise ModelError(
             f"the data of {tensor.name!r} is in an external file; compile the model from its path"
         )
+    if prod(tensor.dims) > MAX_ELEMENTS:
+        raise ModelError(
+            f"{tensor.name!r} has shape {tuple(tensor.dims)}, of more than {MAX_ELEMENTS} elements"
+        )
     try:
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError):
         raise ModelError(
-            f"the data of {tensor.name!r} does not match its type and shape {tuple(tensor.dims)}"
+            f"the data of {tensor.name!r} is cut short, "
+            f"or does not match its type and shape {tuple(tensor.dims)}"
         ) from None
 
 

@@ -59,6 +59,7 @@ def spread_volume(
     count = (depth - 1) * stride + in_depth.span(0) - before - after + extra[0]
     if extra[0] < 0 or count < 1:
         raise ModelError(f"pads {window.padding} and output_padding {extra} leave no valid depth")
+    node.allowance.check([count], 8)
     planes = node.transpose(input, _SWAP_CHANNELS_AND_DEPTH)
     images = node.reshape(planes, (batch * depth, channels, *image))
 

@@ -1,0 +1,65 @@
+"""Tensors whose bytes lie in files beside the model."""
+
+from collections.abc import Iterator
+from os.path import realpath
+from pathlib import Path
+
+import onnx
+from onnx.checker import ValidationError
+from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
+
+from qnnc.dialects.limits import Allowance
+from qnnc.errors import ModelError
+from qnnc.frontend.placeholders import TELLING_BYTES, refuse_placeholder
+
+
+def load_external_data(model: onnx.ModelProto, path: Path) -> None:
+    """Bring the data into the model, which was read from `path`."""
+    allowance, sizes = Allowance(), dict[Path, int]()
+    for tensor in filter(uses_external_data, _tensors(model)):
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        try:
+            file = _resolved(entries.get("location", ""), path)
+            if file not in sizes:
+                sizes[file] = _size(file)
+                allowance.grant(sizes[file])
+            offset = int(entries.get("offset", 0))
+            length = int(entries.get("length", max(sizes[file] - offset, 0)))
+            if offset + length > sizes[file]:
+                raise ModelError(
+                    f"{file} is cut short: it has {sizes[file]:,} bytes, not {offset + length:,}"
+                )
+            allowance.spend([length], 1)
+            del tensor.external_data[:]
+            for key, value in {"location": file.name, "offset": offset, "length": length}.items():
+                tensor.external_data.add(key=key, value=str(value))
+            load_external_data_for_tensor(tensor, str(file.parent))
+        except (ModelError, OSError, TypeError, ValueError, ValidationError) as error:
+            raise ModelError(
+                f"cannot read the external data of {tensor.name!r} in {path}: {error}"
+            ) from None
+
+
+def _resolved(location: str, model: Path) -> Path:
+    """A model that is itself a link, as in a download cache, has its target's folder too."""
+    file = Path(realpath(model.parent / location))
+    folders = realpath(model.parent), Path(realpath(model)).parent
+    if Path(location).is_absolute() or not any(map(file.is_relative_to, folders)):
+        raise ModelError(f"{location!r} is outside the model's folder, or is an absolute path")
+    if not file.is_file():
+        raise ModelError(f"the file {location!r} is missing from the model's folder")
+    return file
+
+
+def _size(file: Path) -> int:
+    with file.open("rb") as contents:
+        if start := contents.read(TELLING_BYTES):  # the data of an empty tensor is no fault
+            refuse_placeholder(file, start)
+    return file.stat().st_size
+
+
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Those that the importer can read. It refuses the ops that have subgraphs."""
+    yield from model.graph.initializer
+    for body in (model.graph, *model.functions):
+        yield from (each.t for node in body.node for each in node.attribute if each.HasField("t"))

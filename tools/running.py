@@ -1,0 +1,104 @@
+"""`qnnc run`, `qnnc compile` and `qnnc bench`."""
+
+import argparse
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from tqdm import tqdm
+
+import qnnc
+from qnnc.codegen.targets import HOST
+from qnnc.errors import QnncError
+from qnnc.runtime.artifact import is_compiled
+from qnnc.runtime.files import check_destination
+from qnnc.runtime.model import Model
+from qnnc.runtime.threads import thread_count
+from qnnc.tools.arrays import read_arrays, write_arrays
+from qnnc.tools.commands import refuse_compile_options
+from qnnc.tools.samples import join_results, random_inputs, split_samples
+
+_WARM_UP_RUNS = 3
+
+
+def _compile(options: argparse.Namespace) -> Model:
+    return qnnc.compile(
+        options.model,
+        options.target,
+        threads=options.threads,
+        shapes=dict(options.shape),
+        outputs=options.output_names,
+        strict=options.strict,
+        emulate=options.emulate,
+        tuning=options.tuning,
+    )
+
+
+def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
+    """With `chooses_sizes`, the command has a use of its own for `--shape`."""
+    refuse_compile_options(options, allowed=["shape"] * chooses_sizes)
+    model = qnnc.load(options.model, threads=options.threads, emulate=options.emulate)
+    if options.target not in (None, HOST, model.target):
+        raise QnncError(f"{options.model} is compiled for {model.target}, not {options.target}")
+    return model
+
+
+def run(options: argparse.Namespace) -> None:
+    check_destination(options.outputs)
+    arrays = read_arrays(options.inputs)
+    model = _load(options) if is_compiled(options.model) else _compile(options)
+    samples = split_samples(model, arrays)
+    is_quiet = len(samples) == 1 or not sys.stderr.isatty()
+    with tqdm(samples, unit="sample", disable=is_quiet) as progress:
+        results = [model.run(sample) for sample in progress]
+    write_arrays(options.outputs, join_results(model, results))
+
+
+def compile(options: argparse.Namespace) -> None:
+    check_destination(options.output)
+    suffix = Path(options.output).suffix
+    if suffix in (".so", ".o"):
+        qnnc.export(
+            options.model,
+            options.output,
+            options.target,
+            prefix=options.prefix,
+            shapes=dict(options.shape),
+            outputs=options.output_names,
+            strict=options.strict,
+            tuning=options.tuning,
+        )
+    elif suffix != ".qnnc":
+        raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")
+    elif options.prefix is not None:
+        raise QnncError("--prefix names the C functions of a .so or .o, and a .qnnc file has none")
+    else:
+        _compile(options).save(options.output)
+
+
+def bench(options: argparse.Namespace) -> None:
+    if options.profile:
+        from qnnc.tools.timing import print_profile  # it imports the compiler
+
+        return print_profile(options)
+    arrays = read_arrays(options.inputs) if options.inputs else None
+    if is_compiled(options.model):
+        model = _load(options, chooses_sizes=arrays is None)
+    else:
+        model = _compile(options)
+    if arrays is None:
+        inputs = random_inputs(model, dict(options.shape))
+    else:
+        inputs = split_samples(model, arrays)[0]
+    times: list[float] = []
+    for _ in range(_WARM_UP_RUNS + options.runs):
+        started = time.perf_counter()
+        model.run(inputs)
+        times.append(1000 * (time.perf_counter() - started))
+    times = times[_WARM_UP_RUNS:]
+    print(
+        f"{model.target} ({model.instruction or 'no dot-product instruction'}), "
+        f"{thread_count(options.threads)} thread(s), {options.runs} runs: "
+        f"best {min(times):.3f} ms, median {statistics.median(times):.3f} ms"
+    )
