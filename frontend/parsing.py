@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerType,
     ModuleOp,
     StringAttr,
     VectorType,
@@ -104,19 +106,24 @@ class _Parser(Parser):
 
     def _parse_optional_integer_or_float_type(self) -> Any:
         type = super()._parse_optional_integer_or_float_type()
-        if type is not None and not 0 < cast(Any, type).bitwidth <= MAX_INTEGER_BITS:
+        if isinstance(type, IntegerType) and not 0 < type.bitwidth <= MAX_INTEGER_BITS:
             raise ValueError(f"an integer has from 1 to {MAX_INTEGER_BITS} bits")
         return type
 
     def _parse_dense_literal_type(self) -> Any:
         type: Any = super()._parse_dense_literal_type()
-        self._allowance.spend(type.get_shape(), type.element_type.compile_time_size)
+        self._spend(type)
         return type
+
+    def _spend(self, type: Any) -> None:
+        element = type.element_type
+        size = 8 if isinstance(element, IndexType) else element.compile_time_size
+        self._allowance.spend(type.get_shape(), size)
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr[Any]:
         """xDSL would make a Python list of a splat's elements."""
         if type is not None:
-            self._allowance.spend(type.get_shape(), type.element_type.compile_time_size)
+            self._spend(type)
         if _NOT_A_SPLAT.match(self.lexer.input.content, self.pos):
             return super().parse_dense_int_or_fp_elements_attr(type)
         with self.in_angle_brackets():

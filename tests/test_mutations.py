@@ -1,5 +1,6 @@
 """A damaged model compiles or is refused, and never gives a traceback or a warning."""
 
+import re
 from random import Random
 
 import onnx
@@ -45,6 +46,7 @@ def test_text(stage, count, tmp_path):
     model, path = DATA / "onnx" / "no-zp-gemm.onnx", tmp_path / "net.mlir"
     assert qopt_command(model, "--target", "generic", "--stop-after", stage, "-o", path) == 0
     text = path.read_text()
+    qnnc.compile(path, "generic")
 
     def mutate(random):
         if random.random() < 0.1:
@@ -57,15 +59,14 @@ def test_text(stage, count, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("llvm.br ^", "llvm.br ^lost", "net.mlir:"),
-        ("(0 : i32)", f"({2**40} : i32)", "net.mlir:"),
-        ("[%", "[-2147483648, %", "was it edited?"),
+        (r"llvm.br \^", "llvm.br ^lost", "net.mlir:"),
+        (r"(getelementptr [^[]*)\[[^]]*]", rf"\1[{2**40}]", "net.mlir:"),
+        (r"(getelementptr [^[]*)\[\d+]", rf"\1[{2**31}]", "was it edited?"),
     ],
 )
-def test_edit_that_breaks_what_verifying_does_not_check(old, new, cause, tmp_path):
+def test_edit_that_trips_the_parser_or_a_pass(old, new, cause, tmp_path):
     model, path = DATA / "onnx" / "relu.onnx", tmp_path / "net.mlir"
     assert qopt_command(model, "--stop-after", "llvm", "-o", path) == 0
-    path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(qnnc.ModelError) as caught:
+    path.write_text(re.sub(old, new, path.read_text()))
+    with pytest.raises(qnnc.ModelError, match=re.escape(cause)):
         qnnc.compile(path)
-    assert cause in str(caught.value)
