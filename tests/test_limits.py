@@ -53,6 +53,7 @@ GRAPHS = {
     "endless": ((1,), lambda g, x: g.Range(-1e308, 1e308, 1e-300), ELEMENTS),
     "outer": ((1,), lambda g, x: g.Add(np.ones((40000, 1), F32), np.ones(40000, F32)), MADE),
     "padded": ((1,), lambda g, x: g.Pad(F32([1]), [0, 2 * 10**9]), MADE),
+    "mirrored": ((1,), lambda g, x: g.Pad(x, [0, 2 * 10**9], mode="edge"), MADE),
     "resized": ((1,), lambda g, x: g.Resize(x, None, None, [2 * 10**9], mode="linear"), MADE),
     "triangle": ((45000, 45000), lambda g, x: g.Trilu(x), MADE),
     "scattered": ((2 * 10**9,), lambda g, x: g.ScatterND(x, [[0]], F32([1])), MADE),

@@ -61,7 +61,7 @@ def test_text(stage, count, tmp_path):
     [
         (r"llvm.br \^", "llvm.br ^lost", "net.mlir:"),
         (r"(getelementptr [^[]*)\[[^]]*]", rf"\1[{2**40}]", "net.mlir:"),
-        (r"(getelementptr [^[]*)\[\d+]", rf"\1[{2**31}]", "was it edited?"),
+        (r"\[%\w+] : \(!llvm.ptr, i64\)", f"[{2**31}] : (!llvm.ptr)", "was it edited?"),
     ],
 )
 def test_edit_that_trips_the_parser_or_a_pass(old, new, cause, tmp_path):

@@ -206,6 +206,8 @@ def _pad_with_own_cells(
 ) -> SSAValue:
     for axis, widths in enumerate(zip(low, high, strict=True)):
         if any(widths):
-            cells = np.arange(int(shape_of(input)[axis]), dtype=np.int32)
+            size = int(shape_of(input)[axis])
+            node.allowance.check([size + sum(widths)], 4)
+            cells = np.arange(size, dtype=np.int32)
             input = node.gather(input, np.pad(cells, widths, mode), axis)
     return input
