@@ -5,7 +5,7 @@ PACKAGES := codegen dialects frontend lowering quantization reference runtime to
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c test test-all test-gpu fuzz lint format bench bench-sizes bench-gpu clean
+.PHONY: demo demo-c demo-embed docs test test-all test-install test-gpu fuzz lint format bench bench-sizes bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -17,14 +17,28 @@ demo-c: .venv/qnnc
 	$(CC) examples/c/classify.c build/c/digits.so -Ibuild/c -Wl,-rpath,$(abspath build/c) -o build/c/classify
 	build/c/classify < examples/c/digit.txt
 
+# Downloads a sentence encoder. The kitten must come out nearer to the cat than the rates do.
+demo-embed: .venv/qnnc-embed
+	mkdir -p build && $(BIN)/python examples/embed.py > build/embed.txt
+	cat build/embed.txt && sort --check --numeric-sort --reverse build/embed.txt
+
+# The references, and the tutorial's output. docs/make_onnx_ops.py is slow, and is run by hand.
+docs: .venv/qnnc
+	$(BIN)/python docs/make_manual.py
+
 # Targets that this machine can neither run nor emulate are skipped, and listed at the end. With
 # QNNC_REQUIRE_TARGETS=1 they fail instead.
 test: .venv/qnnc-test
-	$(BIN)/lit --succinct --verbose tests/filecheck
+	$(BIN)/lit --succinct --verbose tests/filecheck examples/custom_pass
 	$(BIN)/pytest -q -n auto $(PYTEST_FLAGS)
 
 test-all: PYTEST_FLAGS = --all-workloads
 test-all: test
+
+# In a new environment outside the checkout. FROM may also be sdist or git.
+FROM ?= wheel
+test-install: .venv/qnnc-test
+	$(BIN)/python tests/check_install.py $(FROM)
 
 # The GPU tests on this machine's GPU rather than emulated. The real networks join in if
 # `make bench` has left them in build/models.

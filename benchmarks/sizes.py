@@ -4,6 +4,7 @@ import argparse
 import statistics
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,14 +60,17 @@ def compare_batches(path: Path, threads: int, rounds: int) -> None:
     model, random = saved_and_loaded(path, threads), np.random.default_rng(0)
     (spec,) = model.inputs
     images = random.standard_normal((max(BATCHES), *spec.shape[1:]), np.float32)
-    runners = {
-        str(batch): lambda _, batch=batch: model.run({spec.name: images[:batch]})[0]
-        for batch in BATCHES
-    }
+
+    # Each takes the same samples, because a short run finds a quiet moment more often than a long.
+    def run_all(batch: int, _: Feed) -> np.ndarray:
+        parts = np.split(images[: len(images) // batch * batch], len(images) // batch)
+        return np.concatenate([model.run({spec.name: part})[0] for part in parts])
+
+    runners = {str(batch): partial(run_all, batch) for batch in BATCHES}
     times = [min(each) for each in time_interleaved(runners, {}, rounds, runs=1).values()]
-    alone = np.concatenate([model.run({spec.name: image[None]})[0] for image in images])
-    is_same = all(np.array_equal(runners[str(batch)]({}), alone[:batch]) for batch in BATCHES)
-    cells = (f"{time / batch:.1f}" for time, batch in zip(times, BATCHES, strict=True))
+    alone, *others = results = [run({}) for run in runners.values()]
+    is_same = all(np.array_equal(each, alone[: len(each)]) for each in others)
+    cells = (f"{time / len(each):.1f}" for time, each in zip(times, results, strict=True))
     print(f"| {path.stem} | {' | '.join(cells)} | {is_same} |", flush=True)
 
 

@@ -231,13 +231,13 @@ def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
     return max(1, evaluate(size, dict.fromkeys(symbols_of(size), each)))
 
 
-def bounds(size: int) -> tuple[int, int]:
-    """The size is within these for all inputs."""
+def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int]:
+    """The size is within these for all inputs, or for those within some symbols' `limits`."""
 
     def of_atom(atom: str | Quotient) -> tuple[int, ...]:
         if isinstance(atom, str):
-            return 1, MAX_SIZE
-        return tuple(end // atom.divisor for end in bounds(atom.dividend))
+            return 1, (limits or {}).get(atom, MAX_SIZE)
+        return tuple(end // atom.divisor for end in bounds(atom.dividend, limits))
 
     ends = [
         sorted(map(prod, zip((coefficient, coefficient), *map(of_atom, monomial), strict=True)))

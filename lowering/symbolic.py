@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, MemRefT
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
 from qnnc.dialects.tensors import Shape, shape_of, with_gaps
 
@@ -26,6 +27,16 @@ def numbered(position: int) -> Size:
 
 def with_own_names(size: int, symbols: Sequence[str]) -> int:
     return substitute(size, {f"s{index}": symbol(name) for index, name in enumerate(symbols)})
+
+
+def symbol_limits(program: Program) -> dict[str, int]:
+    """The largest value of each numbered symbol that has a condition such as `length <= 512`."""
+    return {
+        f"s{index}": limit
+        for index, name in enumerate(program.symbols)
+        for limit in (condition + symbol(name) for condition in program.conditions)
+        if is_fixed(limit)
+    }
 
 
 def position_of(name: str) -> int:

@@ -5,7 +5,7 @@ the scores through the softmax to the weighted values. A chain is a function tha
 What only they read stays on the task's stack, and the rest are its results.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -19,7 +19,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import estimate, is_fixed
+from qnnc.dialects.sizes import bounds, estimate
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of
 from qnnc.lowering.affine import ZERO, Linear, dims, position, used_dims
 from qnnc.lowering.linalg.contraction import Contraction
@@ -28,6 +28,7 @@ from qnnc.lowering.linalg.outlining import Outliner
 from qnnc.lowering.nest import Access, Nest, generics
 from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import commit_to_target, require_stage
+from qnnc.lowering.symbolic import symbol_limits
 
 SCRATCH_PER_ROW = 12 * 1024
 """In bytes. A block has at most `MOST_ROWS`, and all must fit a task's stack."""
@@ -51,10 +52,10 @@ class ChainKernels(ModulePass):
         if isinstance(commit_to_target(program), GpuTarget):
             return
         by_rows = {each.sym_name.data: _ByRows.of(each) for each in program.kernels}
-        outliner = Outliner.of(program)
+        outliner, limits = Outliner.of(program), symbol_limits(program)
         for chain in _find_chains(program.main.body.ops, by_rows):
             if len(chain) > 1 and any(each.reduces for each in chain.values()):
-                outliner.outline("chain", [*chain], _results([*chain]))
+                outliner.outline("chain", [*chain], _results([*chain], limits))
 
 
 def members(kernel: func.FuncOp) -> list[func.CallOp]:
@@ -192,13 +193,13 @@ def _find_chains(ops: Iterable[Operation], by_rows: dict[str, _ByRows | None]) -
     return chains
 
 
-def _results(calls: Sequence[Operation]) -> list[SSAValue]:
+def _results(calls: Sequence[Operation], limits: Mapping[str, int]) -> list[SSAValue]:
     """What others read, and what does not fit the stack."""
     results, room = list[SSAValue](), SCRATCH_PER_ROW
     for (value,) in (call.results for call in calls):
-        row_bytes = shape_of(value)[-1] * dtype_of(value).itemsize
+        row_bytes = bounds(shape_of(value)[-1], limits)[1] * dtype_of(value).itemsize
         is_private = all(use.operation in calls for use in value.uses)
-        if is_private and is_fixed(row_bytes) and row_bytes <= room:
+        if is_private and row_bytes <= room:
             room -= row_bytes
         else:
             results.append(value)

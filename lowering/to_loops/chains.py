@@ -1,18 +1,20 @@
 """A chain of kernels: each task takes one block of rows through all their layers in turn."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from math import lcm, prod
 
 from xdsl.dialects import memref
 from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate
+from qnnc.dialects.sizes import bounds, estimate
 from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.affine import Linear
-from qnnc.lowering.linalg.chaining import MOST_ROWS, row_axes, rows_of
+from qnnc.lowering.linalg.chaining import MOST_ROWS, SCRATCH_PER_ROW, row_axes, rows_of
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.symbolic import extents_of
@@ -26,7 +28,9 @@ _FEWEST_ROWS_OF_PRODUCTS = 12
 
 
 def schedule_chain(
-    layers: Sequence[Layer], schedule: Callable[[Layer, Target], Schedule]
+    layers: Sequence[Layer],
+    limits: Mapping[str, int],
+    schedule: Callable[[Layer, Target], Schedule],
 ) -> Schedule:
     rows = rows_of(layers[0].shape)
     products = [
@@ -49,10 +53,16 @@ def schedule_chain(
     each_sheet = prod(size for size, flag in zip(rows, is_sheet, strict=True) if not flag)
 
     def emit_block(code: Code, block: Span, _: Span) -> None:
-        scratch: dict[SSAValue, SSAValue] = {}
+        @cache
+        def scratch(whole: SSAValue) -> SSAValue:
+            widest = bounds(extents_of(whole)[-1], limits)[1]
+            if widest * dtype_of(whole).itemsize > SCRATCH_PER_ROW:
+                raise PassFailedException(f"the rows of {whole.type} do not fit a chain's stack")
+            return vectors.scratch(code, element_type(dtype_of(whole)), height * widest)
+
         for layer in layers:
             blocks = RowBlocks(tuple(row_axes(layer.shape)[axis] for axis in order), height)
-            placed = _on_stack(code, replace(layer, row_blocks=blocks), block.start, scratch)
+            placed = _on_stack(replace(layer, row_blocks=blocks), block.start, scratch)
             grid, emit_layer = schedule(placed, code.target)
             with code.loop(0, grid.columns, grid.block_columns) as first:
                 stop = code.minimum(first + grid.block_columns, grid.columns)
@@ -68,25 +78,20 @@ def _common_height(tile_heights: Sequence[int]) -> int:
     return height * -(-_FEWEST_ROWS_OF_PRODUCTS // height)
 
 
-def _on_stack(
-    code: Code, layer: Layer, first_row: Index, scratch: dict[SSAValue, SSAValue]
-) -> Layer:
+def _on_stack(layer: Layer, first_row: Index, scratch: Callable[[SSAValue], SSAValue]) -> Layer:
     """Of each tensor that the chain allocates, only the block's rows exist."""
     assert layer.row_blocks is not None
-    loops, height = layer.row_blocks
+    loops = layer.row_blocks.loops
 
     def placed(stream: Stream) -> Stream:
         view = stream.buffer.owner
         if not isinstance(view, memref.ReinterpretCastOp):
             return stream
         width = extents_of(view.source)[-1]
-        if view.source not in scratch:
-            element = element_type(dtype_of(view.source))
-            scratch[view.source] = vectors.scratch(code, element, height * width)
         strides = Counter(stream.offset.strides)
         for index, dim in enumerate(loops):
             strides[dim] = width * prod(layer.shape[inner] for inner in loops[index + 1 :])
         offset = Linear(stream.offset.constant, strides, stream.offset.terms)
-        return Stream(scratch[view.source], offset, first_row * width)
+        return Stream(scratch(view.source), offset, first_row * width)
 
     return layer.with_streams(placed)

@@ -35,10 +35,10 @@ class Variable:
             return self if other else 0
         return self.code.compute(arith.MuliOp, self, other)
 
-    def __floordiv__(self, other: int) -> "Index":
+    def __floordiv__(self, other: "Index") -> "Index":
         return self if other == 1 else self.code.compute(arith.DivUIOp, self, other)
 
-    def __mod__(self, other: int) -> "Index":
+    def __mod__(self, other: "Index") -> "Index":
         return 0 if other == 1 else self.code.compute(arith.RemUIOp, self, other)
 
     __radd__ = __add__

@@ -44,6 +44,7 @@ from qnnc.lowering.to_loops.outliers import Outliers
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, merge_loops
 
 _CACHED_WEIGHT_BYTES = 256 * 1024  # half of a small L2
+_MIN_BAND_ROWS = 256
 _MAX_BLOCK_COLUMNS = 256
 _MIN_BLOCK_COLUMNS = 64  # a cache line of bytes, so that threads do not write to the same one
 _MIN_PRODUCTS_PER_TASK = 250_000  # a few microseconds
@@ -97,8 +98,10 @@ def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane, chunk: int 
     height = chunk or tile.rows
     block_rows = max(1, products_per_task // (height * block_columns * depth)) * height
     sheets = prod(plane.shape[dim] for dim in contraction.batch)
-    # Weights that outgrow the cache are read once: tasks go down a block of them, then move on.
-    return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, is_cached)
+    # Weights that outgrow the cache are read once for each band of rows, which stays in the cache.
+    band_rows = max(_MIN_BAND_ROWS, _CACHED_WEIGHT_BYTES // depth)
+    band = 1 if is_cached else -(-band_rows // block_rows)
+    return Grid(sheets, rows, contraction.column_count, block_rows, block_columns, band)
 
 
 def epilogue_lanes(grid: Grid, target: Target) -> int:

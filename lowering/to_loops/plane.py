@@ -15,6 +15,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.layers import Stream
@@ -127,7 +128,8 @@ class Grid:
     columns: int
     block_rows: int
     block_columns: int
-    columns_fastest: bool = True
+    band: int | None = 1
+    """Tasks go down this many blocks, or all of them, before they move to the next columns."""
 
     @property
     def _counts(self) -> tuple[int, int]:
@@ -139,10 +141,15 @@ class Grid:
 
     def block(self, code: Code, task: Index) -> tuple[Span, Span]:
         down, across = self._counts
-        if self.columns_fastest:
+        if self.band == 1 or across == 1:
             row, column = task // across % down, task % across
-        else:
+        elif self.band is None or (is_fixed(down) and down < 2 * self.band):
             row, column = task % down, task // down % across
+        else:
+            own = task % (down * across)
+            top = own // (self.band * across) * self.band
+            place, height = own - top * across, code.minimum(down - top, self.band)
+            row, column = top + place % height, place // height
         rows = _span(code, row, self.block_rows, self.rows)
         first = task // (down * across) * self.rows if self.sheets != 1 else 0
         columns = _span(code, column, self.block_columns, self.columns)

@@ -27,7 +27,7 @@ from qnnc.lowering.linalg.implementations import (
     WINOGRAD,
 )
 from qnnc.lowering.stages import commit_to_target, require_stage
-from qnnc.lowering.symbolic import INDEX, index_value
+from qnnc.lowering.symbolic import INDEX, index_value, symbol_limits
 from qnnc.lowering.to_loops.chains import schedule_chain
 from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.depthwise import schedule_depthwise
@@ -64,10 +64,10 @@ class TileToLoops(ModulePass):
             raise PassFailedException(f"{self.name} is for CPUs; {target.name} takes map-to-gpu")
         kernels = {each.sym_name.data: each for each in program.kernels}
         launched = {each.callee.string_value() for each in members(program.main)}
-        tasks = {}
+        tasks, limits = {}, symbol_limits(program)
         for name, old in kernels.items():
             if name in launched:
-                new, tasks[name] = _tile(old, kernels, target)
+                new, tasks[name] = _tile(old, kernels, target, limits)
                 Rewriter.insert_op(new, InsertPoint.before(old))
         for old in kernels.values():
             Rewriter.erase_op(old)
@@ -115,7 +115,10 @@ def _emit_layers(code: Code, schedules: Iterable[Schedule], task: Index) -> int:
 
 
 def _tile(
-    function: func.FuncOp, kernels: Mapping[str, func.FuncOp], target: Target
+    function: func.FuncOp,
+    kernels: Mapping[str, func.FuncOp],
+    target: Target,
+    limits: Mapping[str, int],
 ) -> tuple[func.FuncOp, int]:
     """The kernel as loops, and how many tasks it has."""
     body = Block(arg_types=[*function.function_type.inputs, INDEX])
@@ -132,7 +135,7 @@ def _tile(
             copies += [_bound(kernels[each.callee.string_value()], each.operands) for each in calls]
         layers = [layer for each in copies for layer in read_layers(each)]
         if calls:
-            schedules = [schedule_chain(layers, _schedule)]
+            schedules = [schedule_chain(layers, limits, _schedule)]
         else:
             schedules = [_schedule(layer, target) for layer in layers]
         total = _emit_layers(code, schedules, task)

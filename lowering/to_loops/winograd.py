@@ -101,7 +101,7 @@ def _choose_grid(patches: int, columns: int, depth: int, tile: Tile) -> Grid:
         tiles = -(-count // -(-count // most))
     block_columns = min(columns, 64 if count < _FEW_BLOCKS * tiles else 256)
     block_columns += -block_columns % tile.columns
-    return Grid(1, patches, columns, tiles * tile.rows, block_columns, columns_fastest=False)
+    return Grid(1, patches, columns, tiles * tile.rows, block_columns, band=None)
 
 
 @dataclass(frozen=True)
