@@ -39,7 +39,8 @@ _BINARY = (
 _CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
 _NO_SIGNED_WRAP = IntegerAttr(1, 32)
 _PORTABLE_INTRINSICS = {
-    f"llvm.{name}" for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt")
+    f"llvm.{name}"
+    for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt", "prefetch")
 }
 
 

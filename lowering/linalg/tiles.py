@@ -111,7 +111,7 @@ def _cycles(
     loads += 4 * max(0, tile.rows - 6) * (target.vector_registers <= 16)
     step = max(multiplies + widenings / 4, loads / 2, latency)
     # Narrow sums keep the adders busy too, so whatever else the loop does costs more.
-    step += loads / 6 if instruction.saturates else 0.5 + loads / 16
+    step += 0.3 + loads / 8 if instruction.saturates else 0.5 + loads / 16
 
     steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
     down = repeats(problem.rows, tile.rows)

@@ -56,6 +56,16 @@ def store(op: memref.StoreOp | vector.StoreOp, function: Function) -> None:
 
 
 @convert.register
+def prefetch(op: kernel.PrefetchOp, function: Function) -> None:
+    for_reading, into_every_level, as_data = (function.integer(each, i32) for each in (0, 3, 1))
+    # Not `inbounds`: the line may be past the buffer's end.
+    element, offset = element_type(dtype_of(op.buffer)), function[op.offset]
+    address = function.emit(llvm.GEPOp.from_mixed_indices(function[op.buffer], [offset], element))
+    arguments = [address, for_reading, into_every_level, as_data]
+    function.emit(llvm.CallIntrinsicOp("llvm.prefetch", arguments, []))
+
+
+@convert.register
 def broadcast(op: vector.BroadcastOp, function: Function) -> SSAValue:
     return function.splat(function[op.source], prod(shape_of(op.vector)))
 

@@ -22,6 +22,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
+from qnnc.dialects import kernel
 from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction
@@ -48,6 +49,8 @@ _MIN_BAND_ROWS = 256
 _MAX_BLOCK_COLUMNS = 256
 _MIN_BLOCK_COLUMNS = 64  # a cache line of bytes, so that threads do not write to the same one
 _MIN_PRODUCTS_PER_TASK = 250_000  # a few microseconds
+_LINE_BYTES = 64
+_CACHED_ELEMENTS = 2**21
 _TASKS = 128
 
 
@@ -135,6 +138,27 @@ class _DotProduct:
             sums = self.outliers.sum_by_vector(code, lhs_start, chunk, columns, width)
             self._emit_rows(code, chunk, columns, sums)
 
+    def _prefetch(self, code: Code, rows: Span, columns: Span, panel: Index) -> None:
+        """While the panels are summed, they fetch in turn the rows that the epilogue will touch.
+
+        The CPU does that by itself, unless the block has only a part of each row of a large tensor.
+        """
+        plane, layer, width = self.plane, self.layer, self.grid.block_columns
+        is_large = estimate(prod(layer.shape)) > _CACHED_ELEMENTS
+        if layer.row_blocks or not is_large or width >= estimate(plane.column_count):
+            return
+        streams = [
+            each
+            for each in (*layer.epilogue.streams, layer.output)
+            if plane.column_stride(each) == 1 and any(map(each.stride, plane.rows))
+        ]
+        turn = (panel - columns.start) // self.tile.columns
+        with code.loop(rows.start + turn, rows.stop, width // self.tile.columns) as row:
+            for stream in streams:
+                start = plane.offset(stream, row, columns.start)
+                for place in range(0, width, _LINE_BYTES // dtype_of(stream.buffer).itemsize):
+                    code.emit(kernel.PrefetchOp(stream.buffer, code.value(start + place)))
+
     def _emit_rows(
         self, code: Code, rows: Span, columns: Span, outlier_sums: SSAValue | None
     ) -> None:
@@ -145,7 +169,7 @@ class _DotProduct:
         overhang = self.grid.rows % tile.rows or self.grid.block_rows % tile.rows
         rhs_start = plane.row_offset(self.rhs, rows.start)
 
-        def emit_strip(first: Index, height: int) -> None:
+        def emit_strip(first: Index, stop: Index, height: int) -> None:
             tile_rows = [first + row for row in range(height)]
             if overhang:
                 # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
@@ -154,6 +178,7 @@ class _DotProduct:
             lhs_starts = [plane.row_offset(self.lhs, row) for row in tile_rows]
 
             with code.loop(*columns, tile.columns) as column:
+                self._prefetch(code, Span(first, stop), columns, column)
                 group = plane.column_offset(self.lhs, first, column)
                 panel = rhs_start + plane.column_offset(self.rhs, first, column)
                 offsets, corner = [start + group for start in lhs_starts], column - columns.start
@@ -169,12 +194,12 @@ class _DotProduct:
             # With few rows the repeats would cost much, so a short last tile has half the height.
             half = tile.rows // 2 + -(tile.rows // 2) % self.kernel.instruction.rows
             if is_fixed(overhang) or half in (0, tile.rows):
-                emit_strip(first, tile.rows)
+                emit_strip(first, stop, tile.rows)
             else:
                 with code.when_less(half, stop - first):
-                    emit_strip(first, tile.rows)
+                    emit_strip(first, stop, tile.rows)
                 with code.when_less(stop - first, half + 1):
-                    emit_strip(first, half)
+                    emit_strip(first, stop, half)
 
             def results(row: Index, column: Index, lanes: int) -> SSAValue:
                 offset = (row - first) * width + (column - columns.start)

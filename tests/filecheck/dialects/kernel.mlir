@@ -12,6 +12,8 @@ func.func @ops(%sums: vector<8xi32>, %pair: vector<2xi16>, %weights: vector<16xi
   %larger = kernel.select %mask, %cast, %real : vector<8xi1>, vector<8xf32>
   // CHECK: %one = kernel.extractelement %larger[%lane] : (vector<8xf32>, i32) -> f32
   %one = kernel.extractelement %larger[%lane] : (vector<8xf32>, i32) -> f32
+  // CHECK: kernel.prefetch %buffer[%tasks] : memref<64xi8>
+  kernel.prefetch %buffer[%tasks] : memref<64xi8>
   // CHECK: kernel.launch @layer[%tasks] (%buffer) : memref<64xi8>
   kernel.launch @layer[%tasks] (%buffer) : memref<64xi8>
   return
