@@ -184,7 +184,7 @@ def inline(builder: Builder, body: Block, arguments: Sequence[SSAValue]) -> SSAV
     values: dict[SSAValue, SSAValue] = dict(zip(body.args, arguments, strict=False))
     for op in body.ops:
         if op is not body.last_op:
-            builder.insert(op.clone(values))
+            builder.insert(op.clone_without_regions(values))
     return values[yielded(body)]
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
@@ -156,14 +155,16 @@ class SelectImplementations(ModulePass):
             getLogger("qnnc").warning(
                 "%s has no record for this model, these shapes and %s", self.tuning, target.name
             )
-        taken: defaultdict[str, list[dict[str, Attribute]]] = defaultdict(list)
+        taken: defaultdict[str, set[str]] = defaultdict(set)
         for generic, nest in layers:
             key, options = workload(nest), ranked_options(nest, target, self.exclude)
             # Like layers share a kernel if they make the same choice, which shortens the compile.
-            alike = [each for each in _nearly_best(options) if each.attributes in taken[key]]
+            alike = [
+                each for each in _nearly_best(options) if choice(each.attributes) in taken[key]
+            ]
             best, *_ = options = alike + options
             # A record can only choose among what is valid for these very weights.
             if key in log:
                 best = min(options, key=lambda each: log[key].get(choice(each.attributes), inf))
-            taken[key].append(best.attributes)
+            taken[key].add(choice(best.attributes))
             generic.attributes |= best.attributes

@@ -9,6 +9,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import (
+    Array,
     DType,
     Shape,
     constant_op,
@@ -93,9 +94,11 @@ class Panels:
         )
         return Panels(column_axis, width, depth_axis, step, order)
 
-    def pack(self, builder: Builder, value: SSAValue, depth: int) -> SSAValue:
+    def pack(self, builder: Builder, value: SSAValue | Array, depth: int) -> SSAValue:
         """`depth` is what zeros fill the depth up to."""
-        shape, order = shape_of(value), self.order
+        if isinstance(value, SSAValue) and (array := constant_value(value)) is not None:
+            value = array
+        shape, order = shape_of(value) if isinstance(value, SSAValue) else value.shape, self.order
         splits = {self.column_axis: self.width, self.depth_axis: self.step}
         extra = tuple(
             depth - size if axis == self.depth_axis else -size % splits.get(axis, 1)
@@ -103,12 +106,16 @@ class Panels:
         )
         quotients = [(shape[axis] + extra[axis]) // splits.get(axis, 1) for axis in order]
 
-        if (array := constant_value(value)) is not None:
-            padded = np.pad(array, [(0, each) for each in extra]).transpose(order)
+        if not isinstance(value, SSAValue):
+            padded = np.pad(value, [(0, each) for each in extra]) if any(extra) else value
             column = order.index(self.column_axis)
-            split = (*quotients[: column + 1], self.width, *quotients[column + 1 :], self.step)
-            packed = np.moveaxis(padded.reshape(split), column + 1, -2)
-            return builder.insert(constant_op(packed)).result
+            split = (*quotients[: column + 1], self.width, *quotients[column + 1 :])
+            # NumPy moves a step's weights much faster as one element.
+            steps = np.ascontiguousarray(padded.transpose(order)).view(
+                f"V{self.step * value.itemsize}"
+            )
+            packed = np.ascontiguousarray(np.moveaxis(steps.reshape(split), column + 1, -1))
+            return builder.insert(constant_op(packed[..., None].view(value.dtype))).result
 
         padding = Padding((0,) * len(shape), extra, _zero(builder, dtype_of(value)))
         *loops, lane, inner = dims(len(shape) + 2)

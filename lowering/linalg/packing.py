@@ -23,7 +23,6 @@ from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import (
     DType,
-    constant_op,
     constant_value,
     dtype_of,
 )
@@ -128,7 +127,7 @@ class _Packer:
             axes, array = weight_axes(contraction), constant_value(rhs.value)
             assert array is not None
             split = split_outliers(array.transpose(axes), joined_of(nest))
-            weights = builder.insert(constant_op(split.kept.transpose(inverse(axes)))).result
+            weights = split.kept.transpose(inverse(axes))
             reduction = [*range(len(nest.shape), len(extents)), len(extents) + 1]
             outliers = self.outliers.add(builder, nest, split, lhs, reduction)
 

@@ -50,7 +50,7 @@ def pack_winograd(
 
     filters, depth = transform_filters(match.filters), nest.reduction[-1]
     panels = Panels(0, tile.columns, 3, step, [0, 1, 2, 3])
-    packed = panels.pack(builder, builder.insert(constant_op(filters)).result, depth)
+    packed = panels.pack(builder, filters, depth)
     panel, lane = (
         parallel[contraction.column] // tile.columns,
         parallel[contraction.column] % tile.columns,
