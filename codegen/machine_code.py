@@ -5,6 +5,7 @@ from functools import cache
 from importlib import resources
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import GpuTarget, Target
@@ -123,7 +124,11 @@ def _optimize(
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_interleaving = options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    with builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+        # llvmlite's order of base classes hides this method, so closing frees nothing.
+        NewPassManager._dispose(passes)
+        passes.detach()
     return module
 
 

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from qnnc.dialects import nn, qnn
+from qnnc.dialects.limits import Allowance
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.affine import dims
 from qnnc.lowering.expressions import Expr, known, maximum
@@ -42,10 +43,13 @@ def _taps_inside(op: nn.AveragePool, with_padding: bool) -> Array:
         size = shape_of(op.input)[2 + axis]
         first, end = (-before, size + after) if with_padding else (0, size)
         starts = np.arange(shape_of(op.result)[2 + axis]) * window.strides[axis] - before
+        Allowance().check([len(starts), window.kernel[axis]], 8)
         cells = starts[:, None] + np.arange(window.kernel[axis]) * window.dilations[axis]
         counts.append(((cells >= first) & (cells < end)).sum(axis=1))
-    inside = np.outer(*counts)
-    return inside[:1, :1] if (inside == inside[0, 0]).all() else inside
+    if all((each == each[0]).all() for each in counts):
+        counts = [each[:1] for each in counts]
+    Allowance().check([len(each) for each in counts], 8)
+    return np.outer(*counts)
 
 
 def _divisors(op: nn.AveragePool) -> Expr:

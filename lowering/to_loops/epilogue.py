@@ -46,23 +46,20 @@ def emit_epilogue(
             value = vectors.apply(code, layer.epilogue.body, arguments, lanes, column)
             vectors.store(code, value, *place(layer.output, starts[-1], column))
 
+        def emit_vectors(start: Index, end: int, lanes: int) -> None:
+            stop = columns.stop if end == count else code.minimum(columns.stop, end)
+            with code.loop(start, stop, lanes) as column:
+                emit_vector(column, lanes)
+
         # The edge gets shorter vectors of its own, so that nothing is read past a buffer's end.
-        count, done = plane.column_count, 0
-        for width in _widths(count, lanes):
-            end = count - count % width if width == lanes or not is_fixed(count) else count
-            if width != lanes and is_fixed(count):
-                with code.when_less(done, columns.stop):
-                    emit_vector(done, width)
-            elif end != done:
-                stop = columns.stop if end == count else code.minimum(columns.stop, end)
-                with code.loop(columns.start if width == lanes else done, stop, width) as column:
-                    emit_vector(column, width)
-            done = end
-
-
-def _widths(count: int, lanes: int) -> list[int]:
-    """The lanes of the vectors that cover `count` columns between them, widest first."""
-    if is_fixed(count):
-        return [lanes, count % lanes] if count % lanes else [lanes]
-    narrow = gcd(lanes, _NARROW_LANES)
-    return list(dict.fromkeys([lanes, narrow, 1]))
+        count = plane.column_count
+        if (done := count - count % lanes) != 0:
+            emit_vectors(columns.start, done, lanes)
+        if not is_fixed(count):
+            for narrower in (gcd(lanes, _NARROW_LANES), 1):
+                if (end := count - count % narrower) != done:
+                    emit_vectors(done, end, narrower)
+                done = end
+        elif done != count:
+            with code.when_less(done, columns.stop):
+                emit_vector(done, count - done)
