@@ -41,6 +41,12 @@ class Variable:
     def __mod__(self, other: "Index") -> "Index":
         return 0 if other == 1 else self.code.compute(arith.RemUIOp, self, other)
 
+    def __rfloordiv__(self, other: int) -> "Index":
+        return self.code.compute(arith.DivUIOp, other, self)
+
+    def __rmod__(self, other: int) -> "Index":
+        return self.code.compute(arith.RemUIOp, other, self)
+
     __radd__ = __add__
     __rmul__ = __mul__
 
