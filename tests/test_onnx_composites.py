@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from support import NATIVE_TARGETS, assert_same_bits
-from test_onnx_forms import (
+from one_input_graphs import (
     F32,
     MICROSOFT,
     U8,
@@ -13,6 +12,7 @@ from test_onnx_forms import (
     run,
     sample,
 )
+from support import NATIVE_TARGETS, assert_same_bits
 
 
 def test_sine_cosine_and_tangent_of_any_angle():

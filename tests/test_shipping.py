@@ -1,115 +1,44 @@
 """Shared libraries and objects for C."""
 
 import ctypes
-import platform
 import re
-import shutil
-import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from c_libraries import (
+    INVALID_ARGUMENT,
+    INVALID_SIZES,
+    OK,
+    OUT_OF_MEMORY,
+    WEIGHTS,
+    X,
+    assert_driver_gave,
+    build,
+    described,
+    execute,
+    export_driver,
+    launcher,
+    open_library,
+    pointers,
+    product,
+    program,
+)
 from deployed import detector, detector_inputs
-from runnable import require_emulation, unavailable
+from runnable import require_emulation
 from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array
 
 import qnnc
-from qnnc.codegen.cpu_features import X86_FEATURES
-from qnnc.codegen.library import standalone_object
-from qnnc.codegen.library.cpu_check import cpu_check
-from qnnc.codegen.library.interface import Interface, prefix_for
+from qnnc.codegen.library.interface import prefix_for
 from qnnc.codegen.machine_code import plain_object
-from qnnc.codegen.targets import TARGETS, find_target, host_features
+from qnnc.codegen.targets import TARGETS, find_target
 from qnnc.runtime.emulation.qemu import Guest
-from qnnc.runtime.linking import link, shared_library_linker
 from qnnc.tools import cli
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds Linux programs")
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
-OK, UNSUPPORTED_CPU, INVALID_ARGUMENT, INVALID_SIZES, OUT_OF_MEMORY = range(5)
 EXAMPLE = ROOT / "examples" / "c"
-WEIGHTS = random_array(np.random.default_rng(0), (12, 7), "int8")
-X = random_array(np.random.default_rng(1), (2, 12), "uint8")
 MAX_LENGTH = 40
-
-
-def program(name):
-    return shutil.which(name) or unavailable(f"{name} is not installed")
-
-
-def build(folder, target, *files):
-    """A C program, in which any warning is an error."""
-    record = find_target(target)
-    is_foreign = record.architecture != platform.machine()
-    compiler = program(f"{record.architecture}-linux-gnu-gcc" if is_foreign else "cc")
-    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", f"-I{folder}", "-pthread"]
-    executable = folder / "program"
-    subprocess.run([compiler, *flags, *files, "-Wl,-rpath,$ORIGIN", "-o", executable], check=True)
-    return executable
-
-
-def launcher(target, cpu=None):
-    record = find_target(target)
-    if record.architecture == "x86_64":
-        return [program("qemu-x86_64"), "-cpu", cpu] if cpu else []
-    if cpu is None and record.why_not_here() is None:
-        return []
-    require_emulation(target)
-    return Guest(record, cpu).command
-
-
-def execute(command, input=b""):
-    return subprocess.run(command, input=input, capture_output=True)
-
-
-def product(shape=X.shape, weights=WEIGHTS):
-    g = Graph()
-    return g.model(g.MatMulInteger(g.input("x", shape, "uint8"), weights))
-
-
-def export_driver(folder, model, target, name="net.o"):
-    qnnc.export(model, folder / name, target)
-    return build(folder, target, DATA / "library_driver.c", folder / name)
-
-
-def assert_driver_gave(result, expected, refusals=0):
-    assert result.returncode == OK
-    assert result.stderr.decode().splitlines() == [str(INVALID_SIZES)] * refusals + [
-        " ".join([str(OK), *("x".join(map(str, each.shape)) for each in outputs)])
-        for outputs in expected
-    ]
-    assert result.stdout == b"".join(each.tobytes() for outputs in expected for each in outputs)
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("dtype", ctypes.c_char_p),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("rank", ctypes.c_int32),
-        ("element_bytes", ctypes.c_int32),
-        ("variable_axis", ctypes.c_int32),
-    )
-
-
-def open_library(model, path):
-    program("cc")
-    qnnc.export(model, path, prefix="net")
-    library = ctypes.CDLL(path)
-    library.net_input.restype = library.net_output.restype = ctypes.POINTER(Tensor)
-    library.net_size_name.restype = library.net_status_message.restype = ctypes.c_char_p
-    return library
-
-
-def described(pointer):
-    tensor = pointer.contents
-    return tensor.name.decode(), tensor.dtype, tensor.shape[: tensor.rank], tensor.element_bytes
-
-
-def pointers(*addresses):
-    return (ctypes.c_void_p * len(addresses))(*addresses)
 
 
 @pytest.mark.parametrize("target", ["host", "arm-neon"])
@@ -314,75 +243,6 @@ def test_hexagon_object_runs(tmp_path):
     guest = Guest(target)
     linked = guest.link(plain_object([main], target), (tmp_path / "net.o").read_bytes())
     assert guest.run(linked, bytes(X)) == bytes(X.astype(np.int32) @ WEIGHTS)
-
-
-# What each of qemu's CPU models has, of the features that any target needs.
-OLDER_CPUS = {
-    "x86_64": {
-        "qemu64": set(),
-        "max,-xsave": {"bmi", "bmi2", "lzcnt", "movbe"},
-        "max,-avx512f,-avx-vnni": set(TARGETS["x86-avx2"].features),
-    },
-    "aarch64": {
-        "cortex-a53": {"neon"},
-        "neoverse-n1": {"neon", "dotprod"},
-        "max": {"neon", "dotprod", "i8mm"},
-    },
-}
-
-
-@pytest.mark.parametrize(
-    "target",
-    [
-        name
-        for name, each in TARGETS.items()
-        if each.architecture in {platform.machine(), "aarch64"}
-    ],
-)
-def test_library_refuses_a_cpu_that_lacks_its_features(target, tmp_path):
-    record = find_target(target)
-    cpus = OLDER_CPUS[record.architecture]
-    launchers = [launcher(target, cpu) for cpu in cpus]
-    executable = export_driver(tmp_path, product(), target, "net.so")
-    for command, features in zip(launchers, cpus.values(), strict=True):
-        result = execute([*command, executable, ""], bytes(X))
-        if missing := [feature for feature in record.features if feature not in features]:
-            assert result.returncode == UNSUPPORTED_CPU
-            assert result.stderr.decode().splitlines()[-1] == f"lacks {missing[0]}"
-        else:
-            assert result.returncode == OK
-            assert result.stdout == bytes(X.astype(np.int32) @ WEIGHTS)
-
-
-def empty_library(target):
-    llvm_ir = "define i32 @qnnc_run(ptr %a, ptr %b, ptr %c, ptr %d) { ret i32 0 }"
-    return standalone_object(llvm_ir, b"", Interface("net", (), (), (), 0, ()), target)
-
-
-@on_x86
-def test_cpuid_agrees_with_llvm(tmp_path):
-    program("cc")
-    has = tuple(name for name in X86_FEATURES if name in host_features())
-    lacks = [name for name in X86_FEATURES if name not in has]
-    for number, extra in enumerate([None, *lacks]):
-        target = replace(find_target("generic"), features=(*has, extra) if extra else has)
-        linker, arguments = shared_library_linker(target, f"net{number}.so")
-        (tmp_path / f"net{number}.so").write_bytes(link(linker, [empty_library(target)], arguments))
-        missing_feature = ctypes.CDLL(tmp_path / f"net{number}.so").net_missing_feature
-        missing_feature.restype = ctypes.c_char_p
-        assert missing_feature() == (extra and extra.encode())
-
-
-def test_macos_object_asks_sysctl():
-    target = replace(TARGETS["arm-neon"], triple="arm64-apple-darwin23", features=("dotprod",))
-    code = empty_library(target)
-    assert code.startswith(bytes.fromhex("cffaedfe"))  # Mach-O
-    assert b"_sysctlbyname" in code and b"FEAT_DotProd" in code and b"getauxval" not in code
-
-
-def test_feature_that_cannot_be_checked_is_an_error():
-    with pytest.raises(qnnc.TargetError, match="cannot check the CPU for sme"):
-        cpu_check(replace(TARGETS["arm-neon"], features=("sme",)))
 
 
 def test_names_stay_text(tmp_path):

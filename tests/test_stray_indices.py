@@ -6,11 +6,11 @@ from functools import reduce
 import numpy as np
 import onnx
 import pytest
+from c_libraries import OK, execute, export_driver, launcher, open_library, pointers
 from gpus import DP4A, VULKAN, compile_for_gpu
 from runnable import compile_runnable
 from support import Graph, assert_same_bits, random_array, run_onnx_runtime, slow
 from test_selected_rows import SIZE, Head, feeds
-from test_shipping import OK, execute, export_driver, launcher, open_library, pointers
 
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS

@@ -21,7 +21,8 @@ from qnnc.dialects import nn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.node import Node
-from qnnc.frontend.onnx.row_rules import RULES, SHAPE_INPUTS, Count, Rows, Step, mixes_padding
+from qnnc.frontend.onnx.row_rules import RULES, SHAPE_INPUTS
+from qnnc.frontend.onnx.rows import Count, Rows, Step, mixes_padding
 from qnnc.frontend.onnx.values import Tensor, is_empty, known
 from qnnc.transforms.folding import insert_folded
 from qnnc.transforms.size_arithmetic import sizes_op

@@ -3,108 +3,26 @@
 A rule that cannot show this refuses the node, and so does the lack of a rule.
 """
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
-from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis
 from qnnc.dialects.sizes import MAX_SIZE, always_holds, is_fixed
 from qnnc.dialects.tensors import Shape
-from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx import elementwise, functions
-from qnnc.frontend.onnx.node import CONVERTERS, Node
+from qnnc.frontend.onnx.node import CONVERTERS
+from qnnc.frontend.onnx.rows import Rows, Step, mixes_padding, require_apart
 from qnnc.frontend.onnx.selection import own_index
-from qnnc.frontend.onnx.values import Tensor, shape_of_value
-
-
-@dataclass(eq=False)
-class Count:
-    """How many rows are real. Tensors that share one have equally many, padding included."""
-
-    value: SSAValue
-    """An int64 scalar."""
-    _derived: dict[tuple[int, ...], "Count"] = field(default_factory=dict)
-
-    def times(self, node: Node, factor: int) -> "Count":
-        if factor != 1 and (factor,) not in self._derived:
-            self._derived[factor,] = Count(node.mul(self.value, factor))
-        return self._derived.get((factor,), self)
-
-    def between(self, node: Node, start: int, end: int) -> "Count":
-        if (start, end) not in self._derived:
-            inside = node.clamp(self.value, start, end)
-            self._derived[start, end] = Count(node.subtract(inside, start) if start else inside)
-        return self._derived[start, end]
-
-
-@dataclass(frozen=True)
-class Rows:
-    axis: int
-    count: Count
-
-    def along(self, axis: int) -> "Rows":
-        return Rows(axis, self.count)
-
-
-@dataclass
-class Step:
-    """A node that reads padded rows, or a shape with their count in it."""
-
-    node: Node
-    inputs: Sequence[Rows | None]
-    sized_by: Sequence[Count | None]
-    """For each entry of the shape that the node is given, the count that it is, if it is one."""
-    convert: Callable[[Node], list[Tensor]]
-
-    @cached_property
-    def results(self) -> list[Tensor]:
-        return self.convert(self.node)
-
-    @property
-    def result_shape(self) -> Shape:
-        try:
-            return shape_of_value(self.results[0].value)
-        except VerifyException:  # it may well be valid for the true count
-            raise mixes_padding() from None
-
-    def only(self, index: int) -> Rows:
-        """The rows of an input, where no other may have any."""
-        rows = self.inputs[index] if index < len(self.inputs) else None
-        if rows is None or sum(each is not None for each in self.inputs) > 1:
-            raise mixes_padding()
-        return rows
-
-    def apart_from(self, axes: Container[int]) -> Rows:
-        """The rows of the first input, which the op must not work along."""
-        _require(self.only(0).axis not in axes)
-        return self.only(0)
-
-    def axis(self, default: int) -> int:
-        return check_axis(self.node.integer("axis", default), self.node.shape(0))
-
 
 Rule = Callable[[Step], Rows]
 RULES: dict[str, Rule] = {}
 SHAPE_INPUTS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
 """The input that may be a shape with a count in it."""
 _LONGEST_GATHERED_SLICE = 2**16
-
-
-def mixes_padding() -> UnsupportedError:
-    return UnsupportedError(
-        "its result would depend on the padding after the rows that NonMaxSuppression selects"
-    )
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise mixes_padding()
 
 
 def _rule(*op_types: str) -> Callable[[Rule], Rule]:
@@ -129,7 +47,7 @@ def _broadcast(operands: Sequence[tuple[Shape, Rows | None]]) -> Rows:
     )
     for shape, rows in operands:
         axis = result.axis - rank + len(shape)
-        _require(rows or axis < 0 or shape[axis] == 1)
+        require_apart(rows or axis < 0 or shape[axis] == 1)
     return result
 
 
@@ -153,7 +71,7 @@ def _quantization(step: Step) -> Rows:
     node = step.node
     if all(prod(node.shape(index)) == 1 for index in (1, 2) if node.has_input(index)):
         return step.only(0)
-    _require(not node.integer("block_size", 0))
+    require_apart(not node.integer("block_size", 0))
     return step.apart_from([step.axis(1)])
 
 
@@ -165,13 +83,13 @@ def _requested(step: Step) -> Rows | None:
 
 @_rule("ConstantOfShape")
 def _constant_of_shape(step: Step) -> Rows:
-    _require(not any(step.inputs))
+    require_apart(not any(step.inputs))
     return _shared([_requested(step)])
 
 
 @_rule("Expand")
 def _expand(step: Step) -> Rows:
-    _require(not any(step.inputs[1:]))
+    require_apart(not any(step.inputs[1:]))
     shape = tuple(step.node.sizes(1, "shape"))
     return _broadcast([(step.node.shape(0), step.inputs[0]), (shape, _requested(step))])
 
@@ -180,7 +98,7 @@ def _regrouped(step: Step, axis: int) -> Rows:
     """The rows after a reshape in which all sizes but that of `axis` are fixed."""
     rows, old, new = step.only(0), step.node.shape(0), step.result_shape
     factor, rest = divmod(prod(old[rows.axis + 1 :]), prod(new[axis + 1 :]) or 1)
-    _require(prod(old[: rows.axis]) == prod(new[:axis]) and rest == 0)
+    require_apart(prod(old[: rows.axis]) == prod(new[:axis]) and rest == 0)
     return Rows(axis, rows.count.times(step.node, int(factor)))
 
 
@@ -191,7 +109,7 @@ def _reshape(step: Step) -> Rows:
         return _shared([rows, _requested(step) or rows, _regrouped(step, rows.axis)])
     if requested := _requested(step):
         return _shared([requested, _regrouped(step, requested.axis)])
-    _require(-1 in sizes)
+    require_apart(-1 in sizes)
     return _regrouped(step, sizes.index(-1))
 
 
@@ -208,7 +126,7 @@ def _without(rows: Rows, dropped: Sequence[int]) -> Rows:
 @_rule("Squeeze")
 def _squeeze(step: Step) -> Rows:
     axes = check_axes(step.node.listed(1, "axes", ()), step.node.shape(0))
-    _require(axes)  # or else a count of 1 would lose its axis
+    require_apart(axes)  # or else a count of 1 would lose its axis
     return _without(step.apart_from(axes), axes)
 
 
@@ -231,7 +149,7 @@ def _transpose(step: Step) -> Rows:
 def _concat(step: Step) -> Rows:
     first, stride = (0, 1) if step.node.op_type == "Concat" else (2, 3)
     rows = _shared(step.inputs[first::stride])
-    _require(rows.axis != check_axis(step.node.integer("axis"), step.node.shape(first)))
+    require_apart(rows.axis != check_axis(step.node.integer("axis"), step.node.shape(first)))
     return rows
 
 
@@ -248,7 +166,7 @@ def _slice(step: Step) -> Rows:
     strides = node.listed(4, "steps", ()) or [1] * len(starts)
     bounds = dict(zip(axes, zip(starts, ends, strides, strict=False), strict=False))
     start, end, stride = bounds.get(rows.axis, (0, MAX_SIZE, 1))
-    _require(start >= 0 and end >= 0 and stride == 1)  # the others count from the last row
+    require_apart(start >= 0 and end >= 0 and stride == 1)  # the others count from the last row
     size = shape[rows.axis]
     if end >= MAX_SIZE or always_holds(end - size):
         return Rows(rows.axis, rows.count.between(node, start, MAX_SIZE)) if start else rows
@@ -284,20 +202,20 @@ def _gather_elements(step: Step) -> Rows:
     if step.inputs[0] is None:
         return _clear_padded_indices(step, step.only(1))
     rows = _shared(step.inputs)
-    _require(rows.axis != step.axis(0))
+    require_apart(rows.axis != step.axis(0))
     return _clear_padded_indices(step, rows)
 
 
 @_rule("GatherND")
 def _gather_nd(step: Step) -> Rows:
     rows = step.only(1)
-    _require(step.node.integer("batch_dims", 0) <= rows.axis < len(step.node.shape(1)) - 1)
+    require_apart(step.node.integer("batch_dims", 0) <= rows.axis < len(step.node.shape(1)) - 1)
     return _clear_padded_indices(step, rows)
 
 
 @_rule("MatMul")
 def _matmul(step: Step) -> Rows:
-    _require(len(step.node.shape(1)) <= 2)
+    require_apart(len(step.node.shape(1)) <= 2)
     return step.apart_from([len(step.node.shape(0)) - 1])
 
 
@@ -309,7 +227,7 @@ def _reduced(step: Step, axes: Sequence[int]) -> Rows:
 @_rule("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceL1", "ReduceL2")
 def _reduce(step: Step) -> Rows:
     axes = check_axes(step.node.listed(1, "axes", ()), step.node.shape(0))
-    _require(axes)
+    require_apart(axes)
     return _reduced(step, axes)
 
 
