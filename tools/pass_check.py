@@ -118,37 +118,41 @@ class _Snap:
     """Replaces a tensor by the closest earlier one, if that is within the tolerance."""
 
     def __init__(self, earlier: Sequence[Array], steps: int) -> None:
-        self._steps, self._near_ties, self._floats = steps, 0, 0
-        self._earlier: defaultdict[object, list[Array]] = defaultdict(list)
+        self._near_ties, self._floats = 0, 0
+        self._earlier: defaultdict[object, list[tuple[Array, float]]] = defaultdict(list)
+        """By size, each with a distance that no value may pass."""
         for each in earlier:
-            self._earlier[each.size, each.itemsize].append(each.ravel())
+            if each.dtype.kind == "f":
+                share = max(FLOAT_TOLERANCE, float(np.finfo(each.dtype).eps))
+                limit = share * float(np.fmax.reduce(abs(each), None, initial=0))
+                self._earlier[each.size, each.itemsize].append((each.ravel(), limit))
+            elif steps and each.dtype.kind != "b":
+                self._earlier[each.size, each.itemsize].append((each.ravel(), steps))
 
     def __call__(self, tensor: Array) -> Array:
-        best, least = None, np.inf
-        for earlier in self._earlier[tensor.size, tensor.itemsize]:
+        best, least, flat = None, np.inf, tensor.ravel()
+        glance = slice(0, None, flat.size // _GLANCE | 1)
+        for earlier, limit in self._earlier[tensor.size, tensor.itemsize]:
             # Below the qnn stage integers are signless, and a float16 is its bits.
             if (earlier.dtype.kind == "f") != (tensor.dtype.kind == "f") and tensor.itemsize != 2:
                 continue
-            ours = tensor.ravel().view(earlier.dtype)
-            if self._is_close(ours, earlier):
-                distance = np.nansum(_distance(ours, earlier))
-                if distance < least:
-                    best, least = (ours, earlier), distance
+            ours = flat.view(earlier.dtype)
+            if (_distance(ours[glance], earlier[glance]) > limit).any():
+                continue
+            distance = _distance(ours, earlier)
+            if earlier.dtype.kind == "f":
+                is_close = not differing(ours, earlier, FLOAT_TOLERANCE).any()
+            else:
+                is_close = distance.max() <= limit
+            if is_close and (total := np.nansum(distance)) < least:
+                best, least = earlier, total
         if best is None:
             return tensor
-        if best[1].dtype.kind == "f":
+        if best.dtype.kind == "f":
             self._floats += bool(least)
         else:
             self._near_ties += int(least)
-        return best[1].view(tensor.dtype).reshape(tensor.shape)
-
-    def _is_close(self, ours: Array, earlier: Array) -> bool:
-        if earlier.dtype.kind == "f":
-            return not differing(ours, earlier, FLOAT_TOLERANCE).any()
-        if not self._steps or earlier.dtype.kind == "b":
-            return False
-        parts = slice(0, None, max(1, ours.size // _GLANCE)), slice(None)
-        return all(_distance(ours[part], earlier[part]).max() <= self._steps for part in parts)
+        return best.view(tensor.dtype).reshape(tensor.shape)
 
     def summary(self) -> str:
         counts = {"near-tie(s)": self._near_ties, "float tensor(s)": self._floats}
