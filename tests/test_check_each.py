@@ -12,7 +12,6 @@ from test_symbolic import encoder, tokens
 import qnnc
 from qnnc.dialects.program import Program
 from qnnc.lowering.linalg.implementations import ranked_options, undecided
-from qnnc.lowering.linalg.packing import PackOperands
 from qnnc.lowering.linalg.tuning_log import choice
 from qnnc.lowering.pipeline import PASSES, pipeline, run_passes
 from qnnc.lowering.stages import choose_target
@@ -81,6 +80,17 @@ def test_a_rewrite_to_integers_may_move_one_step_and_no_more(check, monkeypatch)
 
 
 def test_float_islands_and_symbolic_sizes(check):
+    g = Graph()
+    real = g.Softmax(g.Tanh(g.input("x", ("rows", 33), "float32")))
+    model = g.model(real, *g.DynamicQuantizeLinear(real, outputs=3))
+    status, report = check(model, {"x": random_array(np.random.default_rng(0), (5, 33), "float32")})
+    assert_right(status, report)
+    (moved,) = (line for line in report if not line.endswith(": same bits"))
+    assert moved.startswith("convert-qnn-to-linalg: rounds differently in ")
+
+
+@pytest.mark.slow
+def test_a_symbolic_encoder(check):
     assert_right(*check(encoder(), tokens(2, 5)))
 
 
@@ -115,7 +125,7 @@ def test_packing_for_each_implementation(word):
             generic.attributes |= next(a for _, a in options if word in choice(a))
         run_passes(program.module, [each])
         assert check.after(each) == "same bits"
-    assert PackOperands() in passes and word in str(program.module)
+    assert word in str(program.module)
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target, commit_to_target
 from qnnc.runtime.files import writing
 from qnnc.sources import Source, read_model, to_module
-from qnnc.tools.arrays import read_arrays
+from qnnc.tools.arrays import named, read_arrays
 from qnnc.tools.commands import add_graph_options, run_command
 from qnnc.tools.pass_check import PassCheck
 from qnnc.tools.passes import Registry
@@ -198,7 +198,8 @@ class _Driver:
     def _transform(self, program: Program) -> str:
         options, check = self.options, None
         if options.check_each is not None:
-            check = PassCheck(program.module, read_arrays(options.check_each))
+            inputs = named(read_arrays(options.check_each), program.input_names)
+            check = PassCheck(program.module, inputs)
         stage = self._stage("linalg" if check else "llvm" if options.target else None)
         self._run_passes(program.module, self.passes, check)
         if options.emit != "mlir":
