@@ -1,4 +1,4 @@
-"""Dot-product instructions, one record each. Packing, tiles and tests all derive from these."""
+"""Vector instructions, one record each. Packing, tiles and tests all derive from these."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -99,3 +99,22 @@ def fused_multiply_add(lanes: int, steps: int = 1) -> DotProduct:
 def narrower(instruction: DotProduct) -> DotProduct:
     """For a target that has the same instruction on wider vectors, which keeps the plain name."""
     return replace(instruction, name=f"{instruction.name}/{instruction.lanes}")
+
+
+@dataclass(frozen=True)
+class ByteShuffle:
+    """Each of `lanes` bytes becomes that one of a table's `entries` bytes."""
+
+    name: str
+    lanes: int
+    entries: int
+    intrinsic: str
+    """It takes the table in registers as wide as the indices, repeated to fill one; then those."""
+
+
+PSHUFB = (
+    ByteShuffle("vpshufb/16", 16, 16, "llvm.x86.ssse3.pshuf.b.128"),
+    ByteShuffle("vpshufb/32", 32, 16, "llvm.x86.avx2.pshuf.b"),
+    ByteShuffle("vpshufb/64", 64, 16, "llvm.x86.avx512.pshuf.b.512"),
+)
+TBL = ByteShuffle("tbl", 16, 64, _NEON + "tbl4")

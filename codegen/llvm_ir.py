@@ -66,7 +66,10 @@ def _shared_variable(op: llvm.GlobalOp) -> str:
 
 
 def _intrinsics(target: Target) -> set[str | None]:
-    names = {*_PORTABLE_INTRINSICS, *(each.intrinsic for each in target.instructions)}
+    names = {
+        *_PORTABLE_INTRINSICS,
+        *(each.intrinsic for each in (*target.instructions, *target.shuffles)),
+    }
     if isinstance(target, GpuTarget):
         names |= {target.platform.block_id, target.platform.thread_id, target.platform.barrier}
         if hardware.is_warp_wide(target.instruction):

@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 from qnnc.codegen import instructions as isa
 from qnnc.codegen.cpu_features import arm_host_features
 from qnnc.codegen.gpu import hardware
-from qnnc.codegen.instructions import DotProduct
+from qnnc.codegen.instructions import ByteShuffle, DotProduct
 from qnnc.errors import TargetError
 
 HOST = "host"
@@ -28,6 +28,8 @@ class Target:
     vector_registers: int
     tuned_for: str = "generic"
     """The CPU whose pipeline LLVM schedules for. It never changes which instructions are used."""
+    shuffles: tuple[ByteShuffle, ...] = ()
+    """The narrowest first."""
 
     @property
     def instruction(self) -> DotProduct:
@@ -122,12 +124,15 @@ def _x86(
     width, registers = (64, 32) if level == 4 else (32, 16)
     instructions = (*integer, isa.fused_multiply_add(width // 4))
     triple, cpu = _triple("x86_64"), f"x86-64-v{level}"
-    return Target(name, triple, cpu, features, instructions, width, registers, tuned_for)
+    shuffles = tuple(each for each in isa.PSHUFB if each.lanes <= width)
+    return Target(name, triple, cpu, features, instructions, width, registers, tuned_for, shuffles)
 
 
 def _arm(name: str, features: tuple[str, ...], tuned_for: str, *integer: DotProduct) -> Target:
     instructions = (*integer, isa.MULTIPLY_ADD, isa.fused_multiply_add(4, steps=4))
-    return Target(name, _triple("aarch64"), "generic", features, instructions, 16, 32, tuned_for)
+    return Target(
+        name, _triple("aarch64"), "generic", features, instructions, 16, 32, tuned_for, (isa.TBL,)
+    )
 
 
 TARGETS = {

@@ -13,9 +13,19 @@ from qnnc.dialects.kernel.gpu import (
 )
 from qnnc.dialects.kernel.launch import LaunchOp
 from qnnc.dialects.kernel.prefetch import PrefetchOp
+from qnnc.dialects.kernel.shuffle_bytes import ShuffleBytesOp
 from qnnc.dialects.kernel.vectors import CastOp, CompareOp, ExtractElementOp, SelectOp
 
-_ON_ANY_TARGET = (CastOp, CompareOp, DotOp, ExtractElementOp, LaunchOp, PrefetchOp, SelectOp)
+_ON_ANY_TARGET = (
+    CastOp,
+    CompareOp,
+    DotOp,
+    ExtractElementOp,
+    LaunchOp,
+    PrefetchOp,
+    SelectOp,
+    ShuffleBytesOp,
+)
 _ON_GPUS = (AwaitCopiesOp, CommitCopiesOp, CopyAsyncOp, DotWordsOp, FenceOp, LoadMatricesOp)
 
 KERNEL = Dialect("kernel", [*_ON_ANY_TARGET, *_ON_GPUS])

@@ -30,14 +30,13 @@ from qnnc.lowering.padding import Padding
 from qnnc.lowering.stages import commit_to_target, require_stage
 from qnnc.lowering.symbolic import symbol_limits
 
-SCRATCH_PER_ROW = 12 * 1024
-"""In bytes. A block has at most `MOST_ROWS`, and all must fit a task's stack."""
-MOST_ROWS = 56
+SCRATCH_PER_ROW = 24 * 1024
+"""In bytes. Two dozen rows of that size fit a task's stack."""
 
 _MOST_MEMBERS = 16
 _NARROWEST, _WIDEST = 16, 8192
 """A narrower row wastes lanes, and a wider one is better shared among tasks."""
-_CACHED_BYTES = 256 * 1024
+_CACHED_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)

@@ -81,5 +81,5 @@ def _reduce(strip: Strip, reduction: Reduction, row: Index, column: Index) -> SS
     extents = plane.shape + reduction.nest.reduction
     runs = merge_loops(extents, range(len(plane.shape), len(extents)), streams)
     offsets = [plane.offset(stream, row, column) for stream in streams]
-    initial = vectors.splat(code, reduction.nest.initial, strip.lanes)
+    initial = code.splat(reduction.nest.initial, strip.lanes)
     return fold_runs(code, runs, offsets, [initial], step)[0]

@@ -59,7 +59,7 @@ def schedule_rows(layer: Layer, target: GpuTarget) -> Schedule:
 
             return code.fold(count, [total], add)[0] if count else total
 
-        initial = vectors.splat(code, reduction.nest.initial, 1)
+        initial = code.splat(reduction.nest.initial, 1)
         shared = _share(code, fold(initial, lane, ROW_LANES, runs))
         with code.when_less(lane, 1), code.when_less(own_row, plane.row_count):
             total = fold(_combine(code, reduction, shared), runs * ROW_LANES, 1, rest)

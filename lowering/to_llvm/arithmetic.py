@@ -123,6 +123,22 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
     return result if instruction.accumulates else function.emit(llvm.AddOp(sums, result))
 
 
+@convert.register
+def shuffle_bytes(op: kernel.ShuffleBytesOp, function: Function) -> SSAValue:
+    table, indices = function.each(op.operands)
+    (entries,), (lanes,) = shape_of(table), shape_of(indices)
+    shuffles = {(each.name, each.entries, each.lanes): each for each in function.target.shuffles}
+    if (instruction := shuffles.get((op.instruction.data, entries, lanes))) is None:
+        raise PassFailedException(
+            f"{function.target.name} has no {op.instruction} of {lanes} lanes and {entries} entries"
+        )
+    registers = (
+        function.shuffle(table, [(first + lane) % entries for lane in range(lanes)])
+        for first in range(0, entries, lanes)
+    )
+    return function.intrinsic(instruction.intrinsic, [*registers, indices], indices.type)
+
+
 def _products(
     instruction: DotProduct, function: Function, lhs: SSAValue, rhs: SSAValue, bits: int
 ) -> SSAValue:

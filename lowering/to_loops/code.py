@@ -7,10 +7,12 @@ from typing import Any
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.codegen.targets import Target
+from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.symbolic import INDEX, index_value
 
 
@@ -78,6 +80,11 @@ class Code:
         if value not in self._constants:
             self._constants[value] = self.at_entry(arith.ConstantOp(value))
         return self._constants[value]
+
+    def splat(self, scalar: Any, lanes: int) -> SSAValue:
+        """A constant vector, from an integer or float attribute."""
+        type = vector_type(scalar.type, lanes)
+        return self.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
 
     def value(self, index: Index) -> SSAValue:
         if isinstance(index, Variable):

@@ -79,7 +79,7 @@ class _Depthwise:
             start = (column - columns.start) * per_channel
             taps = self._taps(code, self.weights, plane.offset(self.weights, 0, column))
             zero = scalar_attribute(np.zeros((), self.depthwise.rhs_dtype))
-            zeros = vectors.splat(code, zero, instruction.lanes)
+            zeros = code.splat(zero, instruction.lanes)
             groups = self._groups(code, taps, zeros, self.depthwise.rhs_dtype, instruction.rhs)
             for step, group in enumerate(groups):
                 vectors.store(code, group, packed, start + step * size, 1)
@@ -89,7 +89,7 @@ class _Depthwise:
             # Any tap can fill up the last group, because its weights there are zeros.
             groups = self._groups(code, taps, taps[-1], self.depthwise.lhs_dtype, instruction.lhs)
             start = (column - columns.start) * per_channel
-            sums = vectors.splat(code, nest.initial, instruction.lanes)
+            sums = code.splat(nest.initial, instruction.lanes)
             for step, group in enumerate(groups):
                 weights = vectors.load(code, packed, start + step * size, 1, size)
                 sums = code.emit(kernel.DotOp(instruction.name, sums, group, weights))
@@ -143,7 +143,7 @@ def _as_words(code: Code, taps: Sequence[SSAValue]) -> SSAValue:
     (lanes,), dtype = shape_of(taps[0]), dtype_of(taps[0])
     words, *others = (code.emit(kernel.CastOp("zext", tap, i32)) for tap in taps)
     for place, tap in enumerate(others, 1):
-        bits = vectors.splat(code, IntegerAttr(8 * dtype.itemsize * place, i32), lanes)
+        bits = code.splat(IntegerAttr(8 * dtype.itemsize * place, i32), lanes)
         words = code.emit(arith.OrIOp(words, code.emit(arith.ShLIOp(tap, bits))))
     narrow = VectorType(element_type(dtype), [lanes * 4 // dtype.itemsize])
     return code.emit(vector.BitcastOp(words, narrow))

@@ -59,7 +59,7 @@ class Microkernel:
         lanes = instruction.rows * instruction.lanes
 
         def zeros(zero: Any) -> list[SSAValue]:
-            return [vectors.splat(code, zero, lanes)] * (height * self.columns // lanes)
+            return [code.splat(zero, lanes)] * (height * self.columns // lanes)
 
         def for_each_row(runs: list[Run]) -> list[Run]:
             return [Run(extent, (rhs, *[lhs] * height)) for extent, (rhs, lhs) in runs]
@@ -163,7 +163,7 @@ def sum_narrow(
 ) -> SSAValue:
     """Add products to `total` by way of 16-bit sums, which the weights must be proven to fit."""
     assert instruction.widened_by is not None
-    narrow, ones = (vectors.splat(code, IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
+    narrow, ones = (code.splat(IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
     for pair in zip(inputs, weights, strict=True):
         narrow = code.emit(kernel.DotOp(instruction.name, narrow, *pair))
     return code.emit(kernel.DotOp(instruction.widened_by.name, total, narrow, ones))

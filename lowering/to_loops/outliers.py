@@ -56,7 +56,7 @@ class Outliers:
         lhs = self._transposed_lhs(code, lhs_start, rows)
         by_column, by_row = (vectors.scratch(code, i32, VECTOR_ROWS * width) for _ in range(2))
         with code.loop(0, VECTOR_ROWS * width, _LANES) as place:
-            zeros = vectors.splat(code, IntegerAttr(0, i32), _LANES)
+            zeros = code.splat(IntegerAttr(0, i32), _LANES)
             vectors.store(code, zeros, by_column, place, 1)
 
         with self._entries(code, columns, BY_VECTOR, BUNDLE + BUNDLE // 2 + 1) as entry:
@@ -79,7 +79,7 @@ class Outliers:
         """An entry's sums, in four parts: the even and the odd lanes of two 16-bit vectors."""
         instruction = self.kernel.instruction
         assert instruction.widened_by is not None
-        halves = [vectors.splat(code, IntegerAttr(0, i16), 2 * _LANES)] * 2
+        halves = [code.splat(IntegerAttr(0, i16), 2 * _LANES)] * 2
         for pair in range(BUNDLE // 2):
             offsets = (_load_index(code, self.table, entry + (2 * pair + n)) for n in (0, 1))
             inputs = (vectors.load(code, lhs, offset, 1, VECTOR_ROWS) for offset in offsets)
@@ -89,7 +89,7 @@ class Outliers:
                 code.emit(kernel.DotOp(instruction.name, half, each, weights))
                 for half, each in zip(halves, vectors.interleave(code, *inputs), strict=True)
             ]
-        zeros = vectors.splat(code, IntegerAttr(0, i32), _LANES)
+        zeros = code.splat(IntegerAttr(0, i32), _LANES)
         for half, factors in product(halves, ([1, 0], [0, 1])):
             chooser = vectors.constant(code, i16, factors * _LANES)
             yield code.emit(kernel.DotOp(instruction.widened_by.name, zeros, half, chooser))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.targets import Target
@@ -18,6 +19,7 @@ from qnnc.lowering.to_loops import vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.epilogue import emit_epilogue
 from qnnc.lowering.to_loops.layers import Layer, Reduction, Stream
+from qnnc.lowering.to_loops.lookups import is_shuffled
 from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, fold_runs, merge_loops
 
 SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
@@ -85,6 +87,9 @@ def _widest_lanes(layer: Layer, target: Target) -> int:
     values = [
         value for body in bodies for op in body.ops for value in op.operands if value.type != INDEX
     ]
+    tables = (op.memref for body in bodies for op in body.ops if isinstance(op, memref.LoadOp))
+    if any(is_shuffled(table, target) for table in tables):
+        return target.vector_bytes  # half a register of indices would cost as much as a whole
     return 2 * target.vector_bytes // max(dtype_of(value).itemsize for value in values)
 
 
@@ -143,5 +148,5 @@ def _reduce(
 
     runs = merge_loops(extents, range(len(plane.shape), len(extents)), streams)
     offsets = [plane.offset(stream, row, column) for stream in streams]
-    initial = vectors.splat(code, reduction.nest.initial, lanes)
+    initial = code.splat(reduction.nest.initial, lanes)
     return fold_runs(code, runs, offsets, [initial], step)[0]

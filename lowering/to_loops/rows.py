@@ -59,7 +59,7 @@ def _reduce_row(code: Code, reduction: Reduction, plane: Plane, row: Index) -> S
         return code.fold(count, [total], step)[0] if count else total
 
     runs, rest = divmod(length, ROW_LANES)
-    total = fold(vectors.splat(code, reduction.nest.initial, ROW_LANES), 0, runs, ROW_LANES)
+    total = fold(code.splat(reduction.nest.initial, ROW_LANES), 0, runs, ROW_LANES)
     combine, lanes = combiner(reduction.body), ROW_LANES
     while lanes := lanes // 2:
         upper = vectors.shuffle(code, [total, total], range(lanes, 2 * lanes))

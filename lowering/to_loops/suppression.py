@@ -51,7 +51,7 @@ def emit_suppress(code: Code, routine: Routine, buffers: Sequence[SSAValue], tas
         with code.when(_is_clear(code, box, columns, count.get(), threshold)):
             kept.store_index(count.get(), position)
             # The lanes past the last kept box hold empty boxes, which overlap nothing.
-            zeros = vectors.splat(code, FloatAttr(0, f32), BOX_LANES)
+            zeros = code.splat(FloatAttr(0, f32), BOX_LANES)
             for index, each in enumerate(columns):
                 padded = code.emit(vector.InsertOp(box[index], zeros, [0]))
                 vectors.store(code, padded, corners, each.start + count.get(), 1)

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -135,7 +135,8 @@ def _tile(
             copies += [_bound(kernels[each.callee.string_value()], each.operands) for each in calls]
         layers = [layer for each in copies for layer in read_layers(each)]
         if calls:
-            schedules = [schedule_chain(layers, limits, _schedule)]
+            allocated = [op.memref for op in copies[0].body.ops if isinstance(op, memref.AllocOp)]
+            schedules = [schedule_chain(layers, allocated, limits, _schedule)]
         else:
             schedules = [_schedule(layer, target) for layer in layers]
         total = _emit_layers(code, schedules, task)

@@ -24,6 +24,7 @@ from qnnc.dialects.tensors import (
 from qnnc.lowering.nest import yielded
 from qnnc.lowering.symbolic import INDEX
 from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.lookups import FEWEST_LANES, is_shuffled, look_up_bytes
 from qnnc.lowering.to_loops.software_fma import software_fma
 
 _CASTS: dict[type[Operation], str] = {
@@ -38,12 +39,6 @@ _CASTS: dict[type[Operation], str] = {
     arith.TruncFOp: "fptrunc",
 }
 _LANEWISE = (arith.SignlessIntegerBinaryOperation, arith.FloatingPointLikeBinaryOperation)
-
-
-def splat(code: Code, scalar: Any, lanes: int) -> SSAValue:
-    """A constant vector, from an integer or float attribute."""
-    type = vector_type(scalar.type, lanes)
-    return code.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
 
 
 def constant(code: Code, element: Any, values: Sequence[Any]) -> SSAValue:
@@ -75,6 +70,9 @@ def _gather(
 
 
 def _look_up(code: Code, table: SSAValue, positions: SSAValue) -> SSAValue:
+    if is_shuffled(table, code.target) and shape_of(positions)[0] >= FEWEST_LANES:
+        return look_up_bytes(code, table, positions)
+
     def index(lane: int) -> SSAValue:
         position = code.emit(vector.ExtractOp(positions, [lane], element_type(dtype_of(positions))))
         return code.emit(arith.IndexCastOp(position, INDEX))
@@ -156,7 +154,7 @@ def apply(
     values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
     for op in body.ops:
         if isinstance(op, arith.ConstantOp):
-            values[op.result] = splat(code, op.value, lanes)
+            values[op.result] = code.splat(op.value, lanes)
         elif isinstance(op, IndexOp):
             values[op.result] = _positions(code, first, lanes)
         elif isinstance(op, arith.IndexCastOp):

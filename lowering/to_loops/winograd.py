@@ -55,7 +55,7 @@ class _Vector:
 
     def __rmul__(self, factor: int) -> "_Vector":
         scalar = IntegerAttr(factor, element_type(dtype_of(self.value)))
-        factors = vectors.splat(self.code, scalar, shape_of(self.value)[0])
+        factors = self.code.splat(scalar, shape_of(self.value)[0])
         return _Vector(self.code, self.code.emit(arith.MuliOp(self.value, factors)))
 
 

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker
 
 from qnnc.transforms.expansion import composites, transposed
+from qnnc.transforms.expansion.tables import MergeIntoTable
 
 
 @dataclass(frozen=True)
@@ -17,5 +18,7 @@ class ExpandCompositeOps(ModulePass):
     name = "expand-composite-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        patterns = GreedyRewritePatternApplier([*composites.PATTERNS, *transposed.PATTERNS])
+        patterns = GreedyRewritePatternApplier(
+            [MergeIntoTable(), *composites.PATTERNS, *transposed.PATTERNS]
+        )
         PatternRewriteWalker(patterns).rewrite_module(op)
