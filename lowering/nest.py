@@ -22,7 +22,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.dialects.program import describe
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, tensor_type
-from qnnc.lowering.affine import Indices, dims, position, substitute
+from qnnc.lowering.affine import ZERO, Indices, dims, position, substitute
 from qnnc.lowering.symbolic import empty_tensor, extents_of, index_value
 
 Body = Callable[[Builder, Sequence[SSAValue]], SSAValue]
@@ -38,6 +38,11 @@ class Access:
 
     def substituted(self, replacements: Indices) -> "Access":
         return Access(self.value, substitute(self.indices, replacements))
+
+    def loops_as_axes(self, count: int) -> Indices:
+        """Each of so many loops as the axis that it indexes, for one that visits each once."""
+        axes = dict(zip(map(position, self.indices), dims(len(self.indices)), strict=True))
+        return tuple(axes.get(dim, ZERO) for dim in range(count))
 
     def visits_each_once(self, shape: Shape) -> bool:
         """Whether loops of that shape read every element exactly once, in whatever order."""

@@ -13,7 +13,8 @@ from qnnc.codegen.targets import Target
 from qnnc.dialects.sizes import bounds, estimate
 from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.affine import Linear
-from qnnc.lowering.linalg.chaining import SCRATCH_PER_ROW, row_axes, rows_of
+from qnnc.lowering.linalg.by_rows import row_axes, rows_of
+from qnnc.lowering.linalg.chaining import SCRATCH_PER_ROW
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.symbolic import extents_of

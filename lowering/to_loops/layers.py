@@ -10,7 +10,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.tensors import Shape
-from qnnc.lowering.affine import ZERO, Indices, Linear, dims, position, substitute
+from qnnc.lowering.affine import Indices, Linear, dims, substitute
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.symbolic import join_sizes
 from qnnc.lowering.to_loops.code import Index
@@ -112,8 +112,7 @@ def _read_layer(op: GenericOp, nests: dict[SSAValue, GenericOp]) -> Layer:
             inputs = tuple(Stream.of(each.value, each.indices) for each in nest.inputs)
             shape, reduction = nest.shape, Reduction(nest.body, inputs, nest)
             # The reduction's loops lead, and the epilogue's are renamed after them.
-            renamed = dict(zip(map(position, access.indices), dims(len(shape)), strict=True))
-            loops = tuple(renamed.get(dim, ZERO) for dim in range(len(epilogue.shape)))
+            loops = access.loops_as_axes(len(loops))
 
     inputs = tuple(
         Stream.of(each.value, substitute(each.indices, loops)) for each in epilogue.inputs
