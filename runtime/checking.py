@@ -4,8 +4,12 @@ The model runs twice in another process: with each buffer just before a guard pa
 after one. Whatever it has yet to write holds a different poison each time.
 """
 
+import ctypes
+import faulthandler
 import mmap
 import os
+import signal
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +22,7 @@ from qnnc.codegen import abi
 from qnnc.errors import QnncError
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.artifact import Artifact
+from qnnc.runtime.linked_code import LinkedCode
 
 VARIABLE = "QNNC_CHECK_BOUNDS"
 PAGE = 2**16
@@ -29,6 +34,7 @@ _NO_ACCESS, _READ_ONLY = 0, 1  # as mprotect spells them
 # through of the other.
 _POISONS = 0xFF, 0x7E
 _WIDEST_ELEMENT = 8
+_NOT_STARTED = 100  # no status of a model's
 
 
 def is_checking() -> bool:
@@ -111,6 +117,34 @@ def run_checked(
             )
         bytes_of(output)[:] = first
     return abi.SUCCESS
+
+
+def run_in_child(library: LinkedCode, threads: int, image: Image) -> int | None:
+    """`Execute` for this CPU. A fault ends only the child."""
+    import resource  # as Windows lacks it
+
+    base, split = image.memory.ctypes.data, image.first_output
+    addresses = np.array(image.starts, np.uintp) + base
+    arena, weights = addresses[:2].tolist()
+    protect = ctypes.CDLL(None).mprotect
+    protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()  # other threads do no harm: the child takes none of their locks
+    if child == 0:
+        status = _NOT_STARTED
+        try:
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            refusals = [protect(base + start, *rest) for start, *rest, _ in image.fences]
+            if not any(refusals) and (context := library.create(threads, arena)):
+                tables = addresses[2:].ctypes.data, addresses[split:].ctypes.data
+                status = library.run(context, weights, *tables)
+        finally:
+            os._exit(status)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status in (_NOT_STARTED, -signal.SIGKILL):
+        raise MemoryError("the checked model ran out of memory")
+    return None if status < 0 else status
 
 
 def _lay_out(

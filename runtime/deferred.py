@@ -47,7 +47,10 @@ class DeferredModel(Model):
         self._why_not_general = _remembering_why_not(general)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_why_not_general": None}
+        return vars(self) | {
+            "_why_not_general": None,
+            "_specializations": self._specializations.copy(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

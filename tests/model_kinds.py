@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gpus import require_device
 from runnable import require_emulation
-from support import Graph
+from support import Graph, slow
 
 import qnnc
 
@@ -18,7 +18,9 @@ _OPTIONS = {
     "cuda": {"target": "cuda-sm61", "emulate": True},
     "vulkan": {"target": "vulkan", "emulate": True},
 }
-on_every_kind = pytest.mark.parametrize("kind", list(_OPTIONS))
+on_every_kind = pytest.mark.parametrize(
+    "kind", ["native", "reference", "cuda", *map(slow, ["substituted", "qemu", "vulkan"])]
+)
 
 
 def scaled(batch="batch"):

@@ -54,11 +54,17 @@ def test_empty_batch_of_a_model_that_specializes():
     (y,) = qnnc.compile(pooled_image(), "reference").run(np.zeros((0, 2, 9, 5), np.float32))
     assert y.shape == (0, 2, 4, 2)
 
+
+def test_empty_batch_that_cannot_stay_symbolic():
     g = Graph()
-    source = g.model(g.Squeeze(g.input("x", ("batch", 1, 3), np.float32)))
-    source.graph.output[0].type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, None))
-    with pytest.raises(qnnc.InputError, match="the batch is empty"):
-        qnnc.compile(source, "reference").run(np.zeros((0, 1, 3), np.float32))
+    as_width = g.Transpose(g.input("x", ("n", 1, 1, 3), np.float32), perm=[2, 1, 3, 0])
+    pooled = g.MaxPool(as_width, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER")
+    source, x = g.model(pooled), np.zeros((0, 1, 1, 3))
+    with pytest.raises(qnnc.InputError, match=r"the batch is empty, and the shape .* is unknown"):
+        qnnc.compile(source, "reference").run(x)
+    declared = helper.make_tensor_type_proto(TensorProto.FLOAT, (1, 1, 2, "n"))
+    source.graph.output[0].type.CopyFrom(declared)
+    assert qnnc.compile(source, "reference").run(x)[0].shape == (1, 1, 2, 0)
 
 
 def test_empty_batch_with_an_output_that_is_not():

@@ -119,6 +119,7 @@ def test_only_its_own_oldest_files_are_evicted(cache_dir, monkeypatch):
     assert {path.stem for path in cache_dir.iterdir()} == kept
 
 
+@pytest.mark.slow
 def test_processes_share_it(compiles, cache_dir, tmp_path):
     """Each compiles the model, and then writes, evicts and reads other entries beside the rest."""
     script = """if True:

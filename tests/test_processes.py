@@ -116,6 +116,7 @@ def test_fork_while_other_threads_run_and_compile():
     assert run_python(script).split() == ["0"] * 3
 
 
+@pytest.mark.slow
 @needs_fork
 def test_gpu_driver_after_fork_is_an_error_and_no_hang():
     compiled("vulkan")

@@ -1,0 +1,58 @@
+"""A model's object, linked into this process, and the contexts in which it runs."""
+
+import ctypes
+import weakref
+
+import llvmlite.binding as llvm
+
+from qnnc.codegen import abi
+from qnnc.codegen.machine_code import initialize_llvm
+from qnnc.codegen.targets import why_not_here
+from qnnc.errors import ModelError, TargetError
+from qnnc.runtime import forking  # noqa: F401, for what it does at a fork
+from qnnc.runtime.artifact import Artifact, aligned_bytes
+
+
+class LinkedCode:
+    """An object, linked into this process. Calls through ctypes release the GIL."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        if reason := why_not_here(artifact.triple, artifact.features):
+            raise TargetError(f"a model for {artifact.target} cannot run here: {reason}")
+        initialize_llvm()
+        builder = (
+            llvm.JITLibraryBuilder().add_object_img(artifact.object_code).add_current_process()
+        )
+        for name in (abi.CREATE, abi.DESTROY, abi.RUN):
+            builder.export_symbol(name)
+        self._jit = llvm.create_lljit_compiler(suppress_errors=True)
+        try:
+            self._code = builder.link(self._jit, "model")
+        except RuntimeError as error:
+            raise ModelError(f"cannot link the model's code: {error}") from None
+        pointer = ctypes.c_void_p
+        self.create = ctypes.CFUNCTYPE(pointer, ctypes.c_int64, pointer)(self._code[abi.CREATE])
+        self.destroy = ctypes.CFUNCTYPE(None, pointer)(self._code[abi.DESTROY])
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int32, *[pointer] * 4)(self._code[abi.RUN])
+
+
+class Context:
+    """An arena and its threads. It serves one run at a time."""
+
+    def __init__(self, library: LinkedCode, threads: int) -> None:
+        self.handle = library.create(threads, None)
+        if not self.handle:
+            raise MemoryError("cannot allocate a context")
+        self.arena_bytes = -1
+        # The finalizer holds the code until the threads have left it. At exit it must not run: a
+        # daemon thread may still be using the context.
+        weakref.finalize(self, _destroy, library, self.handle).atexit = False
+
+    def grow(self, arena_bytes: int) -> None:
+        self._arena, self.arena_bytes = None, -1  # so that the old and the new never coexist
+        self._arena, self.arena_bytes = aligned_bytes(arena_bytes), arena_bytes
+        ctypes.c_void_p.from_address(self.handle).value = self._arena.ctypes.data
+
+
+def _destroy(library: LinkedCode, handle: int) -> None:
+    library.destroy(handle)
