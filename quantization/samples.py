@@ -1,22 +1,20 @@
 """The user's data, as one checked set of inputs after another. Files are never read whole."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib import format as npy
 
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, DType, Shape
 from qnnc.errors import InputError
 from qnnc.frontend.declarations import Declaration
+from qnnc.runtime.array_files import UNNAMED, StoredArray, open_arrays
 from qnnc.runtime.arrays import as_array, converted, is_array, require_convertible
 
 Data = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
@@ -52,17 +50,10 @@ class _Stack:
         return _Stack(array.shape, array.dtype, take)
 
     @staticmethod
-    def in_file(file: IO[bytes]) -> "_Stack":
-        is_first_version = npy.read_magic(file) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, is_column_major, dtype = read_header(file)
-
-        def take(count: int) -> Array:
-            return np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
-
-        if is_column_major:
-            return _Stack.of(take(prod(shape)).reshape(shape, order="F"))
-        return _Stack(shape, dtype, take)
+    def in_file(stored: StoredArray) -> "_Stack":
+        if stored.is_column_major:
+            return _Stack.of(stored.whole())
+        return _Stack(stored.shape, stored.dtype, stored.take)
 
 
 class Samples:
@@ -121,26 +112,12 @@ class Samples:
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[dict[str, _Stack]]:
-        try:
-            with ExitStack() as files:
-                file = files.enter_context(path.open("rb"))
-                if path.suffix == ".npy":
-                    if len(self._inputs) != 1:
-                        raise InputError(f"{path} holds one array, but {self._takes()}; use .npz")
-                    yield {self._inputs[0][0]: _Stack.in_file(file)}
-                    return
-                if not zipfile.is_zipfile(file):
-                    raise InputError(f"{path} is not an .npz archive; write one with numpy.savez")
-                archive = files.enter_context(zipfile.ZipFile(file))
-                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-                yield {
-                    name: _Stack.in_file(files.enter_context(archive.open(member)))
-                    for name, member in members.items()
-                }
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"cannot read the arrays in {path}: {error}") from None
+        with open_arrays(path) as stored:
+            if UNNAMED in stored:
+                if len(self._inputs) != 1:
+                    raise InputError(f"{path} holds one array, but {self._takes()}; use .npz")
+                stored = {self._inputs[0][0]: stored[UNNAMED]}
+            yield {name: _Stack.in_file(each) for name, each in stored.items()}
 
     def _divide(
         self, stacks: Mapping[str, _Stack], origin: str, splits_batch: bool

@@ -100,7 +100,7 @@ def test_bad_files(tmp_path):
     fails(tmp_path / "x.npy", "holds one array, but the model takes", pair)
     fails({"x": X, "y": X[:3]}, "disagree on the number of samples: 'x' has 4, 'y' has 3", pair)
     (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])
-    fails(tmp_path / "x.npy", "cannot read the arrays in")
+    fails(tmp_path / "x.npy", "x.npy: it is cut short")
     (tmp_path / "text.npz").write_text("words")
     fails(tmp_path / "text.npz", "is not an .npz archive")
 
