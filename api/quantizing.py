@@ -1,13 +1,16 @@
 """`qnnc.quantize`, `qnnc.calibrate` and `qnnc.compare`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import onnx
 
 from qnnc.compiler import compile, read_model
-from qnnc.errors import InputError, ModelError
+from qnnc.dialects.sizes import SizeNeeded
+from qnnc.errors import InputError, ModelError, QnncError
+from qnnc.frontend.onnx import import_model
 from qnnc.frontend.onnx.inputs import Shapes
 from qnnc.quantization import comparison
 from qnnc.quantization.options import Options
@@ -102,7 +105,8 @@ def compare(
     compiler = partial(compile, threads=thread_count(threads))
     outputs = [outputs] if isinstance(outputs, str) else outputs
     models = _read_onnx(quantized), _read_onnx(original)
-    return comparison.compare(*models, data, compiler, shapes or {}, outputs)
+    with _blaming(models, shapes, outputs):
+        return comparison.compare(*models, data, compiler, shapes or {}, outputs)
 
 
 def _read_onnx(model: StrPath | onnx.ModelProto) -> onnx.ModelProto:
@@ -122,4 +126,22 @@ def _job(
 ) -> Job:
     compiler = partial(compile, threads=thread_count(threads))
     outputs = [outputs] if isinstance(outputs, str) else outputs
-    return Job(_read_onnx(model), compiler, options, shapes or {}, outputs)
+    source = _read_onnx(model)
+    with _blaming([source], shapes, outputs):
+        return Job(source, compiler, options, shapes or {}, outputs)
+
+
+@contextmanager
+def _blaming(
+    models: Sequence[onnx.ModelProto], shapes: Shapes | None, outputs: Sequence[str] | None
+) -> Iterator[None]:
+    """A graph is edited before it is compiled. If that trips, the importer says what is wrong."""
+    try:
+        yield
+    except QnncError:
+        raise
+    except Exception:
+        for model in models:
+            with suppress(SizeNeeded):
+                import_model(model, shapes, outputs)
+        raise

@@ -57,7 +57,12 @@ def with_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         return model
     try:
         return onnx.version_converter.convert_version(model, opset)
-    except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
+    except (
+        RuntimeError,
+        ValueError,
+        onnx.version_converter.ConvertError,
+        onnx.shape_inference.InferenceError,
+    ) as error:
         raise ModelError(
             f"cannot convert the model from opset {opset_of(model)} to {opset}: {error}"
         ) from None

@@ -111,6 +111,13 @@ def test_a_generator_is_read_once_into_statistics_of_fixed_size():
     assert len(pickle.dumps(many)) < 1.001 * len(pickle.dumps(few))
 
 
+def test_damaged_graph_is_refused_by_name():
+    model = cnn()
+    del next(node for node in model.graph.node if node.op_type == "Conv").input[1:]
+    with pytest.raises(qnnc.ModelError, match="Conv"):
+        qnnc.quantize(model, method="global")
+
+
 def statistics_of(*batches, channels=1):
     statistics = TensorStatistics(channels)
     for batch in batches:
