@@ -32,7 +32,7 @@ from qnnc.lowering.nest import Access, Nest
 JOINED = "joined"
 OUTLIERS = "outliers"
 BY_ELEMENT, BY_VECTOR = "by-element", "by-vector"
-RUN_COLUMNS = {BY_ELEMENT: 8, BY_VECTOR: 128}
+RUN_COLUMNS = {BY_ELEMENT: 8, BY_VECTOR: 64}
 VECTOR_ROWS = 32
 BUNDLE = 4
 
@@ -104,7 +104,7 @@ def _corrections(
     run = RUN_COLUMNS[BY_VECTOR]
     can_transpose = problem.depth >= VECTOR_ROWS and problem.depth % 16 == 0
     if can_transpose and VECTOR_ROWS * depth <= _MOST_TRANSPOSED_BYTES and run % tile.columns == 0:
-        each = columns * (9 * bundles + 12) + 3 * depth * max(1, columns / run)
+        each = columns * (9 * bundles + 12) + 3 * depth * max(1, columns / (2 * run))
         yield BY_VECTOR, repeats(problem.rows, rows_at_once(tile)) * each
 
 

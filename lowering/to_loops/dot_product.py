@@ -51,6 +51,7 @@ _MIN_BLOCK_COLUMNS = 64  # a cache line of bytes, so that threads do not write t
 _MIN_PRODUCTS_PER_TASK = 250_000  # a few microseconds
 _LINE_BYTES = 64
 _CACHED_ELEMENTS = 2**21
+_FEW_TASKS = 16
 _TASKS = 128
 
 
@@ -91,8 +92,11 @@ def _choose_grid(contraction: Contraction, tile: Tile, plane: Plane, chunk: int 
     cached_columns = _CACHED_WEIGHT_BYTES // (depth * contraction.rhs_dtype.itemsize)
     is_cached = columns <= cached_columns
     block_columns = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
-    if chunk and not is_cached:  # each block of columns transposes the lhs anew
-        block_columns = min(columns, RUN_COLUMNS[BY_VECTOR])
+    if chunk and not is_cached:
+        # Each block transposes the lhs anew, so it is wider wherever that leaves enough tasks.
+        run = RUN_COLUMNS[BY_VECTOR]
+        is_plenty = estimate(rows, 1) * columns >= _FEW_TASKS * chunk * 2 * run
+        block_columns = min(columns, 2 * run if is_plenty or not is_fixed(rows) else run)
     block_columns = -(-block_columns // tile.columns) * tile.columns
 
     # A larger symbolic size makes more tasks, not larger ones.
