@@ -75,6 +75,8 @@ def _is_close(op, operands, actual, expected):
     if isinstance(op, _SUMS):  # terms may cancel, but their roundings do not
         (sizes,) = reference.evaluate(op, [abs(each) for each in operands])
         may_overflow = np.isinf(sizes)
+    elif isinstance(op, nn.GeluOp):  # in the negative tail, 1 and the error function cancel
+        sizes = np.minimum(abs(operands[0]), np.maximum(sizes, 1))
     bound = _TOLERANCE * sizes[np.isfinite(sizes)].max(initial=0) + np.finfo(np.float32).tiny
     with np.errstate(invalid="ignore"):
         is_close = abs(actual.astype(float) - expected) <= bound
