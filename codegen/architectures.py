@@ -15,6 +15,8 @@ class Architecture:
     """Function attributes that keep the code to what every CPU of the architecture runs."""
     widened_load_bytes: int = 0
     """LLVM loads a vector of this size as a whole register, and so reads past its end."""
+    llvm_options: tuple[str, ...] = ()
+    """They hold for the whole process, so each must concern this back end alone."""
 
 
 _ARCHITECTURES = {
@@ -31,6 +33,8 @@ _ARCHITECTURES = {
         has_threads=False,
         support_files=("hexagon_support.ll",),
         widened_load_bytes=64,
+        # A packet that stores to a stack slot and reloads it goes wrong, at least under qemu 7.2.
+        llvm_options=("--slot1-store-slot0-load=false",),
     ),
 }
 

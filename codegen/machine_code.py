@@ -79,6 +79,11 @@ def _initialize_back_ends() -> None:
     llvm.initialize_all_asmprinters()
 
 
+@cache
+def _set_option(option: str) -> None:
+    llvm.set_option("qnnc", option)
+
+
 def _machine(target: Target) -> llvm.TargetMachine:
     _initialize_back_ends()
     try:
@@ -87,6 +92,8 @@ def _machine(target: Target) -> llvm.TargetMachine:
         raise TargetError(
             f"this build of llvmlite cannot generate code for {target.triple}"
         ) from None
+    for option in find_architecture(target.architecture).llvm_options:
+        _set_option(option)
     features = ",".join(f"+{feature}" for feature in target.features)
     # With these models an object both loads into the JIT and links into a shared library.
     return backend.create_target_machine(target.cpu, features, 3, "pic", "small")

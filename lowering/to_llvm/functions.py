@@ -107,7 +107,7 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
     for op in main.body.ops:
         if isinstance(op, kernel.LaunchOp):
             for buffer, slot in zip(function.each(op.buffers), slots, strict=False):
-                function.emit(llvm.StoreOp(buffer, slot, 8))
+                function.emit(llvm.StoreOp(buffer, slot, function.pointer_bytes))
             task = function.emit(llvm.AddressOfOp(_task_name(op.kernel.string_value()), POINTER))
             function.emit(llvm.CallOp(abi.LAUNCH, context, task, array, function[op.tasks]))
         elif isinstance(op, func.ReturnOp):
@@ -119,7 +119,9 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
 
 def _load_pointers(function: Function, array: SSAValue, count: int) -> Sequence[SSAValue]:
     return [
-        function.emit(llvm.LoadOp(function.element(array, index, POINTER), POINTER, 8))
+        function.emit(
+            llvm.LoadOp(function.element(array, index, POINTER), POINTER, function.pointer_bytes)
+        )
         for index in range(count)
     ]
 

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import dtype_of, element_type, vector_type
 
@@ -49,6 +50,10 @@ class Function:
     """Where ops are appended."""
     values: dict[SSAValue, SSAValue] = field(default_factory=dict)
     blocks: dict[Block, Block] = field(default_factory=dict)
+
+    @property
+    def pointer_bytes(self) -> int:
+        return find_architecture(self.target.architecture).pointer_bytes
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
         return self.values[value]

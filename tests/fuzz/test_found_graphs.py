@@ -10,6 +10,8 @@ FOUND = {
     "negative-integer-rounding.mlir": Trial("vulkan"),
     "half-vector-load.mlir": Trial("hexagon-hvx"),
     "three-byte-store.mlir": Trial("arm-neon"),
+    "reloaded-spill.mlir": Trial("hexagon-hvx"),
+    "pointer-alignment.onnx": Trial("hexagon-hvx"),
 }
 
 
