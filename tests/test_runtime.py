@@ -121,7 +121,8 @@ def flip(data, index):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: b"", "not a .qnnc file"),
+        (lambda data: b"", "is empty"),
+        (lambda data: flip(data, 0), "not a .qnnc file"),
         (lambda data: data[:20], "cut short"),
         (lambda data: data[:-1], "bytes instead of"),
         (lambda data: flip(data, 50), "bytes instead of"),

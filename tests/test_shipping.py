@@ -278,7 +278,7 @@ def test_default_prefix(stem, prefix):
         (["-o", "net.o", "--target", "reference"], "generates no code"),
         (["-o", "net.so", "--target", "hexagon-hvx"], "needs a linker.*lld-22"),
         (["-o", "net.so"], "needs a linker.* gcc"),
-        (["-o", "missing/net.o"], "cannot write missing/net.h"),
+        (["-o", "missing/net.o"], "cannot write missing/net.o: there is no folder missing"),
         (["-o", "folder.o"], "cannot write folder.o"),
     ],
 )
