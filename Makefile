@@ -5,7 +5,7 @@ PACKAGES := codegen dialects frontend lowering quantization reference runtime to
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed docs test test-all test-install test-gpu fuzz lint format bench bench-sizes bench-gpu clean
+.PHONY: demo demo-c demo-embed docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -65,7 +65,12 @@ format: .venv/qnnc-lint
 # OpenVINO comes without its dependencies, because the only one that is missing reports usage.
 bench: .venv/qnnc-bench
 	-$(BIN)/pip install --quiet --no-deps "openvino==2026.5.*"
-	$(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+	$(BENCH_ENV) $(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+
+# The same on an x86 CPU that has more than AVX2, as if it had not.
+bench-avx2:
+	mkdir -p build && $(CC) -O2 -shared -fPIC benchmarks/only_avx2.c -o build/only_avx2.so
+	$(MAKE) bench BENCH_ENV=LD_PRELOAD=$(abspath build/only_avx2.so)
 
 bench-sizes: .venv/qnnc-bench
 	$(BIN)/python benchmarks/sizes.py $(BENCH_FLAGS)
