@@ -11,12 +11,26 @@ from qnnc.dialects.tensors import Array, dtype_of
 from qnnc.reference.interpreter import meaning
 from qnnc.reference.windows import convolve, scatter, taps, window_counts, window_sums
 
+
+def _ordering_zeros(extreme: np.ufunc, wins: bool) -> Callable[[Array, Array], Array]:
+    """NumPy picks either of two zeros. Here -0 is the lesser; `wins` is the sign bit that does."""
+
+    def choose(lhs: Array, rhs: Array) -> Array:
+        if lhs.dtype.kind != "f":
+            return extreme(lhs, rhs)
+        return np.where(lhs == rhs, np.where(np.signbit(lhs) == wins, lhs, rhs), extreme(lhs, rhs))
+
+    return choose
+
+
+_maximum, _minimum = _ordering_zeros(np.maximum, False), _ordering_zeros(np.minimum, True)
+
 _BINARY = {
     nn.AddOp: np.add,
     nn.SubtractOp: np.subtract,
     nn.MulOp: np.multiply,
-    nn.MaximumOp: np.maximum,
-    nn.MinimumOp: np.minimum,
+    nn.MaximumOp: _maximum,
+    nn.MinimumOp: _minimum,
     nn.PowerOp: np.float_power,  # `power` takes a scalar 0.5 for sqrt, which differs at -inf
     nn.EqualOp: np.equal,
     nn.LessOp: np.less,
@@ -119,7 +133,11 @@ def cast(op: nn.CastOp, input: Array) -> Array:
 
 @meaning.register
 def reduction(op: nn.ReduceOp, input: Array) -> Array:
-    return _REDUCTIONS[type(op)](precise(input), op.reduced_axes, keepdims=True)
+    result = _REDUCTIONS[type(op)](precise(input), op.reduced_axes, keepdims=True)
+    if input.dtype.kind != "f" or not isinstance(op, nn.ReduceMaxOp | nn.ReduceMinOp):
+        return result
+    signs = _REDUCTIONS[type(op)](np.copysign(1, input), op.reduced_axes, keepdims=True)
+    return np.where(result == 0, np.copysign(0, signs), result)
 
 
 @meaning.register
@@ -137,7 +155,7 @@ def softmax(op: nn.SoftmaxOp, input: Array) -> Array:
 @meaning.register
 def max_pool(op: nn.MaxPool2DOp, input: Array) -> Array:
     lowest = -np.inf if input.dtype.kind == "f" else np.iinfo(input.dtype).min
-    return reduce(np.maximum, taps(op, input, lowest, lowest))
+    return reduce(_maximum, taps(op, input, lowest, lowest))
 
 
 @meaning.register

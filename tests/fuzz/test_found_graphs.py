@@ -12,6 +12,7 @@ FOUND = {
     "three-byte-store.mlir": Trial("arm-neon"),
     "reloaded-spill.mlir": Trial("hexagon-hvx"),
     "pointer-alignment.onnx": Trial("hexagon-hvx"),
+    "two-zeros.onnx": Trial("host"),
 }
 
 
