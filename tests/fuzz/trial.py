@@ -35,7 +35,8 @@ class Trial:
         result = rewritten(written)
         assert_keeps_meaning(written, result, case.inputs)
         for program, generic in ((written, True), (result, False)):
-            assert reparsed(program, generic).module.is_structurally_equivalent(program.module)
+            parsed = reparsed(program, generic).module
+            assert parsed.is_structurally_equivalent(program.module), "the text says something else"
         assert_rewrites_are_done(result, case.inputs)
         covered = {
             "targets": [REFERENCE],

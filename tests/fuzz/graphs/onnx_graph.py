@@ -1,6 +1,7 @@
 """What every ONNX graph is made of: quantizers, weights, and the layers that suit any tensor."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from support import Graph
@@ -126,10 +127,8 @@ class OnnxGraph:
         `like` is the same op in floats, to which those are fitted.
         """
         parameters = self.choose.calibrated(self.values(like), x.zero_point.dtype)
-        name = getattr(self.g, kind)(*x, *operands, *parameters, **attributes)
-        if kind != "QLinearMatMul":
-            self.g.nodes[-1].domain = "com.microsoft"
-        return self.dequantize(Stored(name, *parameters))
+        add = self.g.QLinearMatMul if kind == "QLinearMatMul" else partial(self.contrib, kind)
+        return self.dequantize(Stored(add(*x, *operands, *parameters, **attributes), *parameters))
 
     def contrib(self, kind, *operands, **attributes):
         name = getattr(self.g, kind)(*operands, **attributes)
