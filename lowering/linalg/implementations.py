@@ -21,7 +21,14 @@ from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.linalg.narrow_sums import narrow_sum_options
-from qnnc.lowering.linalg.tiles import INSTRUCTION, Option, Problem, instructions_for, tile_options
+from qnnc.lowering.linalg.tiles import (
+    INSTRUCTION,
+    Option,
+    Problem,
+    instructions_for,
+    stored_rhs,
+    tile_options,
+)
 from qnnc.lowering.linalg.tuning_log import Times, choice, read_log, workload
 from qnnc.lowering.linalg.winograd import winograd_options
 from qnnc.lowering.nest import Nest, generics
@@ -80,7 +87,14 @@ def _dot_product_options(nest: Nest, target: Target) -> Iterator[Option]:
     # An instruction on wider types is there only for what those on narrower ones cannot do.
     for _, alike in groupby(instructions_for(lhs, rhs, target), lambda each: each.lhs):
         problem = Problem.of(contraction)
-        if options := [option for each in alike for option in tile_options(problem, each, target)]:
+        options = [
+            option
+            for each in alike
+            for option in tile_options(
+                problem._replace(rhs=stored_rhs(contraction, each)), each, target
+            )
+        ]
+        if options:
             yield from options
             return
 

@@ -49,7 +49,7 @@ from qnnc.lowering.linalg.narrow_sums import (
 from qnnc.lowering.linalg.operands import PACKED, PackedInputs, Panels, pack_lhs
 from qnnc.lowering.linalg.saturation import split_outliers
 from qnnc.lowering.linalg.stems import merge_window_rows
-from qnnc.lowering.linalg.tiles import Tile
+from qnnc.lowering.linalg.tiles import Tile, stored_rhs
 from qnnc.lowering.linalg.winograd import (
     Convolution3x3,
 )
@@ -122,10 +122,13 @@ class _Packer:
         lhs = self.inputs.access(
             builder, contraction, lhs_dtype, substitute(lhs.indices, loops), extra
         )
-        weights, outliers = rhs.value, ()
+        weights, array, outliers = rhs.value, constant_value(rhs.value), ()
+        rhs_dtype = stored_rhs(contraction, instruction)
+        if array is not None and rhs_dtype != contraction.rhs_dtype:
+            weights = array.view(contraction.rhs_dtype).astype(rhs_dtype)
         if outliers_of(nest):
-            axes, array = weight_axes(contraction), constant_value(rhs.value)
             assert array is not None
+            axes = weight_axes(contraction)
             split = split_outliers(array.transpose(axes), joined_of(nest))
             weights = split.kept.transpose(inverse(axes))
             reduction = [*range(len(nest.shape), len(extents)), len(extents) + 1]
@@ -140,7 +143,7 @@ class _Packer:
             (*(quotients[axis] for axis in panels.order), column % panels.width, inner),
         )
 
-        dtypes = lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
+        dtypes = lhs_dtype, rhs_dtype, dtype_of(nest.element_type)
         return replace(
             nest,
             inputs=(lhs, packed_rhs, *outliers),

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.sizes import estimate, is_fixed
-from qnnc.dialects.tensors import DType, integers
+from qnnc.dialects.tensors import DType, constant_value, integers
 from qnnc.lowering.linalg.contraction import Contraction
 from qnnc.lowering.nest import Nest
 
@@ -22,6 +22,7 @@ TILE = "tile"
 _MAX_ROWS = 8  # each row's address takes a general register
 _MAX_VECTORS = 4
 _LATENCY = 4
+_FEW_WEIGHTS = 64 * 1024
 FEW = 8
 
 
@@ -74,6 +75,17 @@ def instructions_for(lhs: DType, rhs: DType, target: Target) -> Iterator[DotProd
             and not instruction.saturates
         ):
             yield instruction
+
+
+def stored_rhs(contraction: Contraction, instruction: DotProduct) -> DType:
+    """Few weights are widened once, for the instruction. Many stay narrow, to halve the traffic."""
+    weights, wide = constant_value(contraction.nest.inputs[1].value), np.dtype(instruction.rhs)
+    are_few = weights is not None and weights.size <= _FEW_WEIGHTS
+    return (
+        wide
+        if are_few and wide.itemsize > contraction.rhs_dtype.itemsize
+        else contraction.rhs_dtype
+    )
 
 
 def tile_options(

@@ -93,7 +93,7 @@ class Microkernel:
         return steps * self.joined
 
     def _weights(self, code: Code, panel: Index, step: int) -> list[SSAValue]:
-        """Weights stay narrow in memory, which halves what the kernel has to stream."""
+        """Widened, if they are stored narrower than the instruction takes them."""
         instruction, start = self.instruction, panel + step * self.columns * self.instruction.depth
         size = instruction.lanes * instruction.depth
         narrow = (

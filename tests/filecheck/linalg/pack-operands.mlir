@@ -1,6 +1,7 @@
 // RUN: qopt %s --split-input-file --target generic -p convert-qnn-to-linalg,select-implementations,pack-operands | filecheck %s
 
-// The instruction takes 4 columns and a depth of 2, so zeros fill up both.
+// The instruction takes 4 columns and a depth of 2, so zeros fill up both. So few weights are
+// widened now.
 func.func @main(%x: tensor<1x3xui8>) -> tensor<1x2xi32> {
   %zx = arith.constant dense<0> : tensor<ui8>
   %w = arith.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi8>
@@ -12,7 +13,7 @@ func.func @main(%x: tensor<1x3xui8>) -> tensor<1x2xi32> {
 
 // CHECK:      arith.extui {{.*}} : i8 to i16
 // CHECK:      tensor.pad {{.*}} low[0, 0] high[0, 1]
-// CHECK:      dense<{{...}}[1, 2], [4, 5], [0, 0], [0, 0]], {{.}}[3, 0], [6, 0], [0, 0], [0, 0]]]]> : tensor<1x2x4x2xi8>
+// CHECK:      dense<{{...}}[1, 2], [4, 5], [0, 0], [0, 0]], {{.}}[3, 0], [6, 0], [0, 0], [0, 0]]]]> : tensor<1x2x4x2xi16>
 // CHECK:      linalg.generic {{.*}} -> (d0, ((d2 * 2) + d3))>, {{.*}} -> ((d1 floordiv 4), d2, (d1 mod 4), d3)>{{.*}} packed
 
 // -----

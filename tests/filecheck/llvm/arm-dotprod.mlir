@@ -5,5 +5,5 @@
 // IR-LABEL:  define internal void @dot_1(
 // IR:        call <4 x i32> @llvm.aarch64.neon.sdot(<4 x i32> {{.*}}, <16 x i8> {{.*}}, <16 x i8>
 
-// ASM-LABEL: dot_1.task:
+// ASM-LABEL: dot_1:
 // ASM:       sdot v{{.*}}.4b[3]

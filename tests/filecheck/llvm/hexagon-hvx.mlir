@@ -5,5 +5,5 @@
 // IR-LABEL:  define internal void @dot_1(
 // IR:        call <32 x i32> @llvm.hexagon.V6.vrmpybusv.acc.128B(<32 x i32>
 
-// ASM-LABEL: dot_1.task:
+// ASM-LABEL: dot_1:
 // ASM:       .w += vrmpy(v{{[0-9]+}}.ub,v{{[0-9]+}}.b)

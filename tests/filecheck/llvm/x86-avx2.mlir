@@ -11,14 +11,14 @@
 // IR:            target triple = "x86_64
 // IR-LABEL:      define internal void @dot_1(ptr noalias
 // IR:            phi <8 x i32>
-// IR:            load <16 x i8>, ptr {{.*}}, align 1
+// IR:            load <16 x i16>, ptr {{.*}}, align 2
 // IR-COUNT-12:   call <8 x i32> @llvm.x86.avx2.pmadd.wd(<16 x i16> {{.*}}, <16 x i16> {{.*}})
 // IR-LABEL:      define i32 @qnnc_run(
 // IR:            call void @qnnc_launch(ptr {{.*}}, ptr @dot_1.task,
 
 // The inner loop touches no stack, and nothing saturates or fuses a rounding away.
-// ASM-LABEL:     dot_1.task:
-// ASM:           vpmovsxbw
+// ASM-LABEL:     dot_1:
+// ASM:           vpmaddwd
 // ASM-NOT:       (%rsp)
 // ASM:           vpmaddwd {{.*}}%ymm
 // ASM-NOT:       (%rsp)

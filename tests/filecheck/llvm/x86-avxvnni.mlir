@@ -5,5 +5,5 @@
 // IR-LABEL:  define internal void @dot_1(
 // IR:        call <8 x i32> @llvm.x86.avx512.vpdpbusd.256(<8 x i32> {{.*}}, <32 x i8> {{.*}}, <32 x i8>
 
-// ASM-LABEL: dot_1.task:
+// ASM-LABEL: dot_1:
 // ASM:       {vex} vpdpbusd %ymm

@@ -6,7 +6,7 @@
 // CHECK:          %[[STRIP:.*]] = memref.alloca() {{.*}} : memref<96xi32>
 // CHECK:          scf.for {{.*}} iter_args
 // CHECK:          scf.for {{.*}} iter_args
-// CHECK:          kernel.cast "sext" {{.*}} : vector<16xi8> to vector<16xi16>
+// CHECK:          vector.load {{.*}} vector<16xi16>
 // CHECK-COUNT-12: kernel.dot "vpmaddwd" {{.*}} : (vector<8xi32>, vector<2xi16>, vector<16xi16>)
 // CHECK-NEXT:     scf.yield
 // The epilogue is a vector loop over the strip.
