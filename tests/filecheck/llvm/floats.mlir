@@ -4,7 +4,7 @@
 // RUN: qopt %s --target generic -t asm | filecheck %s --check-prefix=NO-LIBM
 
 // A float product takes the contraction that integers take, with FMA for its instruction.
-// ASM-LABEL: dot_{{[0-9]+}}.task:
+// ASM-LABEL: dot_{{[0-9]+}}:
 // ASM:       vfmadd{{[0-9]+}}ps {{.*}}%ymm
 // The functions are vector code too.
 // ASM:       vdivps {{.*}}%ymm
