@@ -1,4 +1,4 @@
-"""Which sentences mean the same? Needs `pip install huggingface-hub tokenizers`."""
+"""Which sentences mean the same? Needs `pip install ".[embed]"` in a clone."""
 
 import sys
 
