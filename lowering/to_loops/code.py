@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.codegen.targets import Target
-from qnnc.dialects.tensors import vector_type
+from qnnc.dialects.tensors import dtype_of, element_type, integers, vector_type
 from qnnc.lowering.symbolic import INDEX, index_value
 
 
@@ -85,6 +85,11 @@ class Code:
         """A constant vector, from an integer or float attribute."""
         type = vector_type(scalar.type, lanes)
         return self.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
+
+    def shuffle(self, first: SSAValue, second: SSAValue, lanes: Sequence[int]) -> SSAValue:
+        """Those lanes of two equally long vectors, laid end to end."""
+        type = vector_type(element_type(dtype_of(first)), len(lanes))
+        return self.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
 
     def value(self, index: Index) -> SSAValue:
         if isinstance(index, Variable):

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from qnnc.codegen.instructions import ByteShuffle
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import dtype_of, integers, shape_of, vector_type
+from qnnc.dialects.tensors import dtype_of, shape_of, vector_type
 from qnnc.lowering.to_loops.code import Code
 
 _ENTRIES = 256
@@ -25,10 +25,10 @@ def look_up_bytes(code: Code, table: SSAValue, positions: SSAValue) -> SSAValue:
     indices, result = code.emit(kernel.CastOp("trunc", positions, i8)), None
     for first in range(0, lanes, instruction.lanes):
         taken = [min(first + lane, lanes - 1) for lane in range(instruction.lanes)]
-        part = _one_vector(code, instruction, table, _shuffled(code, indices, indices, taken))
-        part = _shuffled(code, part, part, [lane % instruction.lanes for lane in range(lanes)])
+        part = _one_vector(code, instruction, table, code.shuffle(indices, indices, taken))
+        part = code.shuffle(part, part, [lane % instruction.lanes for lane in range(lanes)])
         kept = [lane + lanes * (lane >= first) for lane in range(lanes)]
-        result = part if result is None else _shuffled(code, result, part, kept)
+        result = part if result is None else code.shuffle(result, part, kept)
     assert result is not None
     return result
 
@@ -59,8 +59,3 @@ def _one_vector(
         )
 
     return among(0, _ENTRIES)
-
-
-def _shuffled(code: Code, first: SSAValue, second: SSAValue, lanes: list[int]) -> SSAValue:
-    type = vector_type(i8, len(lanes))
-    return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))

@@ -16,7 +16,6 @@ from qnnc.dialects.tensors import (
     DType,
     dtype_of,
     element_type,
-    integers,
     shape_of,
     signless,
     vector_type,
@@ -97,8 +96,7 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     half = len(parts) // 2
     in_order = range(half * shape_of(parts[0])[0])
     first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
-    type = vector_type(element_type(dtype_of(first)), len(lanes))
-    return code.emit(vector.ShuffleOp(first, second, integers(lanes), result_type=type))
+    return code.shuffle(first, second, lanes)
 
 
 def interleave(code: Code, first: SSAValue, second: SSAValue) -> list[SSAValue]:
