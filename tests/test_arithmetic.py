@@ -197,6 +197,8 @@ def test_requantize_between_types(input_dtype, target):
         {"kernel": (2, 3), "strides": (3, 2), "padding": (1, 0, 0, 2), "ceil_mode": True},
         {"kernel": 2, "dilations": 3, "padding": (1, 2)},
         {"kernel": (8, 9)},
+        {"kernel": 30, "strides": 30, "ceil_mode": True},
+        {"kernel": (21, 12), "dilations": (1, 2), "strides": (2, 5), "padding": (10, 11)},
     ],
 )
 def test_pools(window, target):

@@ -13,15 +13,16 @@ from qnnc.lowering.expressions import Expr, known, maximum
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
-from qnnc.lowering.to_linalg.windows import cell, pad_image
+from qnnc.lowering.to_linalg.windows import cell, pad_image, without_idle_taps
 from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
 
 
 def _pool(
     op: nn.Pool, emitter: Emitter, neutral: Array, combine: Callable[[Expr, Expr], Expr]
 ) -> Expr:
-    image, window = emitter[op.input], op.window
-    padded = pad_image(op, emitter, image, known(neutral.astype(image.dtype)))
+    image, positions = emitter[op.input], shape_of(op.result)[2:]
+    window = without_idle_taps(op.window, image.shape[2:], positions)
+    padded = pad_image(emitter, image, window, positions, known(neutral.astype(image.dtype)))
     batch, channel, *position = dims(4)
     taps = dims(2, start=4)
     return emitter.reduce(

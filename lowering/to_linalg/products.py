@@ -71,7 +71,9 @@ def _contract(op: nn.Product, emitter: Emitter, input: Expr, weights: Expr, dtyp
 
 def _padded_input(op: nn.Product, emitter: Emitter, value: Expr) -> Expr:
     input = emitter[op.input]
-    return pad_image(op, emitter, input, value) if isinstance(op, nn.Convolution) else input
+    if not isinstance(op, nn.Convolution):
+        return input
+    return pad_image(emitter, input, op.window, shape_of(op.result)[2:], value)
 
 
 @lower.register

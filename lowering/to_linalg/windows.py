@@ -1,25 +1,39 @@
 """Sliding windows as padding and indexing maps."""
 
+from dataclasses import replace
+
 from xdsl.ir.affine import AffineExpr
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import shape_of
+from qnnc.dialects.sizes import is_fixed
+from qnnc.dialects.tensors import Shape
 from qnnc.lowering.affine import Indices, times
 from qnnc.lowering.expressions import Expr
 from qnnc.lowering.to_linalg.emitter import Emitter
 
 
-def pad_image(op: nn.Convolution | nn.Pool, emitter: Emitter, image: Expr, value: Expr) -> Expr:
+def pad_image(
+    emitter: Emitter, image: Expr, window: nn.Window, positions: Shape, value: Expr
+) -> Expr:
     """Pad as far as the last window reaches, which with `ceil_mode` may be past the padding."""
-    window = op.window
     top, left = window.padding[:2]
     bottom, right = (
         max(0, (count - 1) * window.strides[axis] + window.span(axis) - window.padding[axis] - size)
-        for axis, (count, size) in enumerate(
-            zip(shape_of(op.result)[2:], image.shape[2:], strict=True)
-        )
+        for axis, (count, size) in enumerate(zip(positions, image.shape[2:], strict=True))
     )
     return emitter.pad(image, (0, 0, top, left), (0, 0, bottom, right), value)
+
+
+def without_idle_taps(window: nn.Window, image: Shape, positions: Shape) -> nn.Window:
+    """Drop the outer taps that never fall on the image. Exporters write huge windows for "all"."""
+    kernel, padding = list(window.kernel), list(window.padding)
+    for axis, (count, size) in enumerate(zip(positions, image, strict=True)):
+        before, dilation = window.padding[axis], window.dilations[axis]
+        if is_fixed(count, size, kernel[axis], before):
+            last = min(kernel[axis] - 1, max(0, size - 1 + before) // dilation)
+            first = min(last, max(0, before - (count - 1) * window.strides[axis]) // dilation)
+            kernel[axis], padding[axis] = last - first + 1, before - first * dilation
+    return replace(window, kernel=tuple(kernel), padding=tuple(padding))
 
 
 def cell(window: nn.Window, position: Indices, tap: Indices) -> tuple[AffineExpr, ...]:
