@@ -33,8 +33,12 @@ _ARCHITECTURES = {
         has_threads=False,
         support_files=("hexagon_support.ll",),
         widened_load_bytes=64,
-        # A packet that stores to a stack slot and reloads it goes wrong, at least under qemu 7.2.
-        llvm_options=("--slot1-store-slot0-load=false",),
+        llvm_options=(
+            # A packet that stores to a stack slot and reloads it goes wrong, at least on qemu 7.2.
+            "--slot1-store-slot0-load=false",
+            # Aligning a group of loads makes it read a vector past the last of them.
+            "--hvc-va=false",
+        ),
     ),
 }
 
