@@ -1,5 +1,6 @@
 """Tensors that are views of another's memory."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -38,6 +39,27 @@ def reshape(builder: Builder, value: SSAValue, shape: Shape) -> SSAValue:
 
 def _one_group(rank: int) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
     return ArrayAttr([ArrayAttr(IntegerAttr(axis, i64) for axis in range(rank))])
+
+
+def order_after_reshape(old: Shape, order: Sequence[int], new: Shape) -> list[int] | None:
+    """The order in which the axes of `new` lie in memory, where those of `old` lie in `order`.
+
+    None if an axis of `new` takes in axes of `old` that do not follow each other in memory.
+    """
+    # An axis is known in both shapes by the product of the sizes before it.
+    runs, end = list[int](), None
+    for axis in (axis for axis in order if old[axis] != 1):
+        if (start := prod(old[:axis])) != end:
+            runs.append(start)
+        end = start * old[axis]
+    run, run_of_axis = -1, list[int]()
+    for axis, size in enumerate(new):
+        if size != 1 and (start := prod(new[:axis])) in runs:
+            run = runs.index(start)
+        run_of_axis.append(run)
+    if 0 in old or not set(run_of_axis) >= set(range(len(runs))):
+        return None
+    return sorted(range(len(new)), key=run_of_axis.__getitem__)
 
 
 def storage(value: SSAValue) -> SSAValue:

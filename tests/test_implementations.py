@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 from runnable import compile_runnable
-from support import assert_same_bits, random_array
+from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
+from qnnc.codegen.targets import TARGETS
 from qnnc.dialects.program import Program
 from qnnc.lowering.linalg import winograd
 from qnnc.lowering.linalg.implementations import ranked_options, undecided
@@ -163,3 +164,25 @@ def test_a_symbolic_size_inside_the_window():
 def test_a_deep_product_keeps_its_inputs_off_the_stack():
     module = convolution((1, 2**16, 8, 4), np.ones((8, 2**16, 1, 1)))
     assert forced(module, "x86-avx2", "by-vector") is None
+
+
+DEPTHWISE_INSTRUCTIONS = [
+    pytest.param(name, instruction, id=f"{name}-{instruction.name}")
+    for name, target in TARGETS.items()
+    for instruction in target.instructions
+    if instruction.rows == 1 and not instruction.is_float and not instruction.saturates
+]
+
+
+@pytest.mark.parametrize("target, instruction", DEPTHWISE_INSTRUCTIONS)
+def test_depthwise_with_a_long_window_and_a_ragged_edge(target, instruction, monkeypatch):
+    monkeypatch.setenv("QNNC_CHECK_BOUNDS", "1")
+    channels = 5 * instruction.lanes + 3
+    # Run-time weights keep their signedness. Two 16-bit operands would overflow the sums.
+    lhs, rhs = instruction.lhs, np.int8 if instruction.rhs == np.int16 else instruction.rhs
+    b = qnnc.Builder()
+    x, w = b.input("x", (1, channels, 4, 21), lhs), b.input("w", (channels, 1, 3, 9), rhs)
+    module = b.build(b.conv2d(x, w, groups=channels, dilations=(1, 2)))
+    model = forced(module, target, "depthwise", instruction.name)
+    inputs = random_inputs(model)
+    assert_same_bits(model.run(inputs), qnnc.compile(module, "reference").run(inputs))

@@ -8,6 +8,7 @@ from xdsl.dialects import arith, math
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 
+from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.affine import Linear, position, used_dims
 from qnnc.lowering.nest import Nest, yielded
@@ -102,6 +103,15 @@ class Depthwise:
             return None
         axes = [axis for axis, index in enumerate(indices) if index.strides[channels[0]] == 1]
         return Depthwise(nest, *dtypes, channels[0], axes[0]) if axes else None
+
+    @property
+    def itemsize(self) -> int:
+        return max(self.lhs_dtype.itemsize, self.rhs_dtype.itemsize)
+
+    def lanes(self, instruction: DotProduct) -> int:
+        """The channels taken at a time. As stored, they fill one operand of the instruction."""
+        operand_bytes = instruction.lanes * instruction.depth * np.dtype(instruction.lhs).itemsize
+        return operand_bytes // self.itemsize
 
 
 def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:

@@ -45,7 +45,7 @@ ROWS = "rows"
 """This one is not chosen. The lowering asks for it, because it fixes the order of a float sum."""
 ROW_LANES = 16
 
-_MAX_UNROLLED_TAPS = 49
+_MAX_DEPTHWISE_TAPS = 2048  # a vector of weights for each is on the stack
 _NEARLY_AS_FAST = 1.03
 
 
@@ -103,11 +103,14 @@ def _depthwise_options(nest: Nest, target: Target) -> Iterator[Option]:
     depthwise = Depthwise.match(nest)
     if depthwise is None or dtype_of(nest.element_type) == np.int64:
         return
-    if not is_fixed(*nest.reduction) or prod(nest.reduction) > _MAX_UNROLLED_TAPS:
+    channels, taps = nest.shape[depthwise.channel], prod(nest.reduction)
+    if not is_fixed(channels, taps) or taps > _MAX_DEPTHWISE_TAPS:
         return
-    for rank, each in enumerate(instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target)):
-        if each.rows == 1 and not nest.shape[depthwise.channel] % each.lanes:
-            yield Option(rank, {INSTRUCTION: StringAttr(each.name)})
+    for each in instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target):
+        if each.rows == 1 and channels >= each.lanes:
+            lanes = depthwise.lanes(each)
+            multiplies = -(-channels // lanes) * (lanes // each.lanes) * -(-taps // each.depth)
+            yield Option(multiplies * each.cycles, {INSTRUCTION: StringAttr(each.name)})
 
 
 IMPLEMENTATIONS = (

@@ -3,7 +3,8 @@
 A dot-product kernel writes its columns side by side, which for a convolution means NHWC. Every
 other nest follows its largest input. A nest that changes its layout is followed by a transposition
 back, which the nests that read it absorb into their indexing maps. So a transposition survives
-only in front of a reshape or of the model's outputs, and the model's own cancel as well.
+only in front of the model's outputs, or of a reshape that merges axes which lie apart in memory.
+The model's own transpositions cancel as well.
 """
 
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ from qnnc.lowering.linalg.operands import PACKED
 from qnnc.lowering.linalg.tiles import Tile
 from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
 from qnnc.lowering.padding import Padding
+from qnnc.lowering.reshaping import View, order_after_reshape, reshape, storage
 from qnnc.lowering.stages import require_stage
 
 _MANY_TIMES = 4
@@ -52,6 +54,8 @@ class AssignLayouts(ModulePass):
                 _lay_out_padding(each)
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
                 _lay_out_assembly(each)
+            elif isinstance(each, View):
+                _lay_out_view(each)
         erase_unused(block)
 
 
@@ -85,6 +89,16 @@ def _lay_out_padding(pad: tensor.PadOp) -> None:
     if source is not None and (order := _transposition(source)) is not None:
         padded = Padding.of(pad).permuted(order).emit(builder, source.inputs[0].value)
         pad.result.replace_all_uses_with(_restore(builder, padded, order))
+
+
+def _lay_out_view(view: View) -> None:
+    source, shape = producer(storage(view.result)), shape_of(view.result)
+    if source is None or (old_order := _transposition(source)) is None:
+        return
+    if (order := order_after_reshape(source.shape, old_order, shape)) is not None:
+        builder, stored = before(view), tuple(shape[axis] for axis in order)
+        moved = reshape(builder, source.inputs[0].value, stored)
+        view.result.replace_all_uses_with(_restore(builder, moved, order))
 
 
 def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
@@ -140,7 +154,12 @@ def _loop_order(nest: Nest) -> list[int]:
         largest = max(variables, key=lambda access: _size(access.value))
         used = (dim for index in largest.indices for dim in sorted(index.used_dims()))
         followed = [dim for dim in dict.fromkeys(used) if dim in order]
-        for slot, dim in zip(sorted(followed), followed, strict=True):
+        moving = [dim for dim in order if dim in followed or nest.shape[dim] != 1]
+        # A loop along which that input is broadcast stays right after the one before it.
+        places, place = dict[int, int](), -1
+        for dim in moving:
+            places[dim] = place = followed.index(dim) if dim in followed else place
+        for slot, dim in zip(moving, sorted(moving, key=places.__getitem__), strict=True):
             order[slot] = dim
     if Tile.of(nest) and (contraction := Contraction.match(nest)):
         order.sort(key=lambda dim: dim == contraction.column)

@@ -1,7 +1,8 @@
 """Convolutions of so few channels that padding them to an instruction's depth wastes much.
 
 With the channels last, a row of the window is one run of elements. Taken as the depth, it is padded
-once rather than for each of its cells: for 7 cells of 3 channels, to 24 instead of 28.
+once rather than for each of its cells: for 7 cells of 3 channels, to 24 instead of 28. And the
+image then has no gaps between its pixels, so that it is written in whole vectors.
 """
 
 from dataclasses import replace
@@ -29,7 +30,8 @@ def merge_window_rows(contraction: Contraction, step: int, builder: Builder) -> 
         return None
     assert contraction.depth is not None
     (height, width, channels), axis = nest.reduction, contraction.depth[1]
-    if width * -(-channels // step) < _LEAST_SAVING * -(-width * channels // step):
+    saves_steps = width * -(-channels // step) >= _LEAST_SAVING * -(-width * channels // step)
+    if not saves_steps and not 1 < channels < step:
         return None
     *outer, across = (index for each, index in enumerate(image.indices) if each != axis)
     offset = Linear.of([across], [1])

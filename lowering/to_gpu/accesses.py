@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from qnnc.codegen.gpu.hardware import WIDEST_ACCESS
 from qnnc.dialects.tensors import Shape, dtype_of
 from qnnc.lowering.to_gpu.threads import ThreadCode
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Index
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.plane import Plane
@@ -41,7 +41,7 @@ class Strip:
             )
         starts = range(0, self.lanes, width)
         pieces = [code.load(stream.buffer, offset + start, width) for start in starts]
-        return vectors.shuffle(code, pieces, range(self.lanes))
+        return shuffles.shuffle(code, pieces, range(self.lanes))
 
     def store(self, value: SSAValue, stream: Stream, offset: Index) -> None:
         code, width = self.code, self._aligned_lanes(stream)
@@ -51,7 +51,7 @@ class Strip:
             code.store(value, stream.buffer, offset)
         else:
             for start in range(0, self.lanes, width):
-                piece = vectors.shuffle(code, [value, value], range(start, start + width))
+                piece = shuffles.shuffle(code, [value, value], range(start, start + width))
                 code.store(piece, stream.buffer, offset + start)
 
     def finish(self, layer: Layer, row: Index, column: Index, reduced: SSAValue | None) -> None:

@@ -29,7 +29,7 @@ from qnnc.lowering.to_gpu.operands import STEP_WORDS, Operand, Stages, Sums
 from qnnc.lowering.to_gpu.swizzle import CHUNK_WORDS, Cursor
 from qnnc.lowering.to_gpu.threads import Schedule, ThreadCode
 from qnnc.lowering.to_gpu.tiles import STEP_BYTES, fits
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles
 from qnnc.lowering.to_loops.code import Index
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.plane import Grid, Plane, Span
@@ -133,5 +133,5 @@ class _Product:
         ):
             cursor = Cursor.at(code, (row - rows.start) * width + offset)
             pieces = [code.load(shared, cursor.plus(at), piece) for at in range(0, lanes, piece)]
-            sums = vectors.shuffle(code, pieces, range(lanes))
+            sums = shuffles.shuffle(code, pieces, range(lanes))
             Strip(code, self.plane, lanes).finish(self.layer, row, column, sums)

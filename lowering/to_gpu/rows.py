@@ -18,7 +18,7 @@ from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.linalg.implementations import ROW_LANES
 from qnnc.lowering.to_gpu.accesses import Strip
 from qnnc.lowering.to_gpu.threads import Schedule, ThreadCode
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Index
 from qnnc.lowering.to_loops.layers import Layer, Reduction
 from qnnc.lowering.to_loops.plane import Plane
@@ -81,12 +81,12 @@ def _share(code: ThreadCode, partial: SSAValue) -> SSAValue:
 def _combine(code: ThreadCode, reduction: Reduction, shared: SSAValue) -> SSAValue:
     width = WIDEST_ACCESS // dtype_of(shared).itemsize
     pieces = [code.load(shared, code.thread + start, width) for start in range(0, ROW_LANES, width)]
-    total, lanes = vectors.shuffle(code, pieces, range(ROW_LANES)), ROW_LANES
+    total, lanes = shuffles.shuffle(code, pieces, range(ROW_LANES)), ROW_LANES
     if dtype_of(total) != dtype_of(reduction.nest.element_type):
         total = code.emit(kernel.CastOp("trunc", total, reduction.nest.element_type))
     combine = combiner(reduction.body)
     while lanes := lanes // 2:
-        upper = vectors.shuffle(code, [total, total], range(lanes, 2 * lanes))
-        lower = vectors.shuffle(code, [total, total], range(lanes))
+        upper = shuffles.shuffle(code, [total, total], range(lanes, 2 * lanes))
+        lower = shuffles.shuffle(code, [total, total], range(lanes))
         total = vectors.apply(code, combine, [upper, lower], lanes)
     return total

@@ -1,5 +1,6 @@
 """The `nn` ops that only move elements."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.sizes import is_fixed
+from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.affine import dims, inverse, times
-from qnnc.lowering.expressions import Expr, Known, known, maximum, minimum, where
+from qnnc.lowering.expressions import Expr, Known, Read, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+_FEWEST_CHANNELS = 8
 
 
 @lower.register
@@ -26,12 +30,15 @@ def broadcast(op: nn.BroadcastOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def transpose(op: nn.TransposeOp, emitter: Emitter) -> Expr:
-    input, permutation = emitter[op.input], op.permutation.get_values()
+    return _transposed(emitter, emitter[op.input], op.permutation.get_values())
+
+
+def _transposed(emitter: Emitter, input: Expr, permutation: Sequence[int]) -> Expr:
     if isinstance(input, Known):
         return known(input.array.transpose(permutation))
     loops = dims(len(permutation))
     indices = tuple(loops[axis] for axis in inverse(permutation))
-    return emitter.rearrange(input, indices, shape_of(op.result))
+    return emitter.rearrange(input, indices, tuple(input.shape[axis] for axis in permutation))
 
 
 @lower.register
@@ -52,8 +59,26 @@ def pad(op: nn.PadOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def gather(op: nn.GatherOp, emitter: Emitter) -> Expr:
-    input, indices, shape = emitter[op.input], emitter[op.indices], shape_of(op.result)
+    input, indices = emitter[op.input], emitter[op.indices]
     axis = op.axis.value.data % len(input.shape)
+    if not _resamples_image(input, indices, axis):
+        return _gather(emitter, input, indices, axis)
+    # A pixel's channels then move as one run, and a convolution has most likely left them so.
+    pixels = _gather(emitter, _transposed(emitter, input, _CHANNELS_LAST), indices, axis - 1)
+    shape = tuple(shape_of(op.result)[axis] for axis in _CHANNELS_LAST)
+    return _transposed(emitter, emitter.store(pixels, shape), inverse(_CHANNELS_LAST))
+
+
+def _resamples_image(input: Expr, indices: Expr, axis: int) -> bool:
+    """As Resize and a reflecting Pad do."""
+    is_image = len(input.shape) == 4 and estimate(input.shape[1]) >= _FEWEST_CHANNELS
+    is_list = isinstance(indices, Known) and len(indices.shape) == 1
+    return (
+        is_image and is_list and axis >= 2 and 2 * indices.shape[0] >= estimate(input.shape[axis])
+    )
+
+
+def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
     outer, size, inner = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
     indices = indices.view(indices.shape + (1,) * len(inner))
 
@@ -64,11 +89,14 @@ def gather(op: nn.GatherOp, emitter: Emitter) -> Expr:
         first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
         inside = minimum(maximum(wide, first), last).astype(np.int32)
         position = where(inside < 0, inside + emitter.size(size, np.int32), inside)
-    if prod(inner) != 1:
-        position = position * emitter.size(prod(inner), np.int32) + emitter.iota(inner)
     if prod(outer) != 1:
-        starts = emitter.iota(outer + (1,) * (len(shape) - axis))
-        position += starts * emitter.size(size * prod(inner), np.int32)
+        starts = emitter.iota(outer + (1,) * len(indices.shape))
+        position += starts * emitter.size(size, np.int32)
+    if prod(inner) != 1:
+        # Folded, the sum would be a constant as large as the result.
+        places = emitter.iota(inner)
+        places = Read(inner, places.dtype, emitter.tensor(places))
+        position = position * emitter.size(prod(inner), np.int32) + places
     return emitter.take(input, position)
 
 

@@ -150,6 +150,17 @@ class Code:
             self.emit(scf.YieldOp())
         self.emit(scf.IfOp(condition, (), [body]))
 
+    def choose(
+        self, condition: SSAValue, then: Callable[[], SSAValue], otherwise: Callable[[], SSAValue]
+    ) -> SSAValue:
+        """Only the chosen one is computed."""
+        blocks, types = (Block(), Block()), set[Attribute]()
+        for block, compute in zip(blocks, (then, otherwise), strict=True):
+            with self._inside(block):
+                self.emit(scf.YieldOp(value := compute()))
+            types.add(value.type)
+        return self.emit(scf.IfOp(condition, list(types), [blocks[0]], [blocks[1]]))
+
     @contextmanager
     def repeat(self, goes_on: Callable[[], SSAValue]) -> Iterator[None]:
         """A while loop. `goes_on` emits its condition."""

@@ -1,41 +1,47 @@
 """The depthwise implementation: each lane is a channel, and the dot product runs over the taps.
 
-for each vector of channels in the block:
+for each register of channels in the block:
     interleave its weights, a few taps at a time, into a buffer on the stack
 for each pixel in the block:
-    for each vector of channels:
-        for those same few taps, unrolled: load them, interleave them and multiply
-        run the epilogue
+    for each register of channels:
+        for those same few taps: load them, interleave them and multiply
+        put the channels back in order, and run the epilogue
+
+Interleaving deals the channels out to several vectors, in the order that costs the fewest shuffles.
+The weights are dealt out alike, so the order matters only once the sums are done.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from operator import mul
 
 import numpy as np
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IntegerAttr, VectorType, i32
+from xdsl.dialects.builtin import IntegerAttr, i8, i16
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless
+from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless, vector_type
 from qnnc.lowering.expressions import scalar_attribute
 from qnnc.lowering.linalg.contraction import Depthwise
 from qnnc.lowering.linalg.implementations import instruction_of
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Code, Index
-from qnnc.lowering.to_loops.epilogue import emit_epilogue
+from qnnc.lowering.to_loops.epilogue import emit_epilogue, for_each_vector
 from qnnc.lowering.to_loops.layers import Layer, Stream
-from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span
+from qnnc.lowering.to_loops.plane import Grid, Plane, Schedule, Span, merge_loops, offset_in
 
 _MAX_BLOCK_CHANNELS = 256
-_MOST_SHUFFLED_LANES = 8  # few CPUs can move bytes across a wider vector
+_MAX_BLOCK_WEIGHTS = 16_384  # they should stay in the first cache
 _MIN_BLOCK_PIXELS = 24  # over which to spread the cost of interleaving the weights
 _PRODUCTS_PER_TASK = 65_536
+_MAX_UNROLLED_TAPS = 25
+
+_Step = Callable[[Index, Sequence[Index], Sequence[SSAValue]], Sequence[SSAValue]]
+"""Takes its own number, the numbers of its taps, and the values so far."""
 
 
 def schedule_depthwise(layer: Layer, target: Target) -> Schedule:
@@ -43,13 +49,14 @@ def schedule_depthwise(layer: Layer, target: Target) -> Schedule:
     nest = layer.reduction.nest
     if (depthwise := Depthwise.match(nest)) is None:
         raise PassFailedException("only a depthwise convolution can have that implementation")
-    instruction = instruction_of(nest, target)
+    instruction, taps = instruction_of(nest, target), prod(nest.reduction)
     pixels = tuple(dim for dim in range(len(layer.shape)) if dim != depthwise.channel)
     plane = Plane(layer.shape, pixels, (depthwise.channel,))
 
-    lanes = min(2 * instruction.lanes, plane.column_count)
-    channels = -(-min(plane.column_count, _MAX_BLOCK_CHANNELS) // lanes) * lanes
-    block_pixels = max(_MIN_BLOCK_PIXELS, _PRODUCTS_PER_TASK // (channels * prod(nest.reduction)))
+    lanes = max(depthwise.lanes(instruction), 2 * instruction.lanes)
+    channels = min(plane.column_count, _MAX_BLOCK_CHANNELS, _MAX_BLOCK_WEIGHTS // taps)
+    channels += -channels % lanes
+    block_pixels = max(_MIN_BLOCK_PIXELS, _PRODUCTS_PER_TASK // (channels * taps))
     grid = Grid(1, plane.row_count, plane.column_count, block_pixels, channels)
     image, weights = layer.reduction.streams
     emitter = _Depthwise(layer, depthwise, instruction, plane, lanes, channels, image, weights)
@@ -62,88 +69,111 @@ class _Depthwise:
     depthwise: Depthwise
     instruction: DotProduct
     plane: Plane
-    lanes: int
+    epilogue_lanes: int
     block_channels: int
     image: Stream
     weights: Stream
 
+    @property
+    def _lanes(self) -> int:
+        return self.depthwise.lanes(self.instruction)
+
     def emit_block(self, code: Code, rows: Span, columns: Span) -> None:
         instruction, plane, nest = self.instruction, self.plane, self.depthwise.nest
-        size = instruction.lanes * instruction.depth
-        steps = -(-prod(nest.reduction) // instruction.depth)
-        per_channel = steps * instruction.depth
+        size, parts = instruction.lanes * instruction.depth, self._lanes // instruction.lanes
+        per_channel = -(-prod(nest.reduction) // instruction.depth) * instruction.depth
         element = element_type(signless(instruction.rhs))
         packed = vectors.scratch(code, element, self.block_channels * per_channel)
 
-        with code.loop(*columns, instruction.lanes) as column:
-            start = (column - columns.start) * per_channel
-            taps = self._taps(code, self.weights, plane.offset(self.weights, 0, column))
-            zero = scalar_attribute(np.zeros((), self.depthwise.rhs_dtype))
-            zeros = code.splat(zero, instruction.lanes)
-            groups = self._groups(code, taps, zeros, self.depthwise.rhs_dtype, instruction.rhs)
-            for step, group in enumerate(groups):
-                vectors.store(code, group, packed, start + step * size, 1)
+        def place(column: Index, step: Index, part: int) -> Index:
+            return (column - columns.start) * per_channel + step * (parts * size) + part * size
 
-        def sum_vector(offset: Index, column: Index) -> SSAValue:
-            taps = self._taps(code, self.image, offset)
-            # Any tap can fill up the last group, because its weights there are zeros.
-            groups = self._groups(code, taps, taps[-1], self.depthwise.lhs_dtype, instruction.lhs)
-            start = (column - columns.start) * per_channel
-            sums = code.splat(nest.initial, instruction.lanes)
-            for step, group in enumerate(groups):
-                weights = vectors.load(code, packed, start + step * size, 1, size)
-                sums = code.emit(kernel.DotOp(instruction.name, sums, group, weights))
-            return sums
+        def pack(column: Index, channels: int) -> None:
+            def store(step: Index, taps: Sequence[Index], _: object) -> list[SSAValue]:
+                dtype, offset = self.depthwise.rhs_dtype, plane.offset(self.weights, 0, column)
+                loaded = self._load(code, self.weights, dtype, offset, taps, channels)
+                zeros = code.splat(scalar_attribute(np.zeros((), dtype_of(loaded[0]))), self._lanes)
+                for part, operand in enumerate(self._operands(code, loaded, zeros, dtype)):
+                    vectors.store(code, operand, packed, place(column, step, part), 1)
+                return []
+
+            self._fold_taps(code, [], store)
+
+        def sum_register(row: Index, column: Index, channels: int) -> SSAValue:
+            dtype, offset = self.depthwise.lhs_dtype, plane.offset(self.image, row, column)
+
+            def add(step: Index, taps: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
+                loaded = self._load(code, self.image, dtype, offset, taps, channels)
+                # Any tap can fill up the last step, because its weights there are zeros.
+                operands, added = self._operands(code, loaded, loaded[-1], dtype), list[SSAValue]()
+                for part, (total, operand) in enumerate(zip(sums, operands, strict=True)):
+                    weights = vectors.load(code, packed, place(column, step, part), 1, size)
+                    added.append(code.emit(kernel.DotOp(instruction.name, total, operand, weights)))
+                return added
+
+            sums = self._fold_taps(code, [code.splat(nest.initial, instruction.lanes)] * parts, add)
+            block = shuffles.block_lanes(self._lanes, self.depthwise.itemsize)
+            order = np.arange(self._lanes).reshape(parts, -1, block // parts).transpose(1, 0, 2)
+            return shuffles.shuffle(code, sums, order.ravel().tolist())
 
         def results(row: Index, column: Index, lanes: int) -> SSAValue:
-            offset, stride = plane.offset(self.image, row, column), plane.column_stride(self.image)
-            parts = [
-                sum_vector(offset + lane * stride, column + lane)
-                for lane in range(0, lanes, instruction.lanes)
+            registers = [
+                sum_register(row, column + first, min(lanes - first, self._lanes))
+                for first in range(0, lanes, self._lanes)
             ]
-            return vectors.shuffle(code, parts, range(lanes))
+            return shuffles.shuffle(code, registers, range(lanes))
 
-        emit_epilogue(code, self.layer, plane, rows, columns, self.lanes, results)
+        for_each_vector(code, columns, plane.column_count, self._lanes, pack)
+        emit_epilogue(code, self.layer, plane, rows, columns, self.epilogue_lanes, results)
 
-    def _taps(self, code: Code, stream: Stream, offset: Index) -> list[SSAValue]:
-        nest, stride = self.depthwise.nest, self.plane.column_stride(stream)
-        strides = [stream.stride(len(nest.shape) + loop) for loop in range(len(nest.reduction))]
-        return [
-            vectors.load(
-                code,
-                stream.buffer,
-                offset + sum(map(mul, tap, strides)),
-                stride,
-                self.instruction.lanes,
-            )
-            for tap in np.ndindex(*nest.reduction)
-        ]
+    def _fold_taps(self, code: Code, values: Sequence[SSAValue], step: _Step) -> Sequence[SSAValue]:
+        count, depth = prod(self.depthwise.nest.reduction), self.instruction.depth
 
-    def _groups(
-        self, code: Code, taps: Sequence[SSAValue], filler: SSAValue, stored: DType, wanted: type
+        def whole_step(index: Index, values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            return step(index, [index * depth + tap for tap in range(depth)], values)
+
+        if looped := count // depth if count > _MAX_UNROLLED_TAPS else 0:
+            values = code.fold(looped, values, whole_step)
+        for first in range(looped * depth, count, depth):
+            values = step(first // depth, range(first, min(first + depth, count)), values)
+        return values
+
+    def _load(
+        self,
+        code: Code,
+        stream: Stream,
+        dtype: DType,
+        offset: Index,
+        taps: Sequence[Index],
+        channels: int,
     ) -> list[SSAValue]:
-        """The taps as the instruction reads them: `depth` at a time, interleaved and widened."""
-        lanes, depth = self.instruction.lanes, self.instruction.depth
-        if lanes > _MOST_SHUFFLED_LANES and depth > 1 and stored.itemsize * depth == 4:
-            return [
-                _as_words(code, taps[first : first + depth]) for first in range(0, len(taps), depth)
-            ]
-        order = [tap * lanes + lane for lane in range(lanes) for tap in range(depth)]
-        taps = [*taps, *[filler] * (-len(taps) % depth)]
-        return [
-            vectors.widen(
-                code, vectors.shuffle(code, taps[first : first + depth], order), stored, wanted
+        """A whole register for each tap. The lanes past the last channel are never stored."""
+        nest, stride = self.depthwise.nest, self.plane.column_stride(stream)
+        extents, loaded = nest.shape + nest.reduction, list[SSAValue]()
+        runs = merge_loops(extents, range(len(nest.shape), len(extents)), [stream])
+        for tap in taps:
+            value = vectors.load(
+                code, stream.buffer, offset + offset_in(runs, tap), stride, channels
             )
-            for first in range(0, len(taps), depth)
-        ]
+            value = vectors.widen(code, value, dtype, f"{dtype.kind}{self.depthwise.itemsize}")
+            loaded.append(shuffles.lengthen(code, value, self._lanes))
+        return loaded
+
+    def _operands(
+        self, code: Code, taps: Sequence[SSAValue], filler: SSAValue, dtype: DType
+    ) -> list[SSAValue]:
+        """One step's taps as the instruction reads them: interleaved, and then widened."""
+        woven = shuffles.interleave(code, [*taps, *[filler] * (self.instruction.depth - len(taps))])
+        if self.depthwise.itemsize == np.dtype(self.instruction.lhs).itemsize:
+            return woven
+        return [half for each in woven for half in _widen_bytes(code, each, dtype.kind == "i")]
 
 
-def _as_words(code: Code, taps: Sequence[SSAValue]) -> SSAValue:
-    """Interleave by shifting each tap to its place in a 32-bit word. The rest is zeros."""
-    (lanes,), dtype = shape_of(taps[0]), dtype_of(taps[0])
-    words, *others = (code.emit(kernel.CastOp("zext", tap, i32)) for tap in taps)
-    for place, tap in enumerate(others, 1):
-        bits = code.splat(IntegerAttr(8 * dtype.itemsize * place, i32), lanes)
-        words = code.emit(arith.OrIOp(words, code.emit(arith.ShLIOp(tap, bits))))
-    narrow = VectorType(element_type(dtype), [lanes * 4 // dtype.itemsize])
-    return code.emit(vector.BitcastOp(words, narrow))
+def _widen_bytes(code: Code, value: SSAValue, is_signed: bool) -> list[SSAValue]:
+    """Into two vectors of 16-bit integers, by interleaving the bytes with their upper halves."""
+    (lanes,) = shape_of(value)
+    upper = code.splat(IntegerAttr(0, i8), lanes)
+    if is_signed:
+        upper = code.emit(arith.ShRSIOp(value, code.splat(IntegerAttr(7, i8), lanes)))
+    halves = shuffles.interleave(code, [value, upper])
+    return [code.emit(vector.BitcastOp(half, vector_type(i16, lanes // 2))) for half in halves]

@@ -6,7 +6,7 @@ from math import gcd
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.sizes import is_fixed
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.layers import Layer, Stream
 from qnnc.lowering.to_loops.plane import Plane, Span
@@ -37,29 +37,45 @@ def emit_epilogue(
             offset = (start or 0) + plane.column_offset(stream, row, column)
             return stream.buffer, offset, plane.column_stride(stream)
 
+        def compute(column: Index, lanes: int, way: int) -> SSAValue:
+            reduced, arguments = results and results(row, column, lanes), list[SSAValue | None]()
+            for stream, start in zip(inputs, starts, strict=False):
+                if stream and start is not None and plane.woven is not None:
+                    start += way * stream.stride(plane.woven)
+                loaded = stream and vectors.load(code, *place(stream, start, column), lanes)
+                arguments.append(loaded or reduced)
+            return vectors.apply(code, layer.epilogue.body, arguments, lanes, column)
+
         def emit_vector(column: Index, lanes: int) -> None:
-            reduced = results and results(row, column, lanes)
-            arguments = [
-                vectors.load(code, *place(stream, start, column), lanes) if stream else reduced
-                for stream, start in zip(inputs, starts, strict=False)
-            ]
-            value = vectors.apply(code, layer.epilogue.body, arguments, lanes, column)
-            vectors.store(code, value, *place(layer.output, starts[-1], column))
+            buffer, offset, stride = place(layer.output, starts[-1], column)
+            if plane.woven is None:
+                return vectors.store(code, compute(column, lanes, 0), buffer, offset, stride)
+            ways = [compute(column, lanes, way) for way in range(stride)]
+            vectors.store(code, shuffles.weave(code, ways), buffer, offset, 1)
 
-        def emit_vectors(start: Index, end: int, lanes: int) -> None:
-            stop = columns.stop if end == count else code.minimum(columns.stop, end)
-            with code.loop(start, stop, lanes) as column:
-                emit_vector(column, lanes)
+        for_each_vector(code, columns, plane.column_count, lanes, emit_vector)
 
-        # The edge gets shorter vectors of its own, so that nothing is read past a buffer's end.
-        count = plane.column_count
-        if (done := count - count % lanes) != 0:
-            emit_vectors(columns.start, done, lanes)
-        if not is_fixed(count):
-            for narrower in (gcd(lanes, _NARROW_LANES), 1):
-                if (end := count - count % narrower) != done:
-                    emit_vectors(done, end, narrower)
-                done = end
-        elif done != count:
-            with code.when_less(done, columns.stop):
-                emit_vector(done, count - done)
+
+def for_each_vector(
+    code: Code, columns: Span, count: int, lanes: int, emit: Callable[[Index, int], None]
+) -> None:
+    """Call `emit(column, lanes)` along a span of the `count` columns.
+
+    The edge gets shorter vectors of its own, so that nothing is read past a buffer's end.
+    """
+
+    def emit_vectors(start: Index, end: int, lanes: int) -> None:
+        stop = columns.stop if end == count else code.minimum(columns.stop, end)
+        with code.loop(start, stop, lanes) as column:
+            emit(column, lanes)
+
+    if (done := count - count % lanes) != 0:
+        emit_vectors(columns.start, done, lanes)
+    if not is_fixed(count):
+        for narrower in (gcd(lanes, _NARROW_LANES), 1):
+            if (end := count - count % narrower) != done:
+                emit_vectors(done, end, narrower)
+            done = end
+    elif done != count:
+        with code.when_less(done, columns.stop):
+            emit(done, count - done)

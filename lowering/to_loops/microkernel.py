@@ -22,7 +22,7 @@ from xdsl.ir import SSAValue
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import DType, dtype_of, element_type, vector_type
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Code, Index
 from qnnc.lowering.to_loops.plane import Run, fold_runs
 
@@ -52,7 +52,7 @@ class Microkernel:
             for row in range(group):
                 order = [(part * group + row) * lanes + n for part, n in np.ndindex(group, lanes)]
                 parts = sums[first : first + group]
-                yield top * group + row, column, vectors.shuffle(code, parts, order)
+                yield top * group + row, column, shuffles.shuffle(code, parts, order)
 
     def _sum(self, code: Code, offsets: Sequence[Index]) -> Sequence[SSAValue]:
         instruction, height = self.instruction, len(offsets) - 1
@@ -142,7 +142,7 @@ class Microkernel:
         word = IntegerType(8 * instruction.depth * dtype.itemsize)
         words = [code.emit(vector.BitcastOp(row, vector_type(word, steps))) for row in rows]
         order = [lane % len(rows) * steps + step for lane in range(count)]
-        chosen = vectors.shuffle(code, words * (2 // len(words)), order)
+        chosen = shuffles.shuffle(code, words * (2 // len(words)), order)
         type = vector_type(element_type(dtype), count * instruction.depth)
         return code.emit(vector.BitcastOp(chosen, type))
 
@@ -150,7 +150,7 @@ class Microkernel:
 def repeat_word(code: Code, word: SSAValue, lanes: int) -> SSAValue:
     """Four bytes, in each of so many 32-bit lanes."""
     whole = code.emit(vector.BitcastOp(word, vector_type(i32, 1)))
-    repeated = vectors.shuffle(code, [whole, whole], [0] * lanes)
+    repeated = shuffles.shuffle(code, [whole, whole], [0] * lanes)
     return code.emit(vector.BitcastOp(repeated, vector_type(i8, 4 * lanes)))
 
 

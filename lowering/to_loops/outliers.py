@@ -14,7 +14,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.linalg.narrow_sums import BUNDLE, BY_ELEMENT, BY_VECTOR, RUN_COLUMNS, VECTOR_ROWS
 from qnnc.lowering.linalg.saturation import WORD
-from qnnc.lowering.to_loops import vectors
+from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.microkernel import Microkernel, repeat_word
 from qnnc.lowering.to_loops.plane import Run, Span, fold_runs
@@ -71,7 +71,7 @@ class Outliers:
             places = (corner + n * VECTOR_ROWS for n in range(_LANES))
             block = [vectors.load(code, by_column, place, 1, _LANES) for place in places]
             corner = (part // 2 * 8 + part % 2) * width + left
-            for row, each in zip(_ROWS_OF_PART, vectors.transpose(code, block), strict=True):
+            for row, each in zip(_ROWS_OF_PART, shuffles.transpose(code, block), strict=True):
                 vectors.store(code, each, by_row, corner + row * width, 1)
         return by_row
 
@@ -82,12 +82,12 @@ class Outliers:
         halves = [code.splat(IntegerAttr(0, i16), 2 * _LANES)] * 2
         for pair in range(BUNDLE // 2):
             offsets = (_load_index(code, self.table, entry + (2 * pair + n)) for n in (0, 1))
-            inputs = (vectors.load(code, lhs, offset, 1, VECTOR_ROWS) for offset in offsets)
+            inputs = [vectors.load(code, lhs, offset, 1, VECTOR_ROWS) for offset in offsets]
             word = vectors.load(code, self.table, entry + (BUNDLE + pair), 1, 1)
             weights = repeat_word(code, word, _LANES)
             halves = [
                 code.emit(kernel.DotOp(instruction.name, half, each, weights))
-                for half, each in zip(halves, vectors.interleave(code, *inputs), strict=True)
+                for half, each in zip(halves, shuffles.interleave(code, inputs), strict=True)
             ]
         zeros = code.splat(IntegerAttr(0, i32), _LANES)
         for half, factors in product(halves, ([1, 0], [0, 1])):
@@ -140,15 +140,14 @@ def _transpose_square(
     """32 x 32 bytes. Each four rows are first woven into words, and the words are transposed."""
     words = vectors.scratch(code, i32, VECTOR_ROWS * _LANES)
     with code.loop(0, VECTOR_ROWS, WORD) as top:
-        a, b, c, d = (load(top + row) for row in range(WORD))
-        pairs = zip(vectors.interleave(code, a, c), vectors.interleave(code, b, d), strict=True)
-        for part, woven in enumerate(v for pair in pairs for v in vectors.interleave(code, *pair)):
+        rows = [load(top + row) for row in range(WORD)]
+        for part, woven in enumerate(shuffles.interleave(code, rows)):
             vectors.store(code, _retyped(code, woven, i32), words, (top + part) * _LANES, 1)
     with code.loop(0, WORD) as part:
         places = (part * _LANES + top * _LANES for top in range(0, VECTOR_ROWS, WORD))
         block = [vectors.load(code, words, place, 1, _LANES) for place in places]
         corner = start + part * (WORD * VECTOR_ROWS)
-        for lane, each in enumerate(vectors.transpose(code, block)):
+        for lane, each in enumerate(shuffles.transpose(code, block)):
             place = corner + (lane // 4 * 16 + lane % 4) * VECTOR_ROWS
             vectors.store(code, _retyped(code, each, i8), buffer, place, 1)
 

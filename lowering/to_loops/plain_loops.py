@@ -26,13 +26,14 @@ SCALAR_OPS_PER_TASK = 100_000  # a few microseconds
 _LONGEST_RUN = 256
 _FEW = 12  # what a symbolic size counts as, so that a long fixed axis is preferred to it
 _STRIDED_LANES = 8  # a strided access is unrolled lane by lane
+_WOVEN_SIZES = (2, 3, 4)
 
 
 def schedule_plain_loops(layer: Layer, target: Target) -> Schedule:
-    work = layer.epilogue.cost
+    plane = _choose_plane(layer, _widest_lanes(layer, target))
+    work = layer.epilogue.cost * (1 if plane.woven is None else layer.shape[plane.woven])
     if layer.reduction:
         work += layer.reduction.cost * estimate(prod(layer.reduction.nest.reduction))
-    plane = _choose_plane(layer, _widest_lanes(layer, target))
     lanes = _lanes(layer, plane, _widest_lanes(layer, target))
 
     block_columns = max(1, SCALAR_OPS_PER_TASK // (work * lanes)) * lanes
@@ -93,8 +94,13 @@ def _widest_lanes(layer: Layer, target: Target) -> int:
     return 2 * target.vector_bytes // max(dtype_of(value).itemsize for value in values)
 
 
+def _is_strided(layer: Layer, plane: Plane, stream: Stream) -> bool:
+    is_woven = stream is layer.output and plane.woven is not None
+    return not is_woven and plane.column_stride(stream) not in (0, 1)
+
+
 def _lanes(layer: Layer, plane: Plane, widest: int) -> int:
-    is_strided = any(plane.column_stride(stream) not in (0, 1) for stream in _streams(layer))
+    is_strided = any(_is_strided(layer, plane, stream) for stream in _streams(layer))
     lanes = _STRIDED_LANES if is_strided else widest
     return min(plane.column_count, lanes) if is_fixed(plane.column_count) else lanes
 
@@ -109,19 +115,24 @@ def _choose_plane(layer: Layer, widest: int) -> Plane:
     def output_stride(dim: int) -> int:
         return estimate(layer.output.stride(dim))
 
+    def fills_gaps(dim: int, column: int) -> bool:
+        strides = layer.output.stride(dim), layer.output.stride(column)
+        return not layer.reduction and shape[dim] in _WOVEN_SIZES and strides == (1, shape[dim])
+
     def plane_along(columns: list[int]) -> Plane:
         for dim in sorted(regular, key=output_stride):
             if columns and len(merge_loops(shape, [dim, *columns], streams)) == 1:
                 columns = [dim, *columns]
-        rows = [dim for dim in range(len(shape)) if dim not in columns]
-        return Plane(shape, tuple(sorted(rows, key=output_stride)[::-1]), tuple(columns))
+        woven = next((dim for dim in regular if columns and fills_gaps(dim, columns[-1])), None)
+        rows = [dim for dim in range(len(shape)) if dim not in (*columns, woven)]
+        return Plane(shape, tuple(sorted(rows, key=output_stride)[::-1]), tuple(columns), woven)
 
     def accesses_per_element(plane: Plane) -> float:
         per_vector = 1 / min(_lanes(layer, plane, widest), estimate(plane.column_count, _FEW))
 
         def cost(streams: Sequence[Stream]) -> float:
-            strides = map(plane.column_stride, streams)
-            return per_vector + sum(per_vector if stride in (0, 1) else 1 for stride in strides)
+            are_strided = (_is_strided(layer, plane, stream) for stream in streams)
+            return per_vector + sum(1 if is_strided else per_vector for is_strided in are_strided)
 
         total = cost([*layer.epilogue.streams, layer.output])
         if layer.reduction:

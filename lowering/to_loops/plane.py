@@ -40,6 +40,16 @@ def merge_loops(extents: Shape, loops: Sequence[int], streams: Sequence[Stream])
     return runs
 
 
+def offset_in(runs: Sequence[Run], iteration: Index) -> Index:
+    """How far one stream has moved at that iteration of its nested loops."""
+    offset: Index = 0
+    for index, (extent, (stride,)) in enumerate(runs):
+        if stride:
+            steps = iteration // prod(run.extent for run in runs[index + 1 :])
+            offset += (steps % extent if index else steps) * stride
+    return offset
+
+
 def fold_runs(
     code: Code,
     runs: Sequence[Run],
@@ -68,6 +78,9 @@ class Plane:
     rows: tuple[int, ...]
     columns: tuple[int, ...]
     """These must merge into one run for every stream."""
+    woven: int | None = None
+    """A short loop that is neither, such as an image's three colours. It fills the gaps between
+    the output's columns, so its vectors are interleaved and stored as one."""
 
     @property
     def row_count(self) -> int:
@@ -84,13 +97,8 @@ class Plane:
         return self.row_offset(stream, row) + self.column_offset(stream, row, column)
 
     def row_offset(self, stream: Stream, row: Index) -> Index:
-        offset: Index = stream.offset.constant - stream.origin
-        inner = self.row_count
-        for index, (extent, (stride,)) in enumerate(merge_loops(self.shape, self.rows, [stream])):
-            inner //= extent
-            if stride:
-                offset += (row // inner % extent if index else row // inner) * stride
-        return offset
+        runs = merge_loops(self.shape, self.rows, [stream])
+        return stream.offset.constant - stream.origin + offset_in(runs, row)
 
     def column_offset(self, stream: Stream, row: Index, column: Index) -> Index:
         """What `row_offset` leaves: the step along the columns, and any quotients or remainders."""

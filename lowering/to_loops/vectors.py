@@ -11,6 +11,7 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import (
     DType,
@@ -22,8 +23,10 @@ from qnnc.dialects.tensors import (
 )
 from qnnc.lowering.nest import yielded
 from qnnc.lowering.symbolic import INDEX
-from qnnc.lowering.to_loops.code import Code, Index
+from qnnc.lowering.to_loops.code import Code, Index, Variable
 from qnnc.lowering.to_loops.lookups import FEWEST_LANES, is_shuffled, look_up_bytes
+from qnnc.lowering.to_loops.scalars import any_lane
+from qnnc.lowering.to_loops.shuffles import shuffle
 from qnnc.lowering.to_loops.software_fma import software_fma
 
 _CASTS: dict[type[Operation], str] = {
@@ -69,14 +72,35 @@ def _gather(
 
 
 def _look_up(code: Code, table: SSAValue, positions: SSAValue) -> SSAValue:
-    if is_shuffled(table, code.target) and shape_of(positions)[0] >= FEWEST_LANES:
+    (lanes,), element = shape_of(positions), element_type(dtype_of(positions))
+    if is_shuffled(table, code.target) and lanes >= FEWEST_LANES:
         return look_up_bytes(code, table, positions)
 
     def index(lane: int) -> SSAValue:
-        position = code.emit(vector.ExtractOp(positions, [lane], element_type(dtype_of(positions))))
+        position = code.emit(vector.ExtractOp(positions, [lane], element))
         return code.emit(arith.IndexCastOp(position, INDEX))
 
-    return _gather(code, table, index, shape_of(positions)[0], is_uniform=False)
+    def lane_by_lane() -> SSAValue:
+        return _gather(code, table, index, lanes, is_uniform=False)
+
+    if lanes < FEWEST_LANES or not _may_be_run(positions) or isinstance(code.target, GpuTarget):
+        return lane_by_lane()
+    first = shuffle(code, [positions], [0] * lanes)
+    run = code.emit(arith.AddiOp(first, constant(code, element, range(lanes))))
+    differences, zeros = (
+        code.emit(arith.SubiOp(positions, run)),
+        constant(code, element, [0] * lanes),
+    )
+    is_scattered = any_lane(code, code.emit(kernel.CompareOp("ugt", differences, zeros)))
+    return code.choose(
+        is_scattered, lane_by_lane, lambda: load(code, table, Variable(code, index(0)), 1, lanes)
+    )
+
+
+def _may_be_run(positions: SSAValue) -> bool:
+    """A gather of whole runs adds their starts to the places within a run, which are a tensor."""
+    op = positions.owner
+    return isinstance(op, arith.AddiOp) and isinstance(op.rhs.owner, vector.LoadOp)
 
 
 def store(code: Code, value: SSAValue, buffer: SSAValue, offset: Index, stride: int) -> None:
@@ -87,39 +111,6 @@ def store(code: Code, value: SSAValue, buffer: SSAValue, offset: Index, stride: 
     for lane in range(lanes):
         element = code.emit(vector.ExtractOp(value, [lane], element_type(dtype_of(value))))
         code.emit(memref.StoreOp.get(element, buffer, [code.value(offset + lane * stride)]))
-
-
-def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAValue:
-    """Those lanes of equally long vectors, laid end to end. Their count must be a power of two."""
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    in_order = range(half * shape_of(parts[0])[0])
-    first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
-    return code.shuffle(first, second, lanes)
-
-
-def interleave(code: Code, first: SSAValue, second: SSAValue) -> list[SSAValue]:
-    """Bytes from each in turn: of the lower, and then of the upper half of every 16."""
-    (lanes,) = shape_of(first)
-    order = np.arange(2 * lanes).reshape(2, -1, 2, 8).transpose(2, 1, 3, 0).reshape(2, lanes)
-    return [shuffle(code, [first, second], each) for each in order.tolist()]
-
-
-def transpose(code: Code, rows: Sequence[SSAValue]) -> list[SSAValue]:
-    """Eight vectors of eight words, in three rounds that are each one instruction for a vector."""
-    rounds = (
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
-    )
-    rows = list(rows)
-    for distance, low, shift in rounds:
-        for first in (index for index in range(8) if not index & distance):
-            pair = rows[first], rows[first + distance]
-            rows[first] = shuffle(code, pair, low)
-            rows[first + distance] = shuffle(code, pair, [lane + shift for lane in low])
-    return [rows[index] for index in (0, 2, 1, 3, 4, 6, 5, 7)]
 
 
 def scratch(code: Code, element: Attribute, count: int) -> SSAValue:
