@@ -204,6 +204,97 @@ done:
   ret double %result
 }
 
+; A finite size that is not zero, as a significand of exactly 53 bits and a biased exponent.
+define internal { i64, i64 } @normalize(i64 %size) {
+  %field = lshr i64 %size, 52
+  %exponent = call i64 @llvm.usub.sat.i64(i64 %field, i64 1)
+  %placed = shl i64 %exponent, 52
+  %stored = sub i64 %size, %placed
+  %zeros = call i64 @llvm.ctlz.i64(i64 %stored, i1 false)
+  %shift = sub i64 %zeros, 11
+  %significand = shl i64 %stored, %shift
+  %lowered = sub i64 %exponent, %shift
+  %half = insertvalue { i64, i64 } poison, i64 %significand, 0
+  %both = insertvalue { i64, i64 } %half, i64 %lowered, 1
+  ret { i64, i64 } %both
+}
+
+; The quotient gets 55 bits. A remainder sets the last of them, so that it rounds as if exact.
+define weak hidden double @__hexagon_divdf3(double %a, double %b) {
+entry:
+  %a.bits = bitcast double %a to i64
+  %b.bits = bitcast double %b to i64
+  %a.size = and i64 %a.bits, u0x7FFFFFFFFFFFFFFF
+  %b.size = and i64 %b.bits, u0x7FFFFFFFFFFFFFFF
+  %larger = call i64 @llvm.umax.i64(i64 %a.size, i64 %b.size)
+  %smaller = call i64 @llvm.umin.i64(i64 %a.size, i64 %b.size)
+  %has_no_zero = icmp ne i64 %smaller, 0
+  %is_finite = icmp ult i64 %larger, u0x7FF0000000000000
+  %is_ordinary = and i1 %has_no_zero, %is_finite
+  br i1 %is_ordinary, label %split, label %special
+special:
+  %has_nan = icmp ugt i64 %larger, u0x7FF0000000000000
+  %are_alike = icmp eq i64 %a.size, %b.size
+  %is_nan = or i1 %has_nan, %are_alike
+  %is_infinite = icmp ugt i64 %a.size, %b.size
+  %extreme = select i1 %is_infinite, i64 u0x7FF0000000000000, i64 0
+  %extreme_or_nan = select i1 %is_nan, i64 u0x7FF8000000000000, i64 %extreme
+  br label %done
+split:
+  %a.parts = call { i64, i64 } @normalize(i64 %a.size)
+  %b.parts = call { i64, i64 } @normalize(i64 %b.size)
+  %a.significand = extractvalue { i64, i64 } %a.parts, 0
+  %divisor = extractvalue { i64, i64 } %b.parts, 0
+  %a.exponent = extractvalue { i64, i64 } %a.parts, 1
+  %b.exponent = extractvalue { i64, i64 } %b.parts, 1
+  %is_below_one = icmp ult i64 %a.significand, %divisor
+  %borrow = zext i1 %is_below_one to i64
+  %dividend = shl i64 %a.significand, %borrow
+  br label %step
+step:
+  %rest = phi i64 [ %dividend, %split ], [ %next_rest, %step ]
+  %so_far = phi i64 [ 0, %split ], [ %quotient, %step ]
+  %fits = icmp uge i64 %rest, %divisor
+  %taken = select i1 %fits, i64 %divisor, i64 0
+  %left = sub i64 %rest, %taken
+  %next_rest = shl i64 %left, 1
+  %bit = zext i1 %fits to i64
+  %moved = shl i64 %so_far, 1
+  %quotient = or i64 %moved, %bit
+  %is_short = icmp ult i64 %quotient, u0x40000000000000
+  br i1 %is_short, label %step, label %round
+round:
+  %sticky = call i64 @llvm.umin.i64(i64 %left, i64 1)
+  %marked = or i64 %quotient, %sticky
+  %difference = sub i64 %a.exponent, %b.exponent
+  %bias = sub i64 1022, %borrow
+  %if_normal = add i64 %difference, %bias
+  %exponent = call i64 @llvm.smax.i64(i64 %if_normal, i64 0)
+  %lost = sub i64 %exponent, %if_normal
+  %wanted_shift = add i64 %lost, 2
+  %shift = call i64 @llvm.umin.i64(i64 %wanted_shift, i64 60)
+  ; Ties to even: (quotient + 2^(shift - 1) - 1 + odd) >> shift.
+  %truncated = lshr i64 %marked, %shift
+  %odd = and i64 %truncated, 1
+  %unit = shl i64 1, %shift
+  %below_unit = sub i64 %unit, 1
+  %below_half = lshr i64 %below_unit, 1
+  %nudge = add i64 %below_half, %odd
+  %nudged = add i64 %marked, %nudge
+  %significand = lshr i64 %nudged, %shift
+  %placed = shl i64 %exponent, 52
+  %unbounded = add i64 %placed, %significand
+  %bounded = call i64 @llvm.umin.i64(i64 %unbounded, i64 u0x7FF0000000000000)
+  br label %done
+done:
+  %size = phi i64 [ %extreme_or_nan, %special ], [ %bounded, %round ]
+  %signs = xor i64 %a.bits, %b.bits
+  %sign = and i64 %signs, u0x8000000000000000
+  %result.bits = or i64 %size, %sign
+  %result = bitcast i64 %result.bits to double
+  ret double %result
+}
+
 define weak hidden ptr @__hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(
     ptr %to, ptr %from, i32 %size) {
   call void @llvm.memcpy.p0.p0.i32(ptr %to, ptr %from, i32 %size, i1 false)

@@ -186,9 +186,10 @@ def test_hexagon_rounds_floats_correctly_without_a_compiler_runtime():
     x = awkward_floats(np.float32, 20_000)
     a, b = every_pair(awkward_floats(np.float64, 70))
     with np.errstate(all="ignore"):
-        roots, products = np.sqrt(x), a * b
+        roots, products, quotients = np.sqrt(x), a * b, a / b
     assert_same_bits(on_hexagon("call float @llvm.sqrt(float %a)", "float", x, x), [roots])
     assert_same_bits(on_hexagon("fmul double %a, %b", "double", a, b), [products])
+    assert_same_bits(on_hexagon("fdiv double %a, %b", "double", a, b), [quotients])
 
 
 def test_saved_model_refuses_a_cpu_that_lacks_a_feature(tmp_path):
