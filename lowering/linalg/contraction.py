@@ -108,7 +108,7 @@ class Depthwise:
     def itemsize(self) -> int:
         return max(self.lhs_dtype.itemsize, self.rhs_dtype.itemsize)
 
-    def lanes(self, instruction: DotProduct) -> int:
+    def register_channels(self, instruction: DotProduct) -> int:
         """The channels taken at a time. As stored, they fill one operand of the instruction."""
         operand_bytes = instruction.lanes * instruction.depth * np.dtype(instruction.lhs).itemsize
         return operand_bytes // self.itemsize

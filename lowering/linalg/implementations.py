@@ -108,8 +108,8 @@ def _depthwise_options(nest: Nest, target: Target) -> Iterator[Option]:
         return
     for each in instructions_for(depthwise.lhs_dtype, depthwise.rhs_dtype, target):
         if each.rows == 1 and channels >= each.lanes:
-            lanes = depthwise.lanes(each)
-            multiplies = -(-channels // lanes) * (lanes // each.lanes) * -(-taps // each.depth)
+            padded = channels + -channels % depthwise.register_channels(each)
+            multiplies = padded // each.lanes * -(-taps // each.depth)
             yield Option(multiplies * each.cycles, {INSTRUCTION: StringAttr(each.name)})
 
 

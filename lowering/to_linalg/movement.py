@@ -93,7 +93,8 @@ def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
         starts = emitter.iota(outer + (1,) * len(indices.shape))
         position += starts * emitter.size(size, np.int32)
     if prod(inner) != 1:
-        # Folded, the sum would be a constant as large as the result.
+        # Folded, the sum would be a constant as large as the result. The places come last in it,
+        # which is how the loops stage knows to look for runs.
         places = emitter.iota(inner)
         places = Read(inner, places.dtype, emitter.tensor(places))
         position = position * emitter.size(prod(inner), np.int32) + places

@@ -53,7 +53,7 @@ def schedule_depthwise(layer: Layer, target: Target) -> Schedule:
     pixels = tuple(dim for dim in range(len(layer.shape)) if dim != depthwise.channel)
     plane = Plane(layer.shape, pixels, (depthwise.channel,))
 
-    lanes = max(depthwise.lanes(instruction), 2 * instruction.lanes)
+    lanes = max(depthwise.register_channels(instruction), 2 * instruction.lanes)
     channels = min(plane.column_count, _MAX_BLOCK_CHANNELS, _MAX_BLOCK_WEIGHTS // taps)
     channels += -channels % lanes
     block_pixels = max(_MIN_BLOCK_PIXELS, _PRODUCTS_PER_TASK // (channels * taps))
@@ -75,12 +75,13 @@ class _Depthwise:
     weights: Stream
 
     @property
-    def _lanes(self) -> int:
-        return self.depthwise.lanes(self.instruction)
+    def _register(self) -> int:
+        """In channels."""
+        return self.depthwise.register_channels(self.instruction)
 
     def emit_block(self, code: Code, rows: Span, columns: Span) -> None:
         instruction, plane, nest = self.instruction, self.plane, self.depthwise.nest
-        size, parts = instruction.lanes * instruction.depth, self._lanes // instruction.lanes
+        size, parts = instruction.lanes * instruction.depth, self._register // instruction.lanes
         per_channel = -(-prod(nest.reduction) // instruction.depth) * instruction.depth
         element = element_type(signless(instruction.rhs))
         packed = vectors.scratch(code, element, self.block_channels * per_channel)
@@ -92,7 +93,9 @@ class _Depthwise:
             def store(step: Index, taps: Sequence[Index], _: object) -> list[SSAValue]:
                 dtype, offset = self.depthwise.rhs_dtype, plane.offset(self.weights, 0, column)
                 loaded = self._load(code, self.weights, dtype, offset, taps, channels)
-                zeros = code.splat(scalar_attribute(np.zeros((), dtype_of(loaded[0]))), self._lanes)
+                zeros = code.splat(
+                    scalar_attribute(np.zeros((), dtype_of(loaded[0]))), self._register
+                )
                 for part, operand in enumerate(self._operands(code, loaded, zeros, dtype)):
                     vectors.store(code, operand, packed, place(column, step, part), 1)
                 return []
@@ -112,18 +115,18 @@ class _Depthwise:
                 return added
 
             sums = self._fold_taps(code, [code.splat(nest.initial, instruction.lanes)] * parts, add)
-            block = shuffles.block_lanes(self._lanes, self.depthwise.itemsize)
-            order = np.arange(self._lanes).reshape(parts, -1, block // parts).transpose(1, 0, 2)
+            block = shuffles.block_lanes(self._register, self.depthwise.itemsize)
+            order = np.arange(self._register).reshape(parts, -1, block // parts).transpose(1, 0, 2)
             return shuffles.shuffle(code, sums, order.ravel().tolist())
 
         def results(row: Index, column: Index, lanes: int) -> SSAValue:
             registers = [
-                sum_register(row, column + first, min(lanes - first, self._lanes))
-                for first in range(0, lanes, self._lanes)
+                sum_register(row, column + first, min(lanes - first, self._register))
+                for first in range(0, lanes, self._register)
             ]
             return shuffles.shuffle(code, registers, range(lanes))
 
-        for_each_vector(code, columns, plane.column_count, self._lanes, pack)
+        for_each_vector(code, columns, plane.column_count, self._register, pack)
         emit_epilogue(code, self.layer, plane, rows, columns, self.epilogue_lanes, results)
 
     def _fold_taps(self, code: Code, values: Sequence[SSAValue], step: _Step) -> Sequence[SSAValue]:
@@ -156,7 +159,7 @@ class _Depthwise:
                 code, stream.buffer, offset + offset_in(runs, tap), stride, channels
             )
             value = vectors.widen(code, value, dtype, f"{dtype.kind}{self.depthwise.itemsize}")
-            loaded.append(shuffles.lengthen(code, value, self._lanes))
+            loaded.append(shuffles.lengthen(code, value, self._register))
         return loaded
 
     def _operands(
