@@ -142,7 +142,22 @@ class _DotProduct:
             sums = self.outliers.sum_by_vector(code, lhs_start, chunk, columns, width)
             self._emit_rows(code, chunk, columns, sums)
 
-    def _prefetch(self, code: Code, rows: Span, columns: Span, panel: Index) -> None:
+    def _prefetch_lhs(self, code: Code, first: Index) -> None:
+        """Fetch the tile of rows from `first` on, if they are runs in a large tensor.
+
+        A tile reads its rows side by side, which hides from the CPU that they follow each other.
+        """
+        if self.layer.row_blocks or len(self.kernel.runs) != 1:
+            return
+        ((steps, (_, stride)),) = self.kernel.runs
+        if estimate(self.plane.row_count * steps * stride) <= _CACHED_ELEMENTS:
+            return
+        with code.loop(first, first + self.tile.rows) as row:
+            start, buffer = self.plane.row_offset(self.lhs, row), self.lhs.buffer
+            with code.loop(0, steps * stride, _LINE_BYTES // dtype_of(buffer).itemsize) as place:
+                code.emit(kernel.PrefetchOp(buffer, code.value(start + place)))
+
+    def _prefetch_epilogue(self, code: Code, rows: Span, columns: Span, panel: Index) -> None:
         """While the panels are summed, they fetch in turn the rows that the epilogue will touch.
 
         The CPU does that by itself, unless the block has only a part of each row of a large tensor.
@@ -181,8 +196,9 @@ class _DotProduct:
                 tile_rows = [code.minimum(row, last) for row in tile_rows]
             lhs_starts = [plane.row_offset(self.lhs, row) for row in tile_rows]
 
+            self._prefetch_lhs(code, first + tile.rows)
             with code.loop(*columns, tile.columns) as column:
-                self._prefetch(code, Span(first, stop), columns, column)
+                self._prefetch_epilogue(code, Span(first, stop), columns, column)
                 group = plane.column_offset(self.lhs, first, column)
                 panel = rhs_start + plane.column_offset(self.rhs, first, column)
                 offsets, corner = [start + group for start in lhs_starts], column - columns.start
