@@ -51,7 +51,7 @@ class Strip:
             code.store(value, stream.buffer, offset)
         else:
             for start in range(0, self.lanes, width):
-                piece = shuffles.shuffle(code, [value, value], range(start, start + width))
+                piece = shuffles.shuffle(code, [value], range(start, start + width))
                 code.store(piece, stream.buffer, offset + start)
 
     def finish(self, layer: Layer, row: Index, column: Index, reduced: SSAValue | None) -> None:

@@ -22,7 +22,7 @@ from qnnc.lowering.to_loops import shuffles, vectors
 from qnnc.lowering.to_loops.code import Index
 from qnnc.lowering.to_loops.layers import Layer, Reduction
 from qnnc.lowering.to_loops.plane import Plane
-from qnnc.lowering.to_loops.rows import combiner
+from qnnc.lowering.to_loops.rows import fold_lanes
 
 _BLOCK_ROWS = BLOCK_THREADS // ROW_LANES
 
@@ -81,12 +81,7 @@ def _share(code: ThreadCode, partial: SSAValue) -> SSAValue:
 def _combine(code: ThreadCode, reduction: Reduction, shared: SSAValue) -> SSAValue:
     width = WIDEST_ACCESS // dtype_of(shared).itemsize
     pieces = [code.load(shared, code.thread + start, width) for start in range(0, ROW_LANES, width)]
-    total, lanes = shuffles.shuffle(code, pieces, range(ROW_LANES)), ROW_LANES
+    total = shuffles.shuffle(code, pieces, range(ROW_LANES))
     if dtype_of(total) != dtype_of(reduction.nest.element_type):
         total = code.emit(kernel.CastOp("trunc", total, reduction.nest.element_type))
-    combine = combiner(reduction.body)
-    while lanes := lanes // 2:
-        upper = shuffles.shuffle(code, [total, total], range(lanes, 2 * lanes))
-        lower = shuffles.shuffle(code, [total, total], range(lanes))
-        total = vectors.apply(code, combine, [upper, lower], lanes)
-    return total
+    return fold_lanes(code, reduction.body, total)

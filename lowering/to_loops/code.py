@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
@@ -12,7 +13,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.codegen.targets import Target
-from qnnc.dialects.tensors import dtype_of, element_type, integers, vector_type
+from qnnc.dialects.tensors import dtype_of, element_type, integers, shape_of, vector_type
+from qnnc.lowering.expressions import scalar_attribute
 from qnnc.lowering.symbolic import INDEX, index_value
 
 
@@ -85,6 +87,9 @@ class Code:
         """A constant vector, from an integer or float attribute."""
         type = vector_type(scalar.type, lanes)
         return self.constant(DenseIntOrFPElementsAttr.from_list(type, [scalar.value.data]))
+
+    def zeros_like(self, value: SSAValue) -> SSAValue:
+        return self.splat(scalar_attribute(np.zeros((), dtype_of(value))), shape_of(value)[0])
 
     def shuffle(self, first: SSAValue, second: SSAValue, lanes: Sequence[int]) -> SSAValue:
         """Those lanes of two equally long vectors, laid end to end."""

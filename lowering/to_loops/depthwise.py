@@ -24,8 +24,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless, vector_type
-from qnnc.lowering.expressions import scalar_attribute
+from qnnc.dialects.tensors import DType, element_type, shape_of, signless, vector_type
 from qnnc.lowering.linalg.contraction import Depthwise
 from qnnc.lowering.linalg.implementations import instruction_of
 from qnnc.lowering.to_loops import shuffles, vectors
@@ -93,9 +92,7 @@ class _Depthwise:
             def store(step: Index, taps: Sequence[Index], _: object) -> list[SSAValue]:
                 dtype, offset = self.depthwise.rhs_dtype, plane.offset(self.weights, 0, column)
                 loaded = self._load(code, self.weights, dtype, offset, taps, channels)
-                zeros = code.splat(
-                    scalar_attribute(np.zeros((), dtype_of(loaded[0]))), self._register
-                )
+                zeros = code.zeros_like(loaded[0])
                 for part, operand in enumerate(self._operands(code, loaded, zeros, dtype)):
                     vectors.store(code, operand, packed, place(column, step, part), 1)
                 return []
@@ -175,7 +172,7 @@ class _Depthwise:
 def _widen_bytes(code: Code, value: SSAValue, is_signed: bool) -> list[SSAValue]:
     """Into two vectors of 16-bit integers, by interleaving the bytes with their upper halves."""
     (lanes,) = shape_of(value)
-    upper = code.splat(IntegerAttr(0, i8), lanes)
+    upper = code.zeros_like(value)
     if is_signed:
         upper = code.emit(arith.ShRSIOp(value, code.splat(IntegerAttr(7, i8), lanes)))
     halves = shuffles.interleave(code, [value, upper])

@@ -142,7 +142,7 @@ class Microkernel:
         word = IntegerType(8 * instruction.depth * dtype.itemsize)
         words = [code.emit(vector.BitcastOp(row, vector_type(word, steps))) for row in rows]
         order = [lane % len(rows) * steps + step for lane in range(count)]
-        chosen = shuffles.shuffle(code, words * (2 // len(words)), order)
+        chosen = shuffles.shuffle(code, words, order)
         type = vector_type(element_type(dtype), count * instruction.depth)
         return code.emit(vector.BitcastOp(chosen, type))
 
@@ -150,7 +150,7 @@ class Microkernel:
 def repeat_word(code: Code, word: SSAValue, lanes: int) -> SSAValue:
     """Four bytes, in each of so many 32-bit lanes."""
     whole = code.emit(vector.BitcastOp(word, vector_type(i32, 1)))
-    repeated = shuffles.shuffle(code, [whole, whole], [0] * lanes)
+    repeated = shuffles.shuffle(code, [whole], [0] * lanes)
     return code.emit(vector.BitcastOp(repeated, vector_type(i8, 4 * lanes)))
 
 

@@ -79,16 +79,11 @@ class _Reducer:
             return [self._step(totals[0], first, along)]
 
         (total,) = self._whole_runs([code.splat(self.reduction.nest.initial, ROW_LANES)], take_run)
-        combine, lanes = combiner(self.reduction.body), ROW_LANES
-        while lanes := lanes // 2:
-            upper = shuffles.shuffle(code, [total], range(lanes, 2 * lanes))
-            lower = shuffles.shuffle(code, [total], range(lanes))
-            total = vectors.apply(code, combine, [upper, lower], lanes)
-        return self._rest(total, along)
+        return self._rest(fold_lanes(code, self.reduction.body, total), along)
 
     def across(self, dim: int, lanes: int) -> SSAValue:
         """A row in each lane. Each partial result is a vector."""
-        code, combine = self.code, combiner(self.reduction.body)
+        code, combine = self.code, _combiner(self.reduction.body)
 
         def take_run(first: Index, totals: Sequence[SSAValue]) -> list[SSAValue]:
             return [self._step(total, first + place, dim) for place, total in enumerate(totals)]
@@ -129,7 +124,17 @@ class _Reducer:
         return vectors.apply(self.code, self.reduction.body, [*arguments, total], lanes)
 
 
-def combiner(body: Block) -> Block:
+def fold_lanes(code: Code, body: Block, partials: SSAValue) -> SSAValue:
+    """Fold the upper half of a row's partial results onto the lower, until one is left."""
+    combine, lanes = _combiner(body), ROW_LANES
+    while lanes := lanes // 2:
+        upper = shuffles.shuffle(code, [partials], range(lanes, 2 * lanes))
+        lower = shuffles.shuffle(code, [partials], range(lanes))
+        partials = vectors.apply(code, combine, [upper, lower], lanes)
+    return partials
+
+
+def _combiner(body: Block) -> Block:
     """The last ops of a reduction's body, which join one element to the result so far."""
     so_far = body.args[-1]
     dependent: set[SSAValue] = {so_far}

@@ -6,7 +6,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.lowering.expressions import scalar_attribute
 from qnnc.lowering.to_loops.code import Code
 
 
@@ -27,8 +26,7 @@ def lengthen(code: Code, value: SSAValue, lanes: int) -> SSAValue:
     (count,) = shape_of(value)
     if count == lanes:
         return value
-    zeros = code.splat(scalar_attribute(np.zeros((), dtype_of(value))), count)
-    return code.shuffle(value, zeros, [min(lane, count) for lane in range(lanes)])
+    return code.shuffle(value, code.zeros_like(value), [min(lane, count) for lane in range(lanes)])
 
 
 def block_lanes(lanes: int, itemsize: int) -> int:

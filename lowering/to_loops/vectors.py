@@ -87,11 +87,9 @@ def _look_up(code: Code, table: SSAValue, positions: SSAValue) -> SSAValue:
         return lane_by_lane()
     first = shuffle(code, [positions], [0] * lanes)
     run = code.emit(arith.AddiOp(first, constant(code, element, range(lanes))))
-    differences, zeros = (
-        code.emit(arith.SubiOp(positions, run)),
-        constant(code, element, [0] * lanes),
-    )
-    is_scattered = any_lane(code, code.emit(kernel.CompareOp("ugt", differences, zeros)))
+    differences = code.emit(arith.SubiOp(positions, run))
+    differs = code.emit(kernel.CompareOp("ugt", differences, code.zeros_like(positions)))
+    is_scattered = any_lane(code, differs)
     return code.choose(
         is_scattered, lane_by_lane, lambda: load(code, table, Variable(code, index(0)), 1, lanes)
     )
