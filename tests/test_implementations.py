@@ -18,14 +18,20 @@ from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.lowering.stages import choose_target
 
 
-def forced(module, target, *words):
-    """A model whose one product takes the best option that has all the words in its name."""
+def before_the_choice(module, target="x86-avx2"):
+    """The program, its one product, and the options for that."""
     program = Program(module.clone())
     passes = pipeline(program, target, "linalg")
     names = [each.name for each in passes]
     run_passes(program.module, passes[: names.index("select-implementations")])
     ((generic, nest),) = undecided(program)
-    options = (each.attributes for each in ranked_options(nest, choose_target(program, target)))
+    options = ranked_options(nest, choose_target(program, target))
+    return program, generic, [each.attributes for each in options]
+
+
+def forced(module, target, *words):
+    """A model whose one product takes the best option that has all the words in its name."""
+    program, generic, options = before_the_choice(module, target)
     matches = [each for each in options if all(word in choice(each) for word in words)]
     if not matches:
         return None
@@ -143,6 +149,47 @@ def test_winograd_on_its_bound_and_one_beyond(sign):
     module = with_total(largest)
     assert_exact(forced(module, "x86-avx2", "winograd"), module, np.full((1, 128, 6, 6), 255, "u1"))
     assert forced(with_total(largest + 1), "x86-avx2", "winograd") is None
+
+
+@pytest.mark.parametrize("target", ["host", "x86-avx2", "generic", "arm-dotprod"])
+@pytest.mark.parametrize(
+    "channels, kernel, dtypes",
+    [
+        (1, (5, 5), ("int16", "int16")),
+        (1, (1, 1024), ("int16", "int8")),
+        (3, (2, 171), ("int16", "int8")),
+        (1, (1, 258), ("uint8", "int16")),
+    ],
+)
+def test_a_row_of_the_window_that_overflows_32_bits(channels, kernel, dtypes, target):
+    lhs, rhs = map(np.iinfo, dtypes)
+    extreme = max(lhs.min, lhs.max, key=abs)
+    x = np.full((1, channels, kernel[0] + 1, kernel[1] + 2), extreme, lhs.dtype)
+    b = qnnc.Builder()
+    weights = np.full((8, channels, *kernel), rhs.min, rhs.dtype)
+    module = b.build(b.conv2d(b.input("x", x.shape, x.dtype), weights))
+    (sums,) = compile_runnable(module, target).run({"x": x})
+    np.testing.assert_array_equal(sums, np.full((1, 8, 2, 3), extreme * rhs.min * weights[0].size))
+
+
+@pytest.mark.parametrize(
+    "words, dtypes, complaint",
+    [
+        ("winograd", ("uint8", "int8"), "overflow 26 bits"),
+        ("dot-product", ("int16", "int16"), "overflow 32 bits"),
+    ],
+)
+def test_a_choice_that_the_weights_no_longer_prove_is_refused(words, dtypes, complaint):
+    def with_weights(dtypes, value):
+        b = qnnc.Builder()
+        x = b.input("x", (1, 128, 6, 6), dtypes[0])
+        return before_the_choice(b.build(b.conv2d(x, np.full((8, 128, 3, 3), value, dtypes[1]))))
+
+    program, generic, _ = with_weights(dtypes, np.iinfo(dtypes[1]).max)
+    *_, options = with_weights((dtypes[0], "int8"), 1)
+    generic.attributes |= next(each for each in options if words in choice(each))
+    with pytest.raises(qnnc.QnncError, match=complaint):
+        compile_runnable(program.module, "x86-avx2")
 
 
 def test_weights_that_broadcast_over_a_batch():

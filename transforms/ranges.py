@@ -8,16 +8,20 @@ from xdsl.ir import Attribute, SSAValue
 from qnnc.dialects import qnn
 from qnnc.dialects.qnn.products import LONGEST_SYMBOLIC_SUM
 from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import DType, constant_value, dtype_of, shape_of
 
 INT32_MAX = 2**31 - 1
+
+
+def largest_of_type(dtype: DType) -> int:
+    limits = np.iinfo(dtype)
+    return max(-limits.min, limits.max)
 
 
 def largest_magnitude(value: SSAValue) -> int:
     if (constant := constant_value(value)) is not None:
         return max(-int(constant.min()), int(constant.max()))
-    limits = np.iinfo(dtype_of(value))
-    of_type = max(-limits.min, limits.max)
+    of_type = largest_of_type(dtype_of(value))
     if isinstance(value.owner, qnn.QuantizedProduct):
         return min(largest_sum(value.owner), of_type)
     return of_type

@@ -9,9 +9,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 
 from qnnc.codegen.instructions import DotProduct
+from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.affine import Linear, position, used_dims
 from qnnc.lowering.nest import Nest, yielded
+from qnnc.transforms.ranges import INT32_MAX, largest_of_type
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,15 @@ class Contraction:
                 case [(dim, 1)] if dim >= len(self.nest.shape):
                     return dim, axis
         return None
+
+    @property
+    def runs_fit(self) -> bool:
+        """64-bit sums gather one run along the depth at a time, and each run must fit 32 bits."""
+        assert self.depth is not None
+        run = (self.nest.shape + self.nest.reduction)[self.depth[0]]
+        product = largest_of_type(self.lhs_dtype) * largest_of_type(self.rhs_dtype)
+        is_wide = dtype_of(self.nest.element_type) == np.int64
+        return not is_wide or (is_fixed(run) and run * product <= INT32_MAX)
 
 
 @dataclass(frozen=True)

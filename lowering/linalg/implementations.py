@@ -18,7 +18,7 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import DType, dtype_of
+from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.linalg.contraction import Contraction, Depthwise
 from qnnc.lowering.linalg.narrow_sums import narrow_sum_options
 from qnnc.lowering.linalg.tiles import (
@@ -33,7 +33,6 @@ from qnnc.lowering.linalg.tuning_log import Times, choice, read_log, workload
 from qnnc.lowering.linalg.winograd import winograd_options
 from qnnc.lowering.nest import Nest, generics
 from qnnc.lowering.stages import commit_to_target, require_stage
-from qnnc.transforms.ranges import INT32_MAX
 
 IMPLEMENTATION = "implementation"
 DOT_PRODUCT = "dot-product"
@@ -57,10 +56,6 @@ class Implementation:
     """None if it does not apply."""
 
 
-def _largest(dtype: DType) -> int:
-    return max(-np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
 def is_depthwise(nest: Nest) -> bool:
     return uses(nest, DEPTHWISE)
 
@@ -76,14 +71,9 @@ def instruction_of(nest: Nest, target: Target) -> DotProduct:
 
 def _dot_product_options(nest: Nest, target: Target) -> Iterator[Option]:
     contraction = Contraction.match(nest)
-    if contraction is None or contraction.depth is None:
+    if contraction is None or contraction.depth is None or not contraction.runs_fit:
         return
     lhs, rhs = contraction.lhs_dtype, contraction.rhs_dtype
-    # 64-bit sums gather one run along the depth at a time, and each run must fit 32 bits.
-    run = (nest.shape + nest.reduction)[contraction.depth[0]]
-    is_wide = dtype_of(nest.element_type) == np.int64
-    if is_wide and (not is_fixed(run) or run * _largest(lhs) * _largest(rhs) > INT32_MAX):
-        return
     # An instruction on wider types is there only for what those on narrower ones cannot do.
     for _, alike in groupby(instructions_for(lhs, rhs, target), lambda each: each.lhs):
         problem = Problem.of(contraction)

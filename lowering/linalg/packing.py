@@ -18,7 +18,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import (
@@ -105,6 +107,7 @@ class _Packer:
         instruction = instruction_of(contraction.nest, self.target)
         if not outliers_of(contraction.nest):
             contraction = merge_window_rows(contraction, instruction.depth, builder) or contraction
+        _check_ranges(contraction, instruction)
         nest = contraction.nest
         step, lhs_dtype = instruction.depth, np.dtype(instruction.lhs)
         lhs, rhs = nest.inputs
@@ -153,8 +156,18 @@ class _Packer:
         ).emit(builder)
 
 
+def _check_ranges(contraction: Contraction, instruction: DotProduct) -> None:
+    """On the form that is packed, which may differ from the one that the choice was made for."""
+    if not contraction.runs_fit:
+        raise PassFailedException("a run along this product's depth could overflow 32 bits")
+    if instruction.saturates and not outliers_of(contraction.nest):
+        raise PassFailedException(f"{instruction.name} could saturate on this product's weights")
+
+
 def _pack_depthwise(depthwise: Depthwise, builder: Builder) -> SSAValue:
     """Only the channels move, to the end. The kernel widens and interleaves as it loads."""
+    if dtype_of(depthwise.nest.element_type) == np.int64:
+        raise PassFailedException("a depthwise product's sums must fit 32 bits")
     nest, dtype, axis = depthwise.nest, depthwise.lhs_dtype, depthwise.lhs_channel_axis
     lhs, rhs = nest.inputs
     if axis != len(lhs.indices) - 1:

@@ -22,7 +22,7 @@ _LEAST_SAVING = 1.1
 
 
 def merge_window_rows(contraction: Contraction, step: int, builder: Builder) -> Contraction | None:
-    """The same product, with the last tap and the channels as one loop, if that pays."""
+    """The same product, with the last tap and the channels as one loop, if that pays and is exact."""
     nest, rank = contraction.nest, len(contraction.nest.shape)
     image, rhs = nest.inputs
     weights = constant_value(rhs.value)
@@ -55,4 +55,5 @@ def merge_window_rows(contraction: Contraction, step: int, builder: Builder) -> 
         ),
     )
     merged = replace(nest, inputs=inputs, reduction=(height, width * channels))
-    return replace(contraction, nest=merged, known_depth=(rank + 1, len(outer)))
+    longer = replace(contraction, nest=merged, known_depth=(rank + 1, len(outer)))
+    return longer if longer.runs_fit else None

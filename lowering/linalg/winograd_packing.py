@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import (
@@ -25,6 +26,7 @@ from qnnc.lowering.linalg.winograd import (
     PATCH,
     SIDE,
     Convolution3x3,
+    sums_survive,
     transform_filters,
     unscale,
 )
@@ -36,6 +38,8 @@ def pack_winograd(
 ) -> SSAValue:
     """`576 y[p] = sum(At[p % 4, i] * U[i] * Bt[i, a] * image[p / 4 * 4 + a])`, on both axes."""
     contraction, nest = match.contraction, match.contraction.nest
+    if not sums_survive(match.filters, contraction.lhs_dtype):
+        raise PassFailedException("with these weights, Winograd's sums could overflow 26 bits")
     tile, step = Tile.of(nest), instruction_of(nest, target).depth
     assert tile is not None
     parallel, (outer, inner) = dims(len(nest.shape)), dims(2, len(nest.shape) + 4)

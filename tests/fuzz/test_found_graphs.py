@@ -13,6 +13,7 @@ FOUND = {
     "reloaded-spill.mlir": Trial("hexagon-hvx"),
     "pointer-alignment.onnx": Trial("hexagon-hvx"),
     "two-zeros.onnx": Trial("host"),
+    "long-window-row.mlir": Trial("x86-avx2"),
 }
 
 
