@@ -86,11 +86,12 @@ class Contraction:
     @property
     def runs_fit(self) -> bool:
         """64-bit sums gather one run along the depth at a time, and each run must fit 32 bits."""
+        if dtype_of(self.nest.element_type) != np.int64:
+            return True
         assert self.depth is not None
         run = (self.nest.shape + self.nest.reduction)[self.depth[0]]
         product = largest_of_type(self.lhs_dtype) * largest_of_type(self.rhs_dtype)
-        is_wide = dtype_of(self.nest.element_type) == np.int64
-        return not is_wide or (is_fixed(run) and run * product <= INT32_MAX)
+        return is_fixed(run) and run * product <= INT32_MAX
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _LEAST_SAVING = 1.1
 
 
 def merge_window_rows(contraction: Contraction, step: int, builder: Builder) -> Contraction | None:
-    """The same product, with the last tap and the channels as one loop, if that pays and is exact."""
+    """The same product, with the last tap and the channels as one loop, if that pays and fits."""
     nest, rank = contraction.nest, len(contraction.nest.shape)
     image, rhs = nest.inputs
     weights = constant_value(rhs.value)
