@@ -23,7 +23,7 @@ from qnnc.frontend.onnx.values import Tensor
 
 _EPSILON = 1e-12
 _ACTIVATIONS = (
-    *("Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid"),
+    *("Celu", "Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Selu", "Sigmoid"),
     *("Softplus", "Softsign", "Tanh", "ThresholdedRelu"),
 )
 
@@ -178,7 +178,7 @@ def attention(node: Node) -> SSAValue:
     if node.has_input(5):
         penalty = node.scalar(node.real("mask_filter_value", -10000), FLOAT32)
         scores = node.add(scores, node.select(_attended(node, batch, tokens), 0, penalty))
-    if node.integer("unidirectional", 0):
+    if node.integer("unidirectional", 0) == 1:
         positions = node.count(0, tokens)
         is_ahead = node.less(node.reshape(positions, (tokens, 1)), positions)
         scores = node.select(is_ahead, float(np.finfo(FLOAT32).min), scores)

@@ -204,20 +204,33 @@ def _broadcastable_scale(
     return node.reshape(scale, shape)
 
 
-def _sums_and_scale(
-    node: Node, lhs: SSAValue, of_lhs: qnn.Quantization, rhs: SSAValue, of_rhs: qnn.Quantization
-) -> tuple[SSAValue, SSAValue]:
-    sums = _integer_matmul(node, lhs, of_lhs.zero_point, rhs, of_rhs.zero_point)
-    by_row = _broadcastable_scale(node, of_lhs.scale, lhs, -1, rhs)
-    by_column = _broadcastable_scale(node, of_rhs.scale, rhs, -2, lhs)
-    return sums, node.mul(by_row, by_column)
-
-
 def scaled_matmul(
     node: Node, lhs: SSAValue, of_lhs: qnn.Quantization, rhs: SSAValue, of_rhs: qnn.Quantization
 ) -> SSAValue:
-    """The product of two quantized tensors, in integers, with a float result."""
-    sums, scale = _sums_and_scale(node, lhs, of_lhs, rhs, of_rhs)
+    """The product of two quantized tensors, in integers, with a float result.
+
+    ONNX Runtime's optimizer takes the scales from a Mul, in either order. So each broadcasts
+    against the result, whichever operand it is named after.
+    """
+    sums = _integer_matmul(node, lhs, of_lhs.zero_point, rhs, of_rhs.zero_point)
+    result = shape_of(sums)
+
+    def fitted(scale: SSAValue) -> SSAValue:
+        if qnn.is_scalar(scale):
+            return node.reshape(scale, ())
+        shape = shape_of(scale)
+        if len(shape) > max(len(result), 1):  # a product with a vector lacks an axis
+            if len(shape_of(lhs)) == 1 and shape[-2] == 1:
+                shape = (*shape[:-2], shape[-1])
+            elif len(shape_of(rhs)) == 1 and shape[-1] == 1:
+                shape = shape[:-1]
+        if broadcast_shapes(shape, result) != result:
+            raise ModelError(
+                f"a scale of shape {shape_of(scale)} does not fit a result of {result}"
+            )
+        return node.reshape(scale, shape)
+
+    scale = node.mul(fitted(of_lhs.scale), fitted(of_rhs.scale))
     return node.mul(node.cast(sums, FLOAT32), scale)
 
 
@@ -227,7 +240,9 @@ def qlinear_matmul(node: Node) -> SSAValue:
     of_lhs, of_rhs, to = (read_quantization(node, index, dtype_of(lhs)) for index in (1, 4, 6))
     if not all(map(qnn.is_scalar, to)):
         raise UnsupportedError("its output must have one scale and one zero point")
-    sums, scale = _sums_and_scale(node, lhs, of_lhs, rhs, of_rhs)
+    sums = _integer_matmul(node, lhs, of_lhs.zero_point, rhs, of_rhs.zero_point)
+    by_row = _broadcastable_scale(node, of_lhs.scale, lhs, -1, rhs)
+    scale = node.mul(by_row, _broadcastable_scale(node, of_rhs.scale, rhs, -2, lhs))
     if len(shape_of(scale)) < 2:
         source = qnn.Quantization(scale, node.scalar(0, dtype_of(sums)))
         return node.emit(qnn.RequantizeOp(sums, source, to, -1))

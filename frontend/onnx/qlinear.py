@@ -9,7 +9,7 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import DType, dtype_of, shape_of
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.quantization import read_quantization
+from qnnc.frontend.onnx.quantization import parameter, read_quantization
 from qnnc.frontend.onnx.reductions import softmax_along
 
 _PREFIX = "com.microsoft.QLinear"
@@ -88,4 +88,7 @@ def gemm(node: Node) -> SSAValue:
         of_bias = qnn.Quantization(scale, node.scalar(0, dtype_of(bias)))
         axis = len(shape_of(bias)) - 1
         result = node.add(result, node.emit(qnn.DequantizeOp(bias, of_bias, axis)))
-    return _stored(node, result, 7, dtype_of(lhs)) if node.has_input(7) else result
+    if node.has_input(8):
+        return _stored(node, result, 7, dtype_of(lhs))
+    # Without a zero point the result is float, though a scale still divides it.
+    return node.divide(result, parameter(node, 7)) if node.has_input(7) else result
