@@ -65,8 +65,8 @@ them listed. `outputs=` or `--output-names` can cut it before them.
 | ONNX type | In qnnc |
 |---|---|
 | bool, integers of 8 to 64 bits, float32 | As they are |
-| float16 | Computed in float32. Inputs and outputs stay float16, and only they and a Cast round to it. |
-| bfloat16 | Held in float32, as inputs and outputs too. Only a Cast rounds to it. |
+| float16 | Computed in float32. Inputs and outputs stay float16, and only they, a Cast, QuantizeLinear and DequantizeLinear [round to it](onnx.md#float16-and-bfloat16). |
+| bfloat16 | Held in float32, as inputs and outputs too. Only a Cast, QuantizeLinear and DequantizeLinear round to it. |
 | int4, uint4, int2, uint2 | Held in int8 or uint8, as inputs and outputs too |
 | float64 | [Computed in float64](#float64) |
 | float8, float6, float4, complex, strings, sequences | Refused |
@@ -104,7 +104,8 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 - Linear and cubic Resize of 8-bit or 16-bit integers rounds to nearest and saturates.
 - QLinearMatMul takes a scale for each row of `a` and each column of `b`, and one for its output.
 - MatMulNBits computes in float32, whatever its `accuracy_level`.
-- QAttention takes no past keys and no rotary embedding.
+- QAttention takes no past keys and no rotary embedding. Its mask is a length for each sequence, or
+  an entry for each key or each pair of tokens.
 
 ## The backend
 

@@ -9,13 +9,13 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, DType, dtype_of, shape_of
-from qnnc.frontend.onnx.doubles import apply, magnitude, with_sign
+from qnnc.frontend.onnx.doubles import apply
 from qnnc.frontend.onnx.empties import converts_elementwise
+from qnnc.frontend.onnx.halves import HALVES, rounded
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.powers import float64_power, integer_power
 from qnnc.frontend.onnx.remainders import floored_remainder, truncated_remainder
 from qnnc.frontend.onnx.values import (
-    BFLOAT16,
     SUB_BYTE_RANGES,
     Tensor,
     Value,
@@ -144,21 +144,14 @@ def cast(node: Node) -> Tensor:
     stated = supported(node.tensor(1).stated) if is_like else tensor_dtype(node.integer("to"))
     if is_empty(node.value(0)):
         return Tensor(empty(node.shape(0), stated), stated)
-    if stated == BFLOAT16:
-        return Tensor(_to_bfloat16(node, node.input(0)), stated)
+    # The result must not show more digits than the input's type has.
+    source = node.tensor(0).stated
+    input = node.input(0) if source == stated else rounded(node, node.input(0), source)
+    if stated in HALVES:
+        return Tensor(rounded(node, input, stated), stated)
     if stated not in SUB_BYTE_RANGES:
-        return Tensor(node.cast(node.input(0), stated), stated)
-    return Tensor(_to_sub_byte(node, node.input(0), stated), stated)
-
-
-def _to_bfloat16(node: Node, input: SSAValue) -> SSAValue:
-    wide = node.cast(input, FLOAT64)
-    size = magnitude(node, wide)
-    # Beside a number 2^45 times as large, float64 keeps 8 bits of another, rounded to even.
-    normal = node.clamp(node.cast(size, FLOAT32), 2.0**-126, 2.0**127)
-    rounder = node.mul(node.cast(normal, FLOAT64), 2.0**45)
-    rounded = node.subtract(node.add(size, rounder), rounder)
-    return node.cast(with_sign(node, rounded, wide), FLOAT32)
+        return Tensor(node.cast(input, stated), stated)
+    return Tensor(_to_sub_byte(node, input, stated), stated)
 
 
 def _to_sub_byte(node: Node, input: SSAValue, stated: DType) -> SSAValue:

@@ -9,6 +9,7 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axis, with_extent
 from qnnc.dialects.tensors import FLOAT32, Array, Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.halves import rounded
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.values import Tensor, is_empty
 
@@ -109,4 +110,5 @@ def gather_block_quantized(node: Node) -> Tensor:
     # Unlike Gather, this op defines an index out of range: it gives zeros.
     by_row = (*shape_of(indices), *[1] * (len(shape) - 1 - gathered_axis))
     is_valid = node.reshape(node.equal(indices, inside), by_row)
-    return Tensor(node.select(is_valid, rows, 0), node.tensor(2).stated)
+    stated = node.tensor(2).stated
+    return Tensor(rounded(node, node.select(is_valid, rows, 0), stated), stated)

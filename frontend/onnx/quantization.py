@@ -6,8 +6,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
-from qnnc.dialects.tensors import FLOAT16, FLOAT32, DType, dtype_of, shape_of
+from qnnc.dialects.base import check_axis
+from qnnc.dialects.tensors import FLOAT32, DType, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.onnx.halves import HALVES, rounded
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.values import SUB_BYTE_RANGES, Tensor, held_dtype, tensor_dtype
 
@@ -29,17 +31,33 @@ def read_quantization(node: Node, index: int, dtype: DType) -> qnn.Quantization:
     return qnn.Quantization(parameter(node, index), zero_point(node, index + 1, dtype))
 
 
-def _float_type(node: Node, attribute: str) -> DType:
-    """The type that an attribute names, or else that of the scale."""
+def _float_type(node: Node, attribute: str, default: DType) -> DType:
     if not (code := node.integer(attribute, 0)):
-        return node.tensor(1).stated
-    if (dtype := tensor_dtype(code)) not in (FLOAT32, FLOAT16):
-        raise UnsupportedError(f"its {attribute} must be float32 or float16")
+        return default
+    if (dtype := tensor_dtype(code)) not in (FLOAT32, *HALVES):
+        raise UnsupportedError(f"its {attribute} must be float32, float16 or bfloat16")
     return dtype
 
 
+def _precision(node: Node) -> DType:
+    """The type of the division. Where no definition names one, ONNX Runtime takes float32."""
+    is_defined = node.op_type == "QuantizeLinear" and node.opset >= 23
+    return _float_type(node, "precision", node.tensor(1).stated if is_defined else FLOAT32)
+
+
 def _block_size(node: Node, parameters: qnn.Quantization) -> int:
-    return 0 if all(map(qnn.is_scalar, parameters)) else node.integer("block_size", 0)
+    block_size = node.integer("block_size", 0)
+    return 0 if all(map(qnn.is_scalar, parameters)) else block_size
+
+
+def _divisor(node: Node, scale: SSAValue, shape: Shape, axis: int, block_size: int) -> SSAValue:
+    """The scale, shaped to broadcast against the input."""
+    if qnn.is_scalar(scale):
+        return node.reshape(scale, ())
+    axis = check_axis(axis, shape)
+    if not block_size:
+        return node.reshape(scale, (-1, *[1] * len(shape[axis + 1 :])))
+    return node.gather(scale, node.divide(node.count(0, shape[axis]), block_size), axis)
 
 
 def _quantized_type(node: Node) -> DType:
@@ -54,16 +72,24 @@ def _quantized_type(node: Node) -> DType:
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(node: Node) -> Tensor:
-    _float_type(node, "precision")
     input, stated, axis = node.input(0), _quantized_type(node), node.integer("axis", 1)
     to = read_quantization(node, 1, held_dtype(stated))
     if dtype_of(input) == np.int32:
         input = node.cast(input, FLOAT32)
         to = to._replace(scale=node.cast(to.scale, FLOAT32))
-    if block_size := _block_size(node, to):
-        stored = node.emit(qnn.QuantizeBlocksOp(input, to, axis, block_size))
-    else:
-        stored = node.emit(qnn.QuantizeOp(input, to, axis))
+    block_size = _block_size(node, to)
+
+    def quantize(real: SSAValue, to: qnn.Quantization) -> SSAValue:
+        if block_size and not all(map(qnn.is_scalar, to)):
+            return node.emit(qnn.QuantizeBlocksOp(real, to, axis, block_size))
+        return node.emit(qnn.QuantizeOp(real, to, axis))
+
+    stored = quantize(input, to)  # which checks the parameters' shapes
+    if (precision := _precision(node)) in HALVES:
+        # float32 has over twice the digits, so its quotient rounds as the true one would.
+        scale = _divisor(node, rounded(node, to.scale, precision), node.shape(0), axis, block_size)
+        steps = rounded(node, node.divide(rounded(node, input, precision), scale), precision)
+        stored = quantize(steps, to._replace(scale=node.scalar(1, FLOAT32)))
     if values := SUB_BYTE_RANGES.get(stated):
         stored = node.clamp(stored, values[0], values[-1])
     return Tensor(stored, stated)
@@ -71,11 +97,14 @@ def quantize_linear(node: Node) -> Tensor:
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(node: Node) -> Tensor:
-    stated, stored, axis = _float_type(node, "output_dtype"), node.input(0), node.integer("axis", 1)
+    stored, axis = node.input(0), node.integer("axis", 1)
+    stated = _float_type(node, "output_dtype", node.tensor(1).stated)
     source = read_quantization(node, 1, dtype_of(stored))
     if block_size := _block_size(node, source):
-        return Tensor(node.emit(qnn.DequantizeBlocksOp(stored, source, axis, block_size)), stated)
-    return Tensor(node.emit(qnn.DequantizeOp(stored, source, axis)), stated)
+        real = node.emit(qnn.DequantizeBlocksOp(stored, source, axis, block_size))
+    else:
+        real = node.emit(qnn.DequantizeOp(stored, source, axis))
+    return Tensor(rounded(node, real, stated), stated)
 
 
 def dynamic_quantize(node: Node, input: SSAValue) -> tuple[SSAValue, qnn.Quantization]:

@@ -2,7 +2,8 @@
 
 A QDQ graph wraps each float op in dequantize and quantize. The rules move dequantize down
 (`products`, `sinking`) and quantize up (`hoisting`), until the two meet (`closing`, `affine`,
-`functions`). An op that no rule takes stays float and holds nothing else back.
+`functions`). `halves` clears float16's roundings from their way. An op that no rule takes stays
+float and holds nothing else back.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,15 @@ from qnnc.dialects.program import describe
 from qnnc.transforms import simplify_layouts
 from qnnc.transforms.duplicates import merge_duplicates
 from qnnc.transforms.rewriting import apply_rules
-from qnnc.transforms.to_integer import affine, closing, functions, hoisting, products, sinking
+from qnnc.transforms.to_integer import (
+    affine,
+    closing,
+    functions,
+    halves,
+    hoisting,
+    products,
+    sinking,
+)
 from qnnc.transforms.to_integer.report import float_leftovers, why_float
 
 __all__ = ["FakeQuantizationToInteger", "why_float"]
@@ -32,6 +41,7 @@ RULES = [
     hoisting.CLAMP_RULE,
     functions.TABLE_RULE,
     *hoisting.MOVEMENT_RULES,
+    *halves.RULES,
 ]
 
 

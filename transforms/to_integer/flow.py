@@ -10,10 +10,12 @@ from xdsl.ir import Operation, SSAValue
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import constant_value, dtype_of
 from qnnc.transforms.to_integer.channels import Selection, data_operands
+from qnnc.transforms.to_integer.preconditions import before_float16
 
 _DEPTH = 12
 """How many ops back the search goes. It keeps the pass linear in the size of the graph."""
 _LARGEST = float(np.finfo(np.float32).max)
+LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 def comes_from_integers(value: SSAValue, depth: int = _DEPTH) -> bool:
@@ -24,6 +26,8 @@ def comes_from_integers(value: SSAValue, depth: int = _DEPTH) -> bool:
     op = value.owner
     if (constant := constant_value(value)) is not None:
         return not np.isnan(constant).any()
+    if depth and (unrounded := before_float16(value)) is not None:
+        return comes_from_integers(unrounded, depth - 1)
     if depth and isinstance(op, Selection):
         return all(comes_from_integers(each, depth - 1) for each in data_operands(op))
     return is_finite(value, depth)
@@ -42,6 +46,9 @@ def _magnitude(value: SSAValue, depth: int) -> float:
         scale = constant_value(op.scale)
         steps = 2.0 ** (8 * dtype_of(op.input).itemsize)
         bound = inf if scale is None else float(abs(scale).max()) * steps
+    elif (unrounded := before_float16(value)) is not None:
+        bound = _magnitude(unrounded, depth)
+        bound = bound if bound <= LARGEST_FLOAT16 else inf
     elif depth and isinstance(op, Operation):
         bound = _magnitude_of_result(op, lambda operand: _magnitude(operand, depth - 1))
     else:

@@ -94,6 +94,8 @@ def tabulate(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     for each in (*ops, op):
         operands = [values[value] if value in values else _scalar(value) for value in each.operands]
         values[each.results[0]] = reference.evaluate(each, operands)[0]
+    if stored.type == op.result.type and np.array_equal(values[op.result], values[stored]):
+        return stored
     looked_up = rewrite.emit(nn.GatherOp(rewrite.constant(values[op.result]), stored, 0), last)
     return rewrite.emit(nn.ReshapeOp(looked_up, shape_of(op.result)), last)
 

@@ -4,10 +4,18 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from qnnc import reference
-from qnnc.dialects import qnn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
 from qnnc.dialects.sizes import is_fixed
-from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import (
+    FLOAT16,
+    FLOAT32,
+    NARROW_INTEGERS,
+    Array,
+    constant_value,
+    dtype_of,
+    shape_of,
+)
 from qnnc.transforms.rewriting import Declined
 
 _FLOAT32_RANGE = 1.02 * float(np.finfo(np.float32).max)
@@ -20,6 +28,16 @@ def dequantized(value: SSAValue) -> qnn.DequantizeOp | None:
     return (
         op if isinstance(op, qnn.DequantizeOp) and dtype_of(op.input) in NARROW_INTEGERS else None
     )
+
+
+def before_float16(value: SSAValue) -> SSAValue | None:
+    """The float32 tensor, if any, that gives `value` when it is cast to float16 and back."""
+    back = value.owner
+    there = back.input.owner if isinstance(back, nn.CastOp) else None
+    if not isinstance(there, nn.CastOp):
+        return None
+    dtypes = tuple(map(dtype_of, (there.input, there.result, value)))
+    return there.input if dtypes == (FLOAT32, FLOAT16, FLOAT32) else None
 
 
 def real_constant(value: SSAValue, depth: int = 3) -> Array | None:
