@@ -4,7 +4,7 @@ from math import ceil, isfinite, prod
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, helper
+from onnx import AttributeProto
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
@@ -14,6 +14,12 @@ from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.values import Tensor, Value, held_dtype, read_tensor
+
+_NUMBERS = {
+    AttributeProto.TENSOR: None,
+    **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), np.float32),
+    **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), np.int64),
+}
 
 
 def _as_stated(array: Array) -> Tensor:
@@ -30,12 +36,10 @@ def _check_size(node: Node, shape: list[int], itemsize: int) -> None:
 @converts("Constant")
 def constant(node: Node) -> Tensor:
     for attribute in node.proto.attribute:
-        if attribute.type == AttributeProto.TENSOR:
-            return _as_stated(read_tensor(attribute.t))
-        if attribute.type in (AttributeProto.FLOAT, AttributeProto.FLOATS):
-            return _as_stated(np.array(helper.get_attribute_value(attribute), np.float32))
-        if attribute.type in (AttributeProto.INT, AttributeProto.INTS):
-            return _as_stated(np.array(helper.get_attribute_value(attribute), np.int64))
+        if attribute.name.startswith("value") and attribute.type in _NUMBERS:
+            value = node.attribute(attribute.name, attribute.type)
+            dtype = _NUMBERS[attribute.type]
+            return _as_stated(read_tensor(value) if dtype is None else np.array(value, dtype))
     raise UnsupportedError("only dense numeric constants are supported")
 
 

@@ -27,6 +27,7 @@ from qnnc.frontend.onnx.analysis import (
     tensors_read,
     without_functions,
 )
+from qnnc.frontend.onnx.attributes import check_attributes
 from qnnc.frontend.onnx.converters import CONVERTERS
 from qnnc.frontend.onnx.counts import Counts
 from qnnc.frontend.onnx.cuts import Refusals
@@ -115,6 +116,7 @@ def _import_graph(
         node = Node(proto, op_type_of(proto), operands, opset, builder, assumptions, allowance)
         with refusals.noting(proto), _blaming(describe(proto)):
             results = counts.convert(node)
+            check_attributes(node, results)
             _check_outputs(proto, len(results), needed)
             tensors.update(zip(proto.output, results, strict=False))
     if refusals:

@@ -96,6 +96,8 @@ def split(node: Node) -> list[Result]:
     shape, count = node.shape(0), len(node.proto.output)
     axis = check_axis(node.integer("axis", 0), shape)
     size = shape[axis]
+    if (stated := node.integer("num_outputs", count)) != count:
+        raise ModelError(f"num_outputs is {stated}, but it has {count} outputs")
     share = -(-size // count)
     sizes = node.sizes(1, "split") if node.has_input(1) else node.listed(1, "split", ())
     sizes = sizes or [*[share] * (count - 1), size - share * (count - 1)]

@@ -68,6 +68,8 @@ class Node:
     """Sizes that the imported graph takes not to be negative."""
     allowance: Allowance
     """Of the whole graph. A converter checks it before it computes a table."""
+    attributes_read: set[str] = field(default_factory=set)
+    """Shared with the copies that stand for other ops. `check_attributes` refuses any other."""
     _emitted: Iterator[int] = field(default_factory=counter)
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
@@ -154,6 +156,7 @@ class Node:
         return list(self.integers(name, default))
 
     def attribute(self, name: str, kind: int, default: Any = _REQUIRED) -> Any:
+        self.attributes_read.add(name)
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 if attribute.type != kind:

@@ -93,7 +93,7 @@ def _nearest(value: float, dtype: DType) -> float:
 def reduce(node: Node) -> Value:
     reduction, of_nothing = _REDUCTIONS[node.op_type]
     axes = check_axes(node.listed(1, "axes", ()), node.shape(0))
-    if not axes and not node.integer("noop_with_empty_axes", 0):
+    if not node.integer("noop_with_empty_axes", 0) and not axes:
         axes = tuple(range(len(node.shape(0))))
     shape = _reduced_shape(node, axes)
     if is_empty(node.value(0)):
