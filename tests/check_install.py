@@ -1,7 +1,8 @@
 """Install qnnc in a new environment outside the checkout, and use it with no C compiler.
 
 The wheel is built from the sdist, so checking it checks the sdist's contents too. `git` installs
-the last commit.
+the last commit. The other tests run on the newest releases of our dependencies, so this one takes
+the lowest that pyproject.toml allows.
 """
 
 import argparse
@@ -34,8 +35,12 @@ np.savez("images.npz", image=images[:8])
 
 text = '''<ir_version: 10, opset_import: ["" : 21]>
     g (float[1, 1, 8, 8] image) => (float[1, 1, 8, 7] y)
-    <float[1, 1, 1, 2] w = {0.5, -1}> { y = Conv(image, w) }'''
-onnx.save(onnx.parser.parse_model(text), "float.onnx")
+    { y = Conv(image, w) }'''
+proto = onnx.parser.parse_model(text)
+proto.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([[[[0.5, -1]]]]), "w"))
+onnx.save(proto, "float.onnx", save_as_external_data=True, size_threshold=0)
+(y,) = qnnc.compile("float.onnx").run({"image": images[:1]})
+assert np.array_equal(y.ravel(), (images[0][..., :-1] / 2 - images[0][..., 1:]).ravel())
 """
 
 
@@ -56,6 +61,13 @@ def requirement(kind, folder):
     run(sys.executable, "-m", "build", "--quiet", *only, "--outdir", folder, folder / "source")
     (built,) = folder.glob("*.whl" if kind == "wheel" else "*.tar.gz")
     return built
+
+
+def lowest_versions():
+    floors = [each for each in PROJECT["project"]["dependencies"] if ">=" in each]
+    if sys.version_info >= (3, 13):  # for which NumPy 2.0 has no wheels
+        floors.remove("numpy>=2.0")
+    return [each.replace(">=", "==") for each in floors]
 
 
 def check_contents(site_packages):
@@ -92,7 +104,8 @@ def main():
         venv.create(folder / "venv", symlinks=True)
         programs = folder / "venv" / "bin"
         pip = sys.executable, "-m", "pip", "--python", programs / "python"
-        run(*pip, "install", "--quiet", "--no-compile", requirement(kind, folder))
+        wanted = requirement(kind, folder), *lowest_versions()
+        run(*pip, "install", "--quiet", "--no-compile", *wanted)
         check_contents(*(folder / "venv").glob("lib/*/site-packages"))
         check_use(programs, folder)
     print(f"qnnc works when installed from {kind}")

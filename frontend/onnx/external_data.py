@@ -25,19 +25,30 @@ def load_external_data(model: onnx.ModelProto, path: Path) -> None:
                 allowance.grant(sizes[file])
             offset = int(entries.get("offset", 0))
             length = int(entries.get("length", max(sizes[file] - offset, 0)))
+            if min(offset, length) < 0:
+                raise ModelError("its offset and its length must not be negative")
             if offset + length > sizes[file]:
                 raise ModelError(
                     f"{file} is cut short: it has {sizes[file]:,} bytes, not {offset + length:,}"
                 )
             allowance.spend([length], 1)
-            del tensor.external_data[:]
-            for key, value in {"location": file.name, "offset": offset, "length": length}.items():
-                tensor.external_data.add(key=key, value=str(value))
-            load_external_data_for_tensor(tensor, str(file.parent))
+            _load(tensor, file, offset, length)
         except (ModelError, OSError, TypeError, ValueError, ValidationError) as error:
             raise ModelError(
                 f"cannot read the external data of {tensor.name!r} in {path}: {error}"
             ) from None
+
+
+def _load(tensor: onnx.TensorProto, file: Path, offset: int, length: int) -> None:
+    del tensor.external_data[:]
+    for key, value in {"location": file.name, "offset": offset, "length": length}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    # Older releases of onnx take a length of 0 for the rest of the file, and leave the tensor
+    # marked as external.
+    if length:
+        load_external_data_for_tensor(tensor, str(file.parent))
+    tensor.data_location = onnx.TensorProto.DEFAULT
+    del tensor.external_data[:]
 
 
 def _resolved(location: str, model: Path) -> Path:

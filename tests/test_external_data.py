@@ -1,0 +1,23 @@
+"""External data, on every release of onnx that we declare. `make test-install` takes the lowest."""
+
+import numpy as np
+import onnx
+from support import Graph
+
+import qnnc
+from qnnc.frontend.onnx import external_data
+
+
+def test_with_a_loader_that_only_fills_in_the_bytes(tmp_path, monkeypatch):
+    def load_as_in_onnx_1_20(tensor, folder):
+        entry = onnx.external_data_helper.ExternalDataInfo(tensor)
+        data = (tmp_path / entry.location).read_bytes()[entry.offset :]
+        tensor.raw_data = data[: entry.length or None]
+
+    monkeypatch.setattr(external_data, "load_external_data_for_tensor", load_as_in_onnx_1_20)
+    g = Graph()
+    x = g.input("x", (2,), "float32")
+    model = g.model(g.Concat(np.float32([]), x, np.float32([3, 4]), axis=0))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    compiled = qnnc.compile(tmp_path / "m.onnx", "reference")
+    assert compiled.run({"x": np.float32([1, 2])})[0].tolist() == [1, 2, 3, 4]
