@@ -63,12 +63,13 @@ def _result(floats: Graph, theirs: NodeProto, ours: NodeProto, quantized: Graph)
     """Of the same product in both graphs, with the bias and batch norm that may be folded in it."""
 
     def last(graph: Graph, node: NodeProto) -> str:
-        reader = graph.only_reader(node.output[0])
-        has_bias = node.op_type == "MatMul" and reader is not None and reader.op_type == "Add"
-        if has_bias and reader is not None and not graph.variables().issuperset(reader.input):
-            return last(graph, reader)
-        is_normalized = reader is not None and reader.op_type == "BatchNormalization"
-        return last(graph, reader) if reader is not None and is_normalized else node.output[0]
+        while (reader := graph.only_reader(node.output[0])) is not None:
+            is_sum = node.op_type == "MatMul" and reader.op_type == "Add"
+            has_bias = is_sum and not graph.variables().issuperset(reader.input)
+            if not has_bias and reader.op_type != "BatchNormalization":
+                break
+            node = reader
+        return node.output[0]
 
     return last(quantized, ours), last(floats, theirs)
 

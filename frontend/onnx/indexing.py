@@ -143,17 +143,18 @@ def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSA
 
 def _span_of_range(indices: SSAValue) -> tuple[int, int] | None:
     """The first and the last of indices that count up."""
-    match op := indices.owner:
-        case nn.RangeOp():
-            return 0, shape_of(indices)[0] - 1
-        case nn.ReshapeOp() | nn.BroadcastOp() | nn.CastOp():
-            return _span_of_range(op.input)
-        case nn.AddOp():
-            for other, constant in (op.operands, reversed(op.operands)):
-                if (offset := constant_value(constant)) is not None and offset.size == 1:
-                    span, shift = _span_of_range(other), int(offset.item())
-                    return span and (span[0] + shift, span[1] + shift)
-    return None
+    shift = 0
+    while not isinstance(op := indices.owner, nn.RangeOp):
+        if isinstance(op, nn.ReshapeOp | nn.BroadcastOp | nn.CastOp):
+            indices = op.input
+            continue
+        if not isinstance(op, nn.AddOp):
+            return None
+        indices, constant = op.operands if constant_value(op.lhs) is None else op.operands[::-1]
+        if (offset := constant_value(constant)) is None or offset.size != 1:
+            return None
+        shift += int(offset.item())
+    return shift, shift + shape_of(indices)[0] - 1
 
 
 @converts("Trilu")
