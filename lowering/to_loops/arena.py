@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from math import gcd
 from typing import TypeVar
 
-from qnnc.dialects.sizes import unit_of
+from qnnc.dialects.sizes import is_fixed, unit_of
 
 ALIGNMENT = 64
+_SMALL_COUNT = 4 * ALIGNMENT
 
 _K = TypeVar("_K", bound=Hashable)
 
@@ -36,13 +38,19 @@ def plan_arena(buffers: Mapping[_K, Lifetime]) -> tuple[dict[_K, int], int]:
     offsets: dict[_K, int] = {}
     end = 0
     for unit, region in regions.items():
-        places, size = _plan_region(region)
-        offsets |= {key: end + place * unit for key, place in places.items()}
-        end += size * unit
+        # Aligning a count of 4 would make `4 * length` bytes take `64 * length`. Where all counts
+        # are small, it is the bytes of their common factor that are aligned.
+        counts = [buffer.size for buffer in region.values()]
+        is_small = not is_fixed(unit) and max(counts) < _SMALL_COUNT
+        grain = gcd(ALIGNMENT, *counts) if is_small else ALIGNMENT
+        places, size = _plan_region(region, grain)
+        stride = align(grain * unit)
+        offsets |= {key: end + place // grain * stride for key, place in places.items()}
+        end += size // grain * stride
     return offsets, end
 
 
-def _plan_region(buffers: Mapping[_K, Lifetime]) -> tuple[dict[_K, int], int]:
+def _plan_region(buffers: Mapping[_K, Lifetime], grain: int) -> tuple[dict[_K, int], int]:
     """Largest first, each takes the lowest gap."""
     offsets: dict[_K, int] = {}
     taken: dict[int, list[tuple[int, int]]] = {}  # for each step, the ranges in use
@@ -55,7 +63,7 @@ def _plan_region(buffers: Mapping[_K, Lifetime]) -> tuple[dict[_K, int], int]:
                 break
             offset = max(offset, end)
         offsets[key] = offset
-        end = offset + align(buffer.size)
+        end = offset + align(buffer.size, grain)
         arena_size = max(arena_size, end)
         for step in steps:
             taken.setdefault(step, []).append((offset, end))
