@@ -14,8 +14,9 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.program import describe
-from qnnc.dialects.sizes import evaluate, is_fixed, symbols_of
+from qnnc.dialects.sizes import estimate, evaluate, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     Array,
     Shape,
@@ -45,6 +46,14 @@ from qnnc.lowering.padding import Padding
 from qnnc.lowering.reshaping import reshape
 from qnnc.lowering.routines import Routine
 from qnnc.lowering.symbolic import empty_tensor, position_of
+
+_SMALL_TABLE = 2**14
+_LONGEST_STORED_IOTA = 2**18  # counting takes a kernel of its own, and as much of the arena
+
+
+def largest_table(result: Shape) -> int:
+    """In elements. A larger table that follows from the shapes is stored as one for each axis."""
+    return max(_SMALL_TABLE, estimate(prod(result), each=1) // 8)
 
 
 @singledispatch
@@ -88,6 +97,15 @@ class Emitter:
         assert isinstance(stored, Known)
         return self.builder.insert(constant_op(stored.array.view(signless(expr.dtype)))).result
 
+    def apart(self, expr: Expr, other: Expr, largest: int) -> Expr:
+        """`expr`, in a form that will not fold with `other` into more than `largest` elements."""
+        if not isinstance(expr, Known) or not isinstance(other, Known):
+            return expr
+        folded = prod(broadcast_shapes(expr.shape, other.shape))
+        if folded <= max(largest, expr.array.size, other.array.size):
+            return expr
+        return Read(expr.shape, expr.dtype, self.tensor(expr))
+
     def size(self, size: int, dtype: DTypeLike) -> Expr:
         """A size as a scalar."""
         if is_fixed(size):
@@ -101,7 +119,7 @@ class Emitter:
 
     def iota(self, shape: Shape) -> Expr:
         """Each element's position in row-major order."""
-        if is_fixed(count := prod(shape)):
+        if is_fixed(count := prod(shape)) and count <= _LONGEST_STORED_IOTA:
             return known(np.arange(count, dtype=np.int32).reshape(shape))
         body = build_body(
             [i32], lambda b, _: b.insert(arith.IndexCastOp(b.insert(IndexOp(0)), i32)).result

@@ -9,10 +9,10 @@ import numpy as np
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.sizes import estimate, is_fixed
-from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.dialects.tensors import Shape, dtype_of, shape_of
 from qnnc.lowering.affine import dims, inverse, times
 from qnnc.lowering.expressions import Expr, Known, Read, known, maximum, minimum, where
-from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 _FEWEST_CHANNELS = 8
@@ -80,6 +80,7 @@ def _resamples_image(input: Expr, indices: Expr, axis: int) -> bool:
 
 def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
     outer, size, inner = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
+    largest = largest_table((*outer, *indices.shape, *inner))
     indices = indices.view(indices.shape + (1,) * len(inner))
 
     if size == 256**indices.dtype.itemsize:  # a table with an entry for each bit pattern
@@ -89,16 +90,40 @@ def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
         first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
         inside = minimum(maximum(wide, first), last).astype(np.int32)
         position = where(inside < 0, inside + emitter.size(size, np.int32), inside)
-    if prod(outer) != 1:
-        starts = emitter.iota(outer + (1,) * len(indices.shape))
-        position += starts * emitter.size(size, np.int32)
+    # Folded into one, the terms would be a constant as large as the result. The places within a
+    # run come last in their sum, which is how the loops stage knows to look for runs.
+    has_runs = prod(inner) == 1 and _mostly_counts_up(position)
+    for starts in _offsets(emitter, outer + (1,) * len(indices.shape), size, largest):
+        if has_runs:
+            position = starts + emitter.apart(position, starts, largest)
+        else:
+            position += emitter.apart(starts, position, largest)
     if prod(inner) != 1:
-        # Folded, the sum would be a constant as large as the result. The places come last in it,
-        # which is how the loops stage knows to look for runs.
-        places = emitter.iota(inner)
-        places = Read(inner, places.dtype, emitter.tensor(places))
-        position = position * emitter.size(prod(inner), np.int32) + places
+        position *= emitter.size(prod(inner), np.int32)
+        for places in _offsets(emitter, inner, 1, largest):
+            position += Read(places.shape, places.dtype, emitter.tensor(places))
     return emitter.take(input, position)
+
+
+def _mostly_counts_up(position: Expr) -> bool:
+    """As the indices of a reflecting Pad do."""
+    if not isinstance(position, Known):
+        return False
+    return 8 * int((np.diff(position.array.ravel()) != 1).sum()) < position.array.size
+
+
+def _offsets(emitter: Emitter, shape: Shape, step: int, largest: int) -> list[Expr]:
+    """Small terms, which broadcast and add up to `step` times each element's position."""
+    if prod(shape) == 1:
+        return []
+    first, rest = shape[0], shape[1:]
+    if prod(rest) == 1 or not is_fixed(*shape) or prod(shape) <= largest:
+        positions = emitter.iota(shape)
+        return [positions if step == 1 else positions * emitter.size(step, np.int32)]
+    return [
+        *_offsets(emitter, (first, *[1] * len(rest)), step * prod(rest), largest),
+        *_offsets(emitter, rest, step, largest),
+    ]
 
 
 @lower.register

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.limits import Allowance
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.affine import dims
 from qnnc.lowering.expressions import Expr, known, maximum
-from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
 from qnnc.lowering.to_linalg.windows import cell, pad_image, without_idle_taps
@@ -35,7 +36,9 @@ def _pool(
     )
 
 
-def _taps_inside(op: nn.AveragePool, with_padding: bool) -> Array:
+def _taps_inside(
+    op: nn.AveragePool, emitter: Emitter, with_padding: bool, dtype: DTypeLike
+) -> Expr:
     """How many taps of each window fall on the image, or on the image and its padding."""
     window = op.window
     counts: list[Array] = []
@@ -49,12 +52,12 @@ def _taps_inside(op: nn.AveragePool, with_padding: bool) -> Array:
         counts.append(((cells >= first) & (cells < end)).sum(axis=1))
     if all((each == each[0]).all() for each in counts):
         counts = [each[:1] for each in counts]
-    Allowance().check([len(each) for each in counts], 8)
-    return np.outer(*counts)
+    rows, columns = known(counts[0].astype(dtype)[:, None]), known(counts[1].astype(dtype))
+    return rows * emitter.apart(columns, rows, largest_table(shape_of(op.result)))
 
 
-def _divisors(op: nn.AveragePool) -> Expr:
-    return known(_taps_inside(op, op.count_padding is not None).astype(np.float32))
+def _divisors(op: nn.AveragePool, emitter: Emitter) -> Expr:
+    return _taps_inside(op, emitter, op.count_padding is not None, np.float32)
 
 
 @lower.register
@@ -66,7 +69,7 @@ def max_pool(op: nn.MaxPool2DOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def average_pool(op: nn.AvgPool2DOp, emitter: Emitter) -> Expr:
-    return _pool(op, emitter, np.zeros((), np.float32), Expr.__add__) / _divisors(op)
+    return _pool(op, emitter, np.zeros((), np.float32), Expr.__add__) / _divisors(op, emitter)
 
 
 @lower.register
@@ -76,8 +79,8 @@ def quantized_average_pool(op: qnn.AvgPool2DOp, emitter: Emitter) -> Expr:
     wide = np.int32 if bound <= INT32_MAX else np.int64
     # The padding holds 0, so the zero point comes off only for the taps that fell on the image.
     sums = _pool(op, emitter, np.zeros((), wide), Expr.__add__)
-    steps = sums - zero_point.astype(wide) * known(_taps_inside(op, False).astype(wide))
-    multiplier = scale / output_scale / _divisors(op)
+    steps = sums - zero_point.astype(wide) * _taps_inside(op, emitter, False, wide)
+    multiplier = scale / output_scale / _divisors(op, emitter)
     return to_stored(
         steps.astype(np.float32) * multiplier,
         output_zero_point,
