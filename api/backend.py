@@ -18,10 +18,10 @@ from qnnc.errors import InputError, ModelError, TargetError
 from qnnc.frontend.onnx.analysis import (
     needed_at_compile_time,
     needed_nodes,
-    refuse_unsupported,
     without_functions,
 )
 from qnnc.frontend.onnx.graph import EmptyOutputError, input_dtype
+from qnnc.frontend.onnx.obstacles import refuse_unknown_ops
 from qnnc.frontend.onnx.values import boundary_dtype
 from qnnc.runtime.model import Model
 
@@ -44,7 +44,7 @@ class PreparedModel(base.BackendRep):
         graph = self._model.graph
         self._output_names = [each.name for each in graph.output]
         nodes = needed_nodes(graph, self._output_names)
-        refuse_unsupported(nodes)
+        refuse_unknown_ops(nodes)
         self._decisive = needed_at_compile_time(nodes)
         initialized = {each.name for each in graph.initializer}
         self._input_dtypes = {

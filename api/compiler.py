@@ -49,7 +49,6 @@ from qnnc.specialization import (
     InputShapes,
     fix_late,
     innermost,
-    naming_symbols,
     with_values,
 )
 from qnnc.transforms.folding import FoldConstants
@@ -128,8 +127,7 @@ def lower(
 ) -> None:
     """Run the rest of the pipeline on a rewritten program."""
     passes = pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
-    with naming_symbols(program):
-        run_passes(program.module, passes, text.create_context())
+    run_passes(program.module, passes, text.create_context())
 
 
 def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str]:

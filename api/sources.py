@@ -19,7 +19,7 @@ from qnnc.frontend.shapes import Shapes, choose_shapes
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.runtime.artifact import MAGIC
 from qnnc.runtime.files import StrPath, read_bytes
-from qnnc.specialization import signature_shapes, symbol_values
+from qnnc.specialization import symbol_values
 from qnnc.transforms.specialize import specialize
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def specialize_module(program: Program, shapes: Shapes) -> None:
         return
     if program.stage != "qnn":
         raise ModelError(f"shapes can be chosen at the qnn stage, not at the {program.stage} stage")
-    specialize(program, symbol_values(program, choose_shapes(signature_shapes(program), shapes)))
+    specialize(program, symbol_values(program, choose_shapes(program.input_shapes, shapes)))
 
 
 def _import(source: object, shapes: Shapes | None, outputs: Sequence[str] | None) -> ModuleOp:

@@ -4,8 +4,7 @@ A size is fixed after the rewrites wherever the graph can be imported without it
 see one graph whatever the sizes, so specializing a model never changes its results.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import (
@@ -13,20 +12,16 @@ from qnnc.dialects.sizes import (
     SizeNeeded,
     is_fixed,
     may_hold,
+    placing_symbols,
     spell_condition,
     substitute,
     symbol,
     symbols_of,
 )
-from qnnc.dialects.tensors import Shape, shape_of
-from qnnc.lowering.symbolic import with_own_names
+from qnnc.dialects.tensors import Shape
 from qnnc.transforms.specialize import specialize
 
 InputShapes = Mapping[str, Shape]
-
-
-def signature_shapes(program: Program) -> dict[str, Shape]:
-    return dict(zip(program.input_names, map(shape_of, program.signature.inputs), strict=True))
 
 
 def with_values(shapes: InputShapes, values: Mapping[str, int]) -> dict[str, Shape]:
@@ -54,18 +49,20 @@ def fix_late(
 def symbol_values(program: Program, chosen: InputShapes) -> dict[str, int]:
     """What the program's symbols become. Raises `SizeNeeded` if it is not good for those."""
     options: dict[str, set[int]] = {}
-    for name, shape in signature_shapes(program).items():
+    for name, shape in program.input_shapes.items():
         for old, new in zip(shape, chosen[name], strict=True):
             if isinstance(old, Size) and old.name is not None:
                 options.setdefault(old.name, set()).add(new)
     values: dict[str, int] = {}
-    for name, sizes in options.items():
-        if len(sizes) > 1 and any(map(is_fixed, sizes)):
-            raise SizeNeeded(f"{name!r} has several values", [name])
-        values[name] = min(sizes, key=lambda size: (str(size) != name, str(size)))
-    for condition in program.all_conditions():
-        if not may_hold(substitute(condition, values)):
-            raise SizeNeeded(f"the model needs {spell_condition(condition)}", symbols_of(condition))
+    with placing_symbols(program.input_shapes):
+        for name, sizes in options.items():
+            if len(sizes) > 1 and any(map(is_fixed, sizes)):
+                raise SizeNeeded(f"{name!r} has several values", [name])
+            values[name] = min(sizes, key=lambda size: (str(size) != name, str(size)))
+        for condition in program.all_conditions():
+            if not may_hold(substitute(condition, values)):
+                message = f"the model needs {spell_condition(condition)}"
+                raise SizeNeeded(message, symbols_of(condition))
     return values
 
 
@@ -81,18 +78,6 @@ def _fix_one(
         name: tuple(new if old == symbol(found) else old for old, new in each)
         for name, each in pairs.items()
     }
-
-
-@contextmanager
-def naming_symbols(program: Program) -> Iterator[None]:
-    """Below the qnn stage symbols are numbered. A caller needs their names."""
-    symbols = program.symbols
-    try:
-        yield
-    except SizeNeeded as error:
-        raise SizeNeeded.of(
-            *(with_own_names(symbol(each), symbols) for each in error.symbols)
-        ) from None
 
 
 def innermost(shapes: InputShapes, symbols: frozenset[str]) -> str | None:

@@ -24,13 +24,14 @@ from qnnc.dialects.limits import MAX_ARENA_BYTES
 from qnnc.dialects.sizes import (
     Size,
     always_holds,
+    bounds,
     is_fixed,
     may_hold,
     parse_size,
     spell_condition,
     symbols_of,
 )
-from qnnc.dialects.tensors import integers, shape_of
+from qnnc.dialects.tensors import Shape, integers, shape_of
 from qnnc.errors import UnsupportedError
 
 Stage = Literal["qnn", "linalg", "loops", "llvm"]
@@ -188,6 +189,10 @@ class Program:
         return names
 
     @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return dict(zip(self.input_names, map(shape_of, self.signature.inputs), strict=True))
+
+    @property
     def output_names(self) -> list[str]:
         return self._names("outputs", default_output_names(len(self.signature.outputs)))
 
@@ -245,7 +250,7 @@ class Program:
 def _check_arena(size: int) -> None:
     if not may_hold(MAX_ARENA_BYTES - size):
         raise UnsupportedError(
-            f"the tensors that are alive together need an arena of {size} bytes, "
+            f"the tensors that are alive together need an arena of {bounds(size)[0]} bytes, "
             f"and the limit is {MAX_ARENA_BYTES // 2**30} GiB"
         )
 

@@ -8,8 +8,10 @@ integers is either right for sizes too, or makes the compiler specialize the mod
 
 import ast
 import operator
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from keyword import iskeyword
@@ -258,6 +260,32 @@ def always_holds(condition: int) -> bool:
 def spell_condition(condition: int) -> str:
     smaller = -_collect(term for term in _terms(condition) or () if term[1] < 0)
     return f"{smaller} <= {condition + smaller}"
+
+
+def with_places(message: str, shapes: Mapping[str, Sequence[int | str]]) -> str:
+    """Says where among the inputs' shapes each symbol in a message is. Exporters make up names."""
+    places: dict[str, str] = {}
+    for input, shape in shapes.items():
+        for axis, size in enumerate(shape):
+            if isinstance(name := size.name if isinstance(size, Size) else size, str):
+                places.setdefault(name, f"{name!r} is axis {axis} of input {input!r}")
+    missing = [
+        place
+        for name, place in places.items()
+        if place not in message and re.search(rf"(?<![\w/]){re.escape(name)}(?![\w/])", message)
+    ]
+    return f"{message}, where {' and '.join(missing)}" if missing else message
+
+
+@contextmanager
+def placing_symbols(shapes: Mapping[str, Sequence[int | str]]) -> Iterator[None]:
+    """Gives an error's message `with_places`."""
+    try:
+        yield
+    except ModelError as error:
+        if (message := with_places(str(error), shapes)) != str(error):
+            error.args = (message,)
+        raise
 
 
 def unit_of(size: int) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from qnnc.codegen.gpu.hardware import VULKAN
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import STAGES, Program, Stage
+from qnnc.dialects.sizes import SizeNeeded, placing_symbols, symbol
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
 from qnnc.lowering.linalg.chaining import ChainKernels
@@ -22,6 +23,7 @@ from qnnc.lowering.linalg.outlining import OutlineKernels
 from qnnc.lowering.linalg.packing import PackOperands
 from qnnc.lowering.signedness import LegalizeSignedness
 from qnnc.lowering.stages import choose_target
+from qnnc.lowering.symbolic import with_own_names
 from qnnc.lowering.to_gpu.implementations import SelectGpuImplementations
 from qnnc.lowering.to_gpu.mapping import MapToGpu
 from qnnc.lowering.to_gpu.packing import PackGpuOperands
@@ -119,7 +121,7 @@ def run_passes(
     context: Context | None = None,
     after_each: Callable[[ModulePass], None] | None = None,
 ) -> None:
-    with reporting_diagnostics(), _without_garbage_collection():
+    with reporting_diagnostics(), _naming_symbols(Program(module)), _without_garbage_collection():
         for each in passes:
             each.apply(context or Context(), module)
             if after_each is not None:
@@ -135,6 +137,19 @@ def reporting_diagnostics() -> Iterator[None]:
         raise ModelError(brief(error)) from None
     except RecursionError:
         raise ModelError("the model is nested too deeply to compile") from None
+
+
+@contextmanager
+def _naming_symbols(program: Program) -> Iterator[None]:
+    """Below the qnn stage symbols are numbered. A caller needs their names, and their places."""
+    try:
+        yield
+    except SizeNeeded as error:
+        with placing_symbols(program.input_shapes):
+            if program.stage == "qnn":
+                raise
+            named = (with_own_names(symbol(each), program.symbols) for each in error.symbols)
+            raise SizeNeeded.of(*named) from None
 
 
 @contextmanager

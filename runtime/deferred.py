@@ -119,7 +119,8 @@ class DeferredModel(Model):
         except ModelError as error:
             if isinstance(self._general, Model):
                 raise InputError(f"{reason}: {error}") from None
-            raise ModelError(f"with sizes {values}: {error}") from None
+            given = {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
+            raise ModelError(f"with shapes {given}: {error}") from None
         fixed = {spec.name: spec.shape for spec in model.inputs}
         _log.warning("specialized the model for %s, because %s", fixed, reason)
         self.instruction = model.instruction

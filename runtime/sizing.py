@@ -12,6 +12,7 @@ from qnnc.dialects.sizes import (
     spell_condition,
     symbol,
     symbols_of,
+    with_places,
 )
 from qnnc.errors import InputError
 from qnnc.runtime.tensor_spec import TensorSpec
@@ -67,7 +68,7 @@ class Sizing:
         for spec, shape in zip(outputs, shapes, strict=False):
             if min(shape, default=1) != 0:
                 empty = {name for name, value in values.items() if value == 0}
-                raise InputError(
+                raise self._error(
                     f"the batch is empty, as {_spell(values, empty)}, but output {spec} "
                     "has no value without a sample"
                 )
@@ -77,12 +78,15 @@ class Sizing:
         for condition in self.conditions:
             # Many conditions only say that a tensor is not empty, which an empty batch may break.
             if evaluate(condition, values) < 0 and evaluate(condition, _at_least_one(values)) < 0:
-                raise InputError(
+                raise self._error(
                     f"the model needs {spell_condition(condition)}, "
                     f"but {_spell(values, symbols_of(condition))}"
                 )
         shapes = [tuple(evaluate(size, values) for size in shape) for shape in self.output_shapes]
         return Resolved(values, shapes, evaluate(self.arena_bytes, values))
+
+    def _error(self, message: str) -> InputError:
+        return InputError(with_places(message, {spec.name: spec.shape for spec in self.inputs}))
 
 
 def bind(

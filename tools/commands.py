@@ -1,9 +1,11 @@
 """What `qopt` and `qnnc` share: options, and how a command ends."""
 
 import argparse
+import ast
 import errno
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from io import TextIOWrapper
@@ -12,6 +14,7 @@ from qnnc.errors import QnncError
 from qnnc.tools.tables import printable
 
 _LONG_WORD = re.compile(r"(\S{300})\S{100,}(\S{50})")
+_OUTPUTS_ARGUMENT = re.compile(r"(?<=cut the graph with\n  )outputs=(\[.*\])$")
 
 
 def run_command(name: str, command: Callable[[], None]) -> int:
@@ -22,7 +25,7 @@ def run_command(name: str, command: Callable[[], None]) -> int:
         command()
         sys.stdout.flush()
     except QnncError as error:
-        message = str(error)
+        message = _OUTPUTS_ARGUMENT.sub(_as_option, str(error))
     except MemoryError as error:
         message = f"out of memory: {error}".removesuffix(": ")
     except BrokenPipeError:
@@ -40,6 +43,11 @@ def run_command(name: str, command: Callable[[], None]) -> int:
     lines = map(printable, _LONG_WORD.sub(r"\1...\2", message).split("\n"))
     print(f"{name}: error: ", "\n".join(lines), sep="", file=sys.stderr)
     return 1
+
+
+def _as_option(argument: re.Match[str]) -> str:
+    """A refusal says where to cut a graph in the words of `qnnc.compile`."""
+    return shlex.join(["--output-names", *ast.literal_eval(argument[1])])
 
 
 def _discard_output() -> None:

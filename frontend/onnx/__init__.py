@@ -1,5 +1,5 @@
 """ONNX to the `nn` and `qnn` dialects."""
 
-from qnnc.frontend.onnx.graph import import_model
+from qnnc.frontend.onnx.model import import_model
 
 __all__ = ["import_model"]

@@ -1,6 +1,5 @@
-"""Which nodes of a graph are needed, in what order, and whether they can be imported."""
+"""Which nodes of a graph are needed, in what order, and what they depend on."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -12,12 +11,11 @@ from qnnc.dialects.limits import MAX_NODES
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.calls import inlined_nodes
-from qnnc.frontend.onnx.converters import CONSTANT_INPUTS, CONVERTERS
+from qnnc.frontend.onnx.converters import CONSTANT_INPUTS
 from qnnc.frontend.onnx.node import node_name
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
-_NODES_NAMED = 3
-_READ_ONLY_THE_SHAPE = ("Shape", "Size")
+_READ_NO_VALUES = ("Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike")
 
 
 def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -41,15 +39,26 @@ def describe(node: onnx.NodeProto) -> str:
 def tensors_read(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, and the tensors around it that its branches or its body use."""
     names = [name for name in node.input if name]
-    for attribute in node.attribute:
-        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-            own = {each.name for each in (*graph.initializer, *graph.input)}
-            own.update(each.values.name for each in graph.sparse_initializer)
-            own.update(name for inner in graph.node for name in inner.output)
-            used = [name for inner in graph.node for name in tensors_read(inner)]
-            used += [output.name for output in graph.output]
-            names += [name for name in used if name not in own]
+    for graph in subgraphs(node):
+        own = {each.name for each in (*graph.initializer, *graph.input)}
+        own.update(each.values.name for each in graph.sparse_initializer)
+        own.update(name for inner in graph.node for name in inner.output)
+        used = [name for inner in graph.node for name in tensors_read(inner)]
+        used += [output.name for output in graph.output]
+        names += [name for name in used if name not in own]
     return names
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    lists = ([each.g] if each.HasField("g") else each.graphs for each in node.attribute)
+    return [graph for each in lists for graph in each]
+
+
+def values_read(node: onnx.NodeProto) -> Sequence[str]:
+    """The inputs of which a node reads more than the shape and the type."""
+    if node.op_type in _READ_NO_VALUES:
+        return ()
+    return node.input[:1] if node.op_type == "CastLike" else node.input
 
 
 def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
@@ -100,32 +109,12 @@ def _check_names(graph: onnx.GraphProto) -> None:
             raise ModelError(f"the model is damaged: the name {name[:100]!r} is not UTF-8")
 
 
-def unsupported_ops(nodes: Sequence[onnx.NodeProto]) -> str | None:
-    """A message that lists the ops that have no converter, if there are any."""
-    unsupported: defaultdict[str, list[str]] = defaultdict(list)
-    for node in nodes:
-        if op_type_of(node) not in CONVERTERS:
-            unsupported[op_type_of(node)].append(repr(node_name(node)))
-    lines = [
-        f"  {op_type}: {', '.join(names[:_NODES_NAMED])}"
-        + (f" and {len(names) - _NODES_NAMED} more" if len(names) > _NODES_NAMED else "")
-        for op_type, names in sorted(unsupported.items())
-    ]
-    return "\n".join(["unsupported ONNX ops, with their nodes:", *lines]) if lines else None
-
-
-def refuse_unsupported(nodes: Sequence[onnx.NodeProto]) -> None:
-    if message := unsupported_ops(nodes):
-        raise UnsupportedError(message)
-
-
 def needed_at_compile_time(nodes: Sequence[onnx.NodeProto]) -> set[str]:
     """The tensors whose values decide a shape or an axis. `nodes` are in the order of running."""
     needed: set[str] = set()
     for node in reversed(nodes):
         indices = CONSTANT_INPUTS[op_type_of(node)]
-        if needed.intersection(node.output) and node.op_type not in _READ_ONLY_THE_SHAPE:
-            # CastLike reads only the type of its second input.
-            indices = range(1 if node.op_type == "CastLike" else len(node.input))
+        if needed.intersection(node.output):
+            indices = range(len(values_read(node)))
         needed.update(name for index, name in enumerate(node.input) if name and index in indices)
     return needed

@@ -1,78 +1,47 @@
 """Where to cut a graph that cannot be compiled whole."""
 
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence, Set
 
 import onnx
 
-from qnnc.dialects.sizes import SizeNeeded
-from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.analysis import op_type_of, tensors_read, unsupported_ops
-from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.analysis import tensors_read
+
+_LONGEST_LIST = 300
+"""In characters. A name cannot be shortened, so one that is longer is never suggested."""
 
 
-class Refusals:
-    """The nodes that cannot be imported. The import goes on around them, to find them all."""
+def cut_advice(
+    nodes: Sequence[onnx.NodeProto],
+    possible: Set[str],
+    lost: Set[str],
+    data: Set[str],
+    outputs: Sequence[str],
+) -> list[str]:
+    """Names the `possible` tensors that are outputs, or that the node of a `lost` one reads.
 
-    def __init__(
-        self, nodes: Sequence[onnx.NodeProto], inputs: Iterable[str], outputs: Sequence[str]
-    ) -> None:
-        """`nodes` are in the order of running."""
-        self._nodes, self._inputs, self._outputs = nodes, set(inputs), outputs
-        self._unsupported_ops = unsupported_ops(nodes)
-        self._first_reason: str | None = None
-        self._lost: set[str] = set()
-        self.empty_tensors: set[str] = set()
-        """They cannot be outputs."""
+    If they are too many, it prefers those that hold `data`, and then those that take most steps.
+    """
+    wanted, depths = list(outputs), dict[str, int]()
+    for node in nodes:
+        read = tensors_read(node)
+        depth = 1 + max((depths.get(name, 0) for name in read), default=0)
+        depths.update(dict.fromkeys(node.output, depth))
+        if not lost.isdisjoint(node.output):
+            wanted += read
+    frontier = [name for name in dict.fromkeys(wanted) if name in possible]
 
-    def __bool__(self) -> bool:
-        return bool(self._unsupported_ops or self._first_reason)
-
-    def rules_out(self, node: onnx.NodeProto) -> bool:
-        """Whether a node's op is unknown, or it depends on a refused node. Ask in running order."""
-        if op_type_of(node) in CONVERTERS and self._lost.isdisjoint(tensors_read(node)):
-            return False
-        self._lost.update(filter(None, node.output))
-        return True
-
-    @contextmanager
-    def noting(self, node: onnx.NodeProto) -> Iterator[None]:
-        try:
-            yield
-        except SizeNeeded:
-            raise
-        except UnsupportedError as reason:
-            self._first_reason = self._first_reason or str(reason)
-            self._lost.update(filter(None, node.output))
-
-    @contextmanager
-    def reported_first(self) -> Iterator[None]:
-        """Fixing a size, say, is no use while a node is refused."""
-        try:
-            yield
-        except ModelError:
-            if self:
-                raise self.error() from None
-            raise
-
-    def error(self) -> UnsupportedError:
-        lines = list(filter(None, (self._unsupported_ops, self._first_reason)))
-        if names := self._frontier():
-            lines += [
-                "to compile all that comes before, cut the graph with either of",
-                f"  outputs={names}",
-                f"  --output-names {shlex.join(names)}",
-            ]
-        return UnsupportedError("\n".join(lines))
-
-    def _frontier(self) -> list[str]:
-        """The tensors computed from the inputs that are outputs, or that a lost node reads."""
-        variable, wanted = set(self._inputs), list(self._outputs)
-        for node in self._nodes:
-            if self.rules_out(node) or not self._lost.isdisjoint(node.output):
-                wanted += tensors_read(node)
-            elif not variable.isdisjoint(node.input):
-                variable.update(filter(None, node.output))
-        computed = variable - self._inputs - self.empty_tensors
-        return [name for name in dict.fromkeys(wanted) if name in computed]
+    names, room = list(frontier), _LONGEST_LIST
+    if len(repr(frontier)) > room:
+        names.clear()
+        holding_data = [name for name in frontier if name in data]
+        for name in sorted(holding_data or frontier, key=lambda name: -depths[name]):
+            if (length := len(repr([name]))) <= room:
+                names.append(name)
+                room -= length
+    if not names:
+        return []
+    if names == frontier:
+        part = "all that comes before"
+    else:
+        part = f"the deepest {len(names)} of the {len(frontier):,} tensors that come before"
+    return [f"to compile {part}, cut the graph with", f"  outputs={names}"]

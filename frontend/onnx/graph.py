@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from itertools import filterfalse
 
 import onnx
 from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.base import SizesDiffer, check_tensor_type
+from qnnc.dialects.base import check_tensor_type
 from qnnc.dialects.limits import Allowance
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded, symbols_of
@@ -22,16 +21,11 @@ from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.analysis import (
     DEFAULT_DOMAINS,
     describe,
-    needed_nodes,
     op_type_of,
-    tensors_read,
-    without_functions,
 )
 from qnnc.frontend.onnx.attributes import check_attributes
 from qnnc.frontend.onnx.converters import CONVERTERS
 from qnnc.frontend.onnx.counts import Counts
-from qnnc.frontend.onnx.cuts import Refusals
-from qnnc.frontend.onnx.inputs import Shapes, input_names, input_shapes, merge_symbols
 from qnnc.frontend.onnx.node import Node, Result
 from qnnc.frontend.onnx.values import (
     Tensor,
@@ -63,78 +57,64 @@ class EmptyOutputError(UnsupportedError):
         return f"output {self.name!r} is empty, of shape {self.value.shape}, which is not supported"
 
 
-def import_model(
-    model: onnx.ModelProto, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
-) -> ModuleOp:
-    """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given.
+class Importer:
+    """Takes a graph's inputs, then its nodes in the order of running, and then its outputs."""
 
-    Raises `SizeNeeded` if a size that is left symbolic cannot be.
-    """
-    graph = without_functions(model).graph
-    outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
-    nodes = needed_nodes(graph, outputs)
-    refusals = Refusals(nodes, input_names(graph), outputs)
-    with refusals.reported_first():
-        opset, sizes = _opset(model, nodes), input_shapes(graph, shapes or {})
-        while True:
-            try:
-                return _import_graph(graph, nodes, opset, sizes, outputs, refusals)
-            except SizesDiffer as error:
-                # Files often give each input's batch a name of its own.
-                if (merged := merge_symbols(sizes, *error.pair)) is None:
-                    raise
-                sizes = merged
+    def __init__(self, opset: int, needed: Set[str]) -> None:
+        """`needed` are the tensors that are outputs, or that a node reads."""
+        self.tensors: dict[str, Tensor] = {}
+        self._opset, self._needed = opset, needed
+        self._body = Block()
+        self._builder = Builder(InsertPoint.at_end(self._body))
+        self._input_names: list[str] = []
+        self._stored: set[str] = set()
+        self._assumptions: list[int] = []
+        self._counts, self._allowance = Counts(_convert), Allowance()
 
+    def add_constant(self, constant: onnx.TensorProto) -> None:
+        array = read_tensor(constant)
+        self.tensors[constant.name] = hold(self._builder, array, array.dtype)
+        self._stored.add(constant.name)
 
-def _import_graph(
-    graph: onnx.GraphProto,
-    nodes: Sequence[onnx.NodeProto],
-    opset: int,
-    shapes: Mapping[str, Shape],
-    outputs: Sequence[str],
-    refusals: Refusals,
-) -> ModuleOp:
-    constants = {each.name: read_tensor(each) for each in graph.initializer}
-    inputs = [each for each in graph.input if each.name not in constants]
-    types = {each.name: _input_type(each, shapes[each.name]) for each in inputs}
-    body = Block(arg_types=types.values())
-    builder = Builder(InsertPoint.at_end(body))
-    tensors = {name: hold(builder, array, array.dtype) for name, array in constants.items()}
-    for each, argument in zip(inputs, body.args, strict=True):
-        tensors[each.name] = hold(builder, argument, input_dtype(each))
+    def add_input(self, name: str, shape: Shape, stated: DType) -> None:
+        with _blaming(f"input {name!r}"):
+            if 0 in shape:
+                raise UnsupportedError(f"an empty tensor, of shape {shape}, is not supported")
+            check_tensor_type(type := tensor_type(shape, boundary_dtype(stated)))
+        argument = self._body.insert_arg(type, len(self._input_names))
+        self.tensors[name] = hold(self._builder, argument, stated)
+        self._input_names.append(name)
 
-    assumptions: list[int] = []
-    counts, allowance = Counts(_convert), Allowance()
-    stored = set(constants)
-    needed = {*outputs, *(name for proto in nodes for name in tensors_read(proto))}
-    for proto in filterfalse(refusals.rules_out, nodes):
+    def add_node(self, proto: onnx.NodeProto) -> None:
+        tensors, stored, allowance = self.tensors, self._stored, self._allowance
         operands = [tensors[name] if name else None for name in proto.input]
         # Layers that share weights each need their own form of them.
         allowance.grant(_bytes_of(tensors, filter(stored.__contains__, filter(None, proto.input))))
         if proto.op_type in ("Constant", "Identity") and stored.issuperset(proto.input):
             stored.update(proto.output)
-        node = Node(proto, op_type_of(proto), operands, opset, builder, assumptions, allowance)
-        with refusals.noting(proto), _blaming(describe(proto)):
-            results = counts.convert(node)
+        context = self._opset, self._builder, self._assumptions, allowance
+        node = Node(proto, op_type_of(proto), operands, *context)
+        with _blaming(describe(proto)):
+            results = self._counts.convert(node)
             check_attributes(node, results)
-            _check_outputs(proto, len(results), needed)
+            _check_outputs(proto, len(results), self._needed)
             tensors.update(zip(proto.output, results, strict=False))
-    if refusals:
-        refusals.empty_tensors.update(name for name in tensors if is_empty(tensors[name].value))
-        raise refusals.error()
 
-    allowance.grant(_bytes_of(tensors, stored.intersection(outputs)))
-    named = [(name, _output(builder, name, tensors[name], allowance)) for name in outputs]
-    axes = {index: rows.axis for index, rows in enumerate(map(counts.rows.get, outputs)) if rows}
-    if axes:
-        named.append(("true_shapes", counts.true_shapes(builder, named)))
-    names, values = zip(*named, strict=True)
-    program = Program.create(body, values, list(types), names)
-    if axes:
-        program.padded_axes = axes
-    program.conditions = [*assumptions, *(program.all_conditions() if program.symbols else ())]
-    dce(program.module)
-    return program.module
+    def finish(self, outputs: Sequence[str]) -> ModuleOp:
+        builder, counts, allowance = self._builder, self._counts, self._allowance
+        allowance.grant(_bytes_of(self.tensors, self._stored.intersection(outputs)))
+        named = [(name, _output(builder, name, self.tensors[name], allowance)) for name in outputs]
+        padded = enumerate(map(counts.rows.get, outputs))
+        if axes := {index: rows.axis for index, rows in padded if rows}:
+            named.append(("true_shapes", counts.true_shapes(builder, named)))
+        names, values = zip(*named, strict=True)
+        program = Program.create(self._body, values, self._input_names, names)
+        if axes:
+            program.padded_axes = axes
+        implied = program.all_conditions() if program.symbols else ()
+        program.conditions = [*self._assumptions, *implied]
+        dce(program.module)
+        return program.module
 
 
 def _bytes_of(tensors: Mapping[str, Tensor], names: Iterable[str]) -> int:
@@ -192,10 +172,12 @@ def _output(builder: Builder, name: str, tensor: Tensor, allowance: Allowance) -
         return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
 
 
-def _opset(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> int:
+def opset_of(model: onnx.ModelProto) -> int:
     versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
-    opset = max(versions, default=onnx.defs.onnx_opset_version())
+    return max(versions, default=onnx.defs.onnx_opset_version())
 
+
+def check_opset(opset: int, nodes: Sequence[onnx.NodeProto]) -> None:
     def has_changed_since(op_type: str) -> bool:
         if not onnx.defs.has(op_type, _OLDEST_OPSET):
             return True
@@ -207,7 +189,6 @@ def _opset(model: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> int:
             f"the model uses opset {opset}, and qnnc reads {_OLDEST_OPSET} or later; "
             "upgrade it with onnx.version_converter"
         )
-    return opset
 
 
 def input_dtype(input: onnx.ValueInfoProto) -> DType:
@@ -215,12 +196,3 @@ def input_dtype(input: onnx.ValueInfoProto) -> DType:
         if not input.type.HasField("tensor_type"):
             raise UnsupportedError("sequences, maps and optional values are not supported")
         return tensor_dtype(input.type.tensor_type.elem_type)
-
-
-def _input_type(input: onnx.ValueInfoProto, shape: Shape) -> Attribute:
-    dtype = boundary_dtype(input_dtype(input))
-    with _blaming(f"input {input.name!r}"):
-        if 0 in shape:
-            raise UnsupportedError(f"an empty tensor, of shape {shape}, is not supported")
-        check_tensor_type(type := tensor_type(shape, dtype))
-    return type

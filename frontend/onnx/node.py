@@ -47,6 +47,10 @@ _INT64 = np.dtype(np.int64)
 _Number = int | float | Size
 
 
+class ConstantNeeded(UnsupportedError):
+    """An input that must be known at compile time is not."""
+
+
 def converts(*op_types: str, constants: Sequence[int] = ()) -> Callable[[Converter], Converter]:
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
@@ -121,7 +125,7 @@ class Node:
         if array is None and (symbols := symbols_behind(self.value(index))):
             raise SizeNeeded(f"its {role} must be known to compile", symbols)
         if array is None:
-            raise UnsupportedError(f"its {role} must be a constant")
+            raise ConstantNeeded(f"its {role} must be a constant")
         return array
 
     def constant_ints(self, index: int, role: str) -> list[int]:

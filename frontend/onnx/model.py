@@ -1,0 +1,67 @@
+"""Importing a model, or else refusing it with all that is in the way."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+
+from qnnc.dialects.base import SizesDiffer
+from qnnc.dialects.sizes import SizeNeeded, placing_symbols
+from qnnc.dialects.tensors import Shape
+from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.analysis import needed_nodes, op_type_of, without_functions
+from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.graph import Importer, check_opset, input_dtype, opset_of
+from qnnc.frontend.onnx.inputs import Shapes, input_shapes, merge_symbols
+from qnnc.frontend.onnx.survey import refusal
+
+
+def import_model(
+    model: onnx.ModelProto, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
+) -> ModuleOp:
+    """The model as written, with `shapes` fixing input sizes, and cut at `outputs` if given.
+
+    Raises `SizeNeeded` if a size that is left symbolic cannot be.
+    """
+    graph, opset = without_functions(model).graph, opset_of(model)
+    outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
+    nodes, shapes = needed_nodes(graph, outputs), shapes or {}
+    if any(op_type_of(node) not in CONVERTERS for node in nodes):
+        raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs))
+    sizes = input_shapes(graph, shapes)
+    with placing_symbols(sizes):
+        while True:
+            try:
+                importer = _import_nodes(graph, nodes, opset, sizes, outputs)
+            except SizesDiffer as error:
+                # Files often give each input's batch a name of its own.
+                if (merged := merge_symbols(sizes, *error.pair)) is None:
+                    raise
+                sizes = merged
+            except SizeNeeded:
+                raise
+            except UnsupportedError as error:
+                first = str(error)
+                break
+            else:
+                return importer.finish(outputs)
+    raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs) or first)
+
+
+def _import_nodes(
+    graph: onnx.GraphProto,
+    nodes: Sequence[onnx.NodeProto],
+    opset: int,
+    shapes: Mapping[str, Shape],
+    outputs: Sequence[str],
+) -> Importer:
+    check_opset(opset, nodes)
+    importer = Importer(opset, {*outputs, *(name for node in nodes for name in node.input if name)})
+    for constant in graph.initializer:
+        importer.add_constant(constant)
+    for input in graph.input:
+        if input.name in shapes:
+            importer.add_input(input.name, shapes[input.name], input_dtype(input))
+    for node in nodes:
+        importer.add_node(node)
+    return importer

@@ -1,0 +1,37 @@
+"""What a user can do about an obstacle."""
+
+import re
+
+_FOR_OPS = {
+    "If": "export only the branch that is taken, or use Where",
+    "Loop|Scan": "unroll it, or compile its body and loop in the caller",
+    r"(.*\.\w*)?(LSTM|GRU|RNN)": "export its cell, as MatMul, Sigmoid and Tanh",
+    "Random.*|Bernoulli|Multinomial": "make the random numbers an input",
+    "NonZero|Compress|Unique": "its size depends on data, so use Where with a mask",
+    "STFT|DFT": "write the transform as a Conv or a MatMul",
+    ".*Sequence.*|Optional.*": "use plain tensors, as with Split and Concat",
+    r"com\.microsoft\..*": "export without ONNX Runtime's fusions",
+    ".*": "write it with supported ops",
+}
+_FOR_REASONS = {
+    "must be a constant": "compute it from constants and the inputs' shapes alone",
+    "training": "export the model for inference",
+    r"tensors are not|float32|float64": "export it in float32, or with integers",
+    "sequences, maps": "pass plain tensors",
+    r"outputs? (is|are) supported": "leave the others unused",
+    "padding after the rows": "do this step in the caller",
+    r"\blimit\b": "split it into smaller parts",
+    r"attribute": "export it without that",
+    "": "write it another way",
+}
+
+
+def remedy_for_op(op_type: str) -> str:
+    return next(remedy for ops, remedy in _FOR_OPS.items() if re.fullmatch(ops, op_type))
+
+
+def with_remedy(reason: str) -> str:
+    if "; " in reason:  # it has its own
+        return reason
+    remedy = next(remedy for words, remedy in _FOR_REASONS.items() if re.search(words, reason))
+    return f"{reason}; {remedy}"
