@@ -104,6 +104,9 @@ def _check_names(graph: onnx.GraphProto) -> None:
     names += [dim.dim_param for each in values for dim in each.type.tensor_type.shape.dim]
     for node in graph.node:
         names += [node.name, node.domain, node.op_type, *node.input, *node.output]
+        names += [attribute.name for attribute in node.attribute]
+        for inner in subgraphs(node):
+            _check_names(inner)
     for name in names:
         if isinstance(name, bytes):
             raise ModelError(f"the model is damaged: the name {name[:100]!r} is not UTF-8")

@@ -96,8 +96,7 @@ def refuse_unknown_ops(nodes: Sequence[onnx.NodeProto]) -> None:
 
 def _clipped(name: str) -> str:
     """The end of a name tells more than its start."""
-    text = name if isinstance(name, str) else repr(name)  # bytes, if it is not UTF-8
-    return text if len(text) <= _LONGEST_NAME else f"...{text[3 - _LONGEST_NAME :]}"
+    return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
 
 
 def _name(node: onnx.NodeProto, parent: onnx.NodeProto | None) -> str:
