@@ -68,9 +68,11 @@ bench: .venv/qnnc-bench
 	$(BENCH_ENV) $(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
 
 # The same on an x86 CPU that has more than AVX2, as if it had not.
-bench-avx2:
-	mkdir -p build && $(CC) -O2 -shared -fPIC benchmarks/only_avx2.c -o build/only_avx2.so
-	$(MAKE) bench BENCH_ENV=LD_PRELOAD=$(abspath build/only_avx2.so)
+bench-avx2: build/only_avx2.so
+	$(MAKE) bench BENCH_ENV=LD_PRELOAD=$(abspath $<)
+
+build/only_avx2.so: benchmarks/only_avx2.c
+	mkdir -p build && $(CC) -O2 -shared -fPIC $< -o $@
 
 bench-sizes: .venv/qnnc-bench
 	$(BIN)/python benchmarks/sizes.py $(BENCH_FLAGS)

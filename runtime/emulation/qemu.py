@@ -63,7 +63,8 @@ class Guest:
         missing += [] if lld else [NO_LLD]
 
         self._target, self._cpu, self._lld = target, cpu, lld or ""
-        self.command = [qemu or "", *(["-cpu", cpu] if cpu else [])]
+        # What is preloaded here is built for this CPU, and the guest's loader would complain.
+        self.command = [qemu or "", "-U", "LD_PRELOAD", *(["-cpu", cpu] if cpu else [])]
         """What goes before a program's own command line."""
         self._own_files: tuple[str, ...] = ()
         if isinstance(library, str):
