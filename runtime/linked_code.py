@@ -1,6 +1,7 @@
 """A model's object, linked into this process, and the contexts in which it runs."""
 
 import ctypes
+import sys
 import weakref
 
 import llvmlite.binding as llvm
@@ -25,7 +26,10 @@ class LinkedCode:
         )
         for name in (abi.CREATE, abi.DESTROY, abi.RUN):
             builder.export_symbol(name)
-        self._jit = llvm.create_lljit_compiler(suppress_errors=True)
+        # JITLink maps an object in one piece. The default linker maps each section apart, and
+        # aborts if a large array then lies between the code and its constants.
+        has_jit_link = sys.platform != "win32"
+        self._jit = llvm.create_lljit_compiler(use_jit_link=has_jit_link, suppress_errors=True)
         try:
             self._code = builder.link(self._jit, "model")
         except RuntimeError as error:
