@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from io import BytesIO, TextIOWrapper
 from logging import getLogger
 from math import inf
 from pathlib import Path
@@ -62,7 +63,7 @@ def read_log(path: str, target: str) -> Times:
     # PowerShell writes UTF-16, and Notepad may put a byte-order mark first.
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     times: Times = defaultdict(dict)
-    for number, line in enumerate(data.decode(encoding, "replace").split("\n"), 1):
+    for number, line in enumerate(TextIOWrapper(BytesIO(data), encoding, "replace"), 1):
         match _parse(line):
             case {"version": int(version)} if version > VERSION:
                 raise QnncError(f"{path}:{number} has format version {version}; upgrade qnnc")
