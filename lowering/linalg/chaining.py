@@ -14,6 +14,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
@@ -39,6 +40,10 @@ class ChainKernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_stage(program, "linalg", self)
+        if not program.is_on_tensors:
+            raise PassFailedException(
+                f"{self.name} needs tensors; run it before bufferize-to-arena"
+            )
         if isinstance(commit_to_target(program), GpuTarget):
             return
         by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}
