@@ -46,7 +46,7 @@ def library_object(
         # The support functions are weak: calls to them appear only in code generation, by name.
         if is_private and value.linkage != llvm.Linkage.weak_any:
             value.linkage = llvm.Linkage.internal
-            value.name = f"{prefix}.{value.name}"
+            value.name = f"qnnc.{prefix}.{value.name}"  # LLVM keeps `llvm.*` for itself
     for value in exported:
         value.name = name = f"{prefix}_{value.name.removeprefix(_API)}"
         if value.name != name:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qnnc.codegen.library.libc_names import TAKEN
 from qnnc.dialects.index_ranges import IndexRange
 from qnnc.errors import QnncError
 
@@ -39,10 +40,13 @@ def checked_prefix(prefix: str) -> str:
         raise QnncError(
             f"a prefix is a letter followed by letters, digits and underscores, not {prefix!r}"
         )
+    if prefix in TAKEN:
+        raise QnncError(f"the C library already has a {TAKEN[prefix]}; choose another prefix")
     return prefix
 
 
 def prefix_for(stem: str) -> str:
     """The default for a file of that name."""
     prefix = "_".join(re.findall(r"[A-Za-z0-9]+", stem))
-    return prefix if prefix[:1].isalpha() else f"model_{prefix}".rstrip("_")
+    is_usable = prefix[:1].isalpha() and prefix not in TAKEN
+    return prefix if is_usable else f"model_{prefix}".rstrip("_")
