@@ -98,12 +98,19 @@ def compile(
         None if tuning is None else os.fspath(Path(tuning).absolute()),
         {} if extra_passes is None else check_extra_passes(extra_passes),
     )
-    if not isinstance(source, onnx.ModelProto):
-        return job.compile(shapes or {})
-    chosen = input_shapes(source.graph, shapes or {})
+    compiled = _compile(job, shapes or {}, is_borrowed=source is model)
+    compiled._source_path = None if source is model else os.fspath(Path(origin).absolute())
+    compiled._tuning_path = job.tuning
+    return compiled
+
+
+def _compile(job: "_Job", shapes: Shapes, is_borrowed: bool) -> Model:
+    if not isinstance(source := job.source, onnx.ModelProto):
+        return job.compile(shapes)
+    chosen = input_shapes(source.graph, shapes)
     if all(is_fixed(*shape) for shape in chosen.values()):
         return job.compile(chosen)
-    if source is model:  # the caller may change it before a run compiles it again
+    if is_borrowed:  # the caller may change it before a run compiles it again
         job = replace(job, source=deepcopy(source))
     return _compile_symbolic(job, source.graph, chosen)
 

@@ -50,7 +50,7 @@ def export(
                 raise TargetError(
                     f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
                 )
-            writer = LibraryWriter(Path(path), chosen, prefix)
+            writer = LibraryWriter(Path(path), chosen, prefix, model, tuning)
             with blaming_edits(program):
                 lower(program, chosen, None if tuning is None else os.fspath(tuning))
                 artifact = package(program, chosen, b"")  # the writer makes its own object

@@ -1,7 +1,7 @@
 """IR as text."""
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -39,7 +39,7 @@ def decode(data: bytes, origin: str) -> str:
     # Windows PowerShell's `>` writes UTF-16.
     encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return data.decode(encoding)
+        return TextIOWrapper(BytesIO(data), encoding).read()
     except UnicodeDecodeError:
         raise ModelError(f"{origin} is not IR text: it is not UTF-8") from None
 

@@ -44,7 +44,7 @@ class Job:
 
     def calibrate(self, data: Data) -> Statistics:
         """One pass over the data, through the compiled float model."""
-        samples = Samples(data, self._graph.declared_inputs)
+        samples = Samples(data, self._graph.declared_inputs, with_labels=False)
         stream = iter(samples)
         first = next(stream)  # bad data should not have to wait for the compiler
         sites = self._placement.sites

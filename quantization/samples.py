@@ -14,12 +14,13 @@ from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, DType, Shape
 from qnnc.errors import InputError
 from qnnc.frontend.declarations import Declaration
-from qnnc.runtime.array_files import UNNAMED, StoredArray, open_arrays
+from qnnc.runtime.array_files import LABELS, StoredArray, open_inputs, warn_of_ignored
 from qnnc.runtime.arrays import as_array, converted, is_array, require_convertible
 
 Data = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
 
-LABELS = "labels"
+_SIDECARS = ("._", ".#")
+"""What macOS and Emacs put before a file's name, for notes of their own beside it."""
 
 
 class Sample(NamedTuple):
@@ -59,8 +60,10 @@ class _Stack:
 class Samples:
     """It can be iterated once, because the data may be a generator."""
 
-    def __init__(self, data: Data, inputs: Sequence[Declaration]) -> None:
-        self._data, self._inputs = data, inputs
+    def __init__(self, data: Data, inputs: Sequence[Declaration], with_labels: bool = True) -> None:
+        self._data, self._inputs, self._with_labels = data, inputs, with_labels
+        self._names = [name for name, _, _ in inputs]
+        self._ignored: set[str] = set()
         self.total: int | None = None
         """How many there are, if that is known before they are read."""
         if isinstance(data, str | os.PathLike):
@@ -106,24 +109,23 @@ class Samples:
                 )
             item = {self._inputs[0][0]: item}
         return {
-            name: _Stack.of(as_array(values, f"{origin}: input {name!r}"))
-            for name, values in item.items()
+            name: _Stack.of(as_array(item[name], f"{origin}: input {name!r}"))
+            for name in item
+            if name != LABELS or self._with_labels or name in self._names
         }
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[dict[str, _Stack]]:
-        with open_arrays(path) as stored:
-            if UNNAMED in stored:
-                if len(self._inputs) != 1:
-                    raise InputError(f"{path} holds one array, but {self._takes()}; use .npz")
-                stored = {self._inputs[0][0]: stored[UNNAMED]}
-            yield {name: _Stack.in_file(each) for name, each in stored.items()}
+        with open_inputs(path, self._names, self._with_labels) as stored:
+            warn_of_ignored(path, [name for name in stored.ignored if name not in self._ignored])
+            self._ignored.update(stored.ignored)
+            yield {name: _Stack.in_file(each) for name, each in stored.arrays.items()}
 
     def _divide(
         self, stacks: Mapping[str, _Stack], origin: str, splits_batch: bool
     ) -> tuple[int, dict[str, Shape]]:
         """How many samples the arrays hold, and each input's shape in one."""
-        names = [name for name, _, _ in self._inputs]
+        names = self._names
         faults = [f"unknown input {name!r}" for name in stacks if name not in (*names, LABELS)]
         faults += [f"missing input {name!r}" for name in names if name not in stacks]
         if faults:
@@ -163,10 +165,16 @@ class Samples:
         return f"the model takes {', '.join(listed)}"
 
 
-def _files(path: Path) -> list[Path]:
+def data_files(path: Path) -> list[Path]:
+    """The file itself, or those of a folder."""
     if not path.is_dir():
         return [path]
-    if files := sorted([*path.glob("*.npz"), *path.glob("*.npy")]):
+    named = [*path.glob("*.npz"), *path.glob("*.npy")]
+    return sorted(each for each in named if not (each.name.startswith(_SIDECARS) or each.is_dir()))
+
+
+def _files(path: Path) -> list[Path]:
+    if files := data_files(path):
         return files
     raise InputError(f"the data is empty: {path} has no .npz or .npy file")
 

@@ -2,11 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from logging import getLogger
 from math import prod
-from typing import IO, Any
-from zipfile import ZipFile
+from textwrap import shorten
+from typing import IO, Any, NamedTuple
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,10 +19,14 @@ from qnnc.errors import InputError
 from qnnc.frontend.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.runtime.files import StrPath, reading
 
-UNNAMED = ""
-"""The name of the one array in an `.npy` file."""
+LABELS = "labels"
 
+_UNNAMED = ""
+"""The name of the one array in an `.npy` file."""
 _ZIP_MAGIC = b"PK"
+_FOLDER_SETTINGS = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+_log = getLogger("qnnc")
 
 
 class StoredArray:
@@ -50,30 +57,89 @@ class StoredArray:
             return elements.reshape(self.shape, order="F" if self.is_column_major else "C")
 
 
+class StoredInputs(NamedTuple):
+    arrays: dict[str, StoredArray]
+    """If an input is missing, the file's other arrays are here too, for the caller's message."""
+    ignored: list[str]
+
+
 @contextmanager
-def open_arrays(path: StrPath) -> Iterator[dict[str, StoredArray]]:
-    with reading(path, InputError) as file, ExitStack() as members:
+def open_inputs(
+    path: StrPath, inputs: Sequence[str], with_labels: bool = False
+) -> Iterator[StoredInputs]:
+    """What a file holds for a model with these inputs. The rest may be anything.
+
+    Labels are optional, so those that cannot be read, such as Python objects, are ignored too.
+    """
+    with _open_members(path) as members:
+        others = [name for name in members if name not in inputs and not _is_litter(name)]
+        has_labels = LABELS in others
+        others = [name for name in others if name != LABELS]
+        found = {name: members[name] for name in inputs if name in members}
+        # A lone array without a name, as `numpy.save(f, x)` or `savez(f, x)` writes, is the input.
+        if not found and others in ([_UNNAMED], ["arr_0"]):
+            if len(inputs) != 1:
+                raise InputError(
+                    f"{path} holds one array, but the model takes {len(inputs)}; "
+                    f"the model's inputs are {list(inputs)}, "
+                    "so write an .npz with numpy.savez(path, NAME=array, ...)"
+                )
+            found, others = {inputs[0]: members[others[0]]}, []
+        if len(found) < len(inputs):
+            found, others = found | {name: members[name] for name in others}, []
+        arrays = {name: open() for name, open in found.items()}
+        if has_labels and with_labels:
+            try:
+                arrays[LABELS] = members[LABELS]()
+            except InputError:
+                others.append(LABELS)
+        yield StoredInputs(arrays, others)
+
+
+def check_array_file(path: StrPath) -> None:
+    """Finds a wrong or damaged file before the work that tells which arrays are needed."""
+    with _open_members(path):
+        pass
+
+
+def warn_of_ignored(path: StrPath, names: Sequence[str]) -> None:
+    """One may be meant for an input that the model has as a constant."""
+    if names:
+        listed = shorten(", ".join(map(repr, names)), 200, placeholder=" ...")
+        _log.warning("ignoring what %s holds besides the model's inputs: %s", path, listed)
+
+
+def _is_litter(member: str) -> bool:
+    """A folder's entry, or what a file manager adds to an archive."""
+    name = member.rpartition("/")[2]
+    return member.endswith("/") or name.startswith("._") or name in _FOLDER_SETTINGS
+
+
+@contextmanager
+def _open_members(path: StrPath) -> Iterator[dict[str, Callable[[], StoredArray]]]:
+    with reading(path, InputError) as file, ExitStack() as opened:
         refuse_placeholder(path, start := file.read(TELLING_BYTES), InputError)
         file.seek(0)
         if start.startswith(npy.MAGIC_PREFIX):
-            yield {UNNAMED: StoredArray(file, os.fstat(file.fileno()).st_size, str(path))}
+            array = StoredArray(file, os.fstat(file.fileno()).st_size, str(path))
+            yield {_UNNAMED: lambda: array}
             return
         if not start.startswith(_ZIP_MAGIC):
             raise InputError(
                 f"{path} is not an .npz archive or an .npy file; "
                 "write one with numpy.savez or numpy.save"
             )
-        with _blaming(f"{path}, which is damaged or cut short"):
-            archive = members.enter_context(ZipFile(file))
-            opened = {
-                info: members.enter_context(archive.open(info)) for info in archive.infolist()
-            }
-        yield {
-            (name := info.filename.removesuffix(".npy")): StoredArray(
-                member, info.file_size, f"{name!r} in {path}"
-            )
-            for info, member in opened.items()
-        }
+        damaged = f"{path}, which is damaged or cut short"
+        with _blaming(damaged):
+            archive = opened.enter_context(ZipFile(file))
+
+        def open_member(name: str, info: ZipInfo) -> StoredArray:
+            with _blaming(damaged):
+                member = opened.enter_context(archive.open(info))
+            return StoredArray(member, info.file_size, f"{name!r} in {path}")
+
+        named = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+        yield {name: partial(open_member, name, info) for name, info in named.items()}
 
 
 @contextmanager

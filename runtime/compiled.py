@@ -16,5 +16,5 @@ class CompiledModel(Model):
         """The memory that one run needs for its intermediate tensors: a number, or a formula."""
         return self.artifact.arena_bytes
 
-    def save(self, path: StrPath) -> None:
+    def _write(self, path: StrPath) -> None:
         self.artifact.write(path)

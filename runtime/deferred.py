@@ -70,7 +70,7 @@ class DeferredModel(Model):
     def arena_bytes(self) -> int | str:
         return self.general.arena_bytes
 
-    def save(self, path: StrPath) -> None:
+    def _write(self, path: StrPath) -> None:
         self.general.save(path)
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from qnnc.errors import QnncError
+from qnnc.runtime.termination import cleaning_up
 
 StrPath = str | os.PathLike[str]
 
@@ -28,14 +29,6 @@ def read_bytes(path: StrPath) -> bytes:
         return file.read()
 
 
-def check_destination(path: StrPath) -> None:
-    """Finds the usual mistakes before the work that `writing` would follow."""
-    if os.path.isdir(path):  # noqa: PTH112, since `Path` raises for a name that is too long
-        raise QnncError(f"cannot write {path}: it is a folder")
-    if not os.path.isdir(folder := Path(path).parent):  # noqa: PTH112
-        raise QnncError(f"cannot write {path}: there is no folder {folder}")
-
-
 @contextmanager
 def writing(path: StrPath) -> Iterator[BinaryIO]:
     """A file that appears at `path` whole or not at all. What was there survives a failure."""
@@ -47,25 +40,49 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
             return
         destination = Path(os.path.realpath(path))
         temporary = destination.with_name(f".qnnc-{secrets.token_hex(8)}.tmp")
-        try:
-            with temporary.open("xb") as file:
+        with cleaning_up(lambda: temporary.unlink(missing_ok=True)):
+            with _named_last(temporary) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             with suppress(OSError):  # there is no old file, or its file system has no modes
                 shutil.copymode(destination, temporary)
             temporary.replace(destination)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise QnncError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _named_last(path: Path) -> Iterator[BinaryIO]:
+    """A new file. Where Linux allows, it has no name until it is whole.
+
+    Nothing is then left by what `cleaning_up` cannot see: SIGKILL, or a signal during another
+    thread's save.
+    """
+    try:
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+    except (AttributeError, OSError):
+        descriptor = None
+    with path.open("xb") if descriptor is None else os.fdopen(descriptor, "r+b") as file:
+        yield file
+        if descriptor is None:
+            return
+        try:  # given a descriptor, Python calls linkat, which follows the link
+            os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+        except OSError:  # there is no /proc, or links are forbidden
+            file.seek(0)
+            with path.open("xb") as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder, which is removed afterwards."""
     try:
-        with TemporaryDirectory(prefix="qnnc-") as folder:
-            yield Path(folder)
+        folder = TemporaryDirectory(prefix="qnnc-")
+        with cleaning_up(folder.cleanup):
+            yield Path(folder.name)
     except OSError as error:
         raise QnncError(f"cannot use a temporary folder: {error}") from None

@@ -29,7 +29,7 @@ class ReferenceModel(Model):
         """As text, because IR is a linked list, which is too deep for pickle."""
         return _from_text, (text.to_text(self._program.module),)
 
-    def save(self, path: StrPath) -> None:
+    def _write(self, path: StrPath) -> None:
         raise TargetError("a reference model has no code to save; compile for another target")
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:

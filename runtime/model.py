@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from qnnc.dialects.index_ranges import STRAY_INDICES
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import as_array, converted, is_array
+from qnnc.runtime.destinations import check_destination
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.padding import TRUE_SHAPES, trimmed
 from qnnc.runtime.sizing import Shape, Sizing
@@ -20,6 +21,8 @@ class Model(ABC):
     """A model that is ready to run. Get one from `qnnc.compile` or `qnnc.load`."""
 
     sizing: Sizing
+    _source_path: str | None = None
+    _tuning_path: str | None = None
 
     def __init__(
         self,
@@ -66,9 +69,13 @@ class Model(ABC):
         outputs = self._run(arrays)
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
-    @abstractmethod
     def save(self, path: StrPath) -> None:
-        """Write a `.qnnc` file for `qnnc.load`."""
+        """Write a `.qnnc` file for `qnnc.load`, but never over a file that `compile` read."""
+        check_destination(path, models=[self._source_path], inputs=[self._tuning_path])
+        self._write(path)
+
+    @abstractmethod
+    def _write(self, path: StrPath) -> None: ...
 
     @abstractmethod
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -10,7 +10,9 @@ from qnnc.frontend.onnx import import_model
 from qnnc.frontend.text import to_text
 from qnnc.quantization.options import Options
 from qnnc.quantization.report import to_html
-from qnnc.runtime.files import check_destination, writing
+from qnnc.quantization.samples import data_files
+from qnnc.runtime.destinations import check_destination
+from qnnc.runtime.files import writing
 from qnnc.tools.tables import print_table, printable
 from qnnc.tools.target_check import check_target
 
@@ -21,7 +23,9 @@ def quantize(options: argparse.Namespace) -> None:
         raise QnncError(f"the output must be named *.onnx or *.mlir, not {options.output}")
     if options.data is None and options.method != "global":
         raise QnncError("give calibration samples with --data; only --method global needs none")
-    # Opened first, so that a folder that does not exist is reported before the work.
+    data = data_files(Path(options.data)) if options.data else []
+    check_destination(options.output, models=[options.model], inputs=data)
+    # Opened first, so that a folder that cannot be written is reported before the work.
     with writing(options.output) as file:
         model = qnnc.quantize(
             options.model,
@@ -54,7 +58,8 @@ def verify(options: argparse.Namespace) -> None:
 
 def _verify_against_float(options: argparse.Namespace) -> None:
     if options.report:
-        check_destination(options.report)
+        models, data = [options.model, options.against], data_files(Path(options.data))
+        check_destination(options.report, models=models, inputs=data)
     comparison = qnnc.compare(
         options.model,
         options.against,

@@ -9,27 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.errors import InputError
-from qnnc.runtime.array_files import UNNAMED, open_arrays
+from qnnc.runtime.array_files import open_inputs, warn_of_ignored
 from qnnc.runtime.files import StrPath, writing
 
 Arrays = dict[str, NDArray[Any]]
 
 
-def read_arrays(path: StrPath) -> Arrays:
-    with open_arrays(path) as stored:
-        return {name: array.whole() for name, array in stored.items()}
-
-
-def named(arrays: Arrays, inputs: Sequence[str]) -> Arrays:
-    """A lone array without a name, as `numpy.save(f, x)` or `savez(f, x)` writes, is the input."""
-    if [*arrays] not in ([UNNAMED], ["arr_0"]) or arrays.keys() <= set(inputs):
-        return arrays
-    if len(inputs) != 1:
-        raise InputError(
-            f"the file holds one array without a name, but the model's inputs are {list(inputs)}; "
-            "write an .npz with numpy.savez(path, NAME=array, ...)"
-        )
-    return dict(zip(inputs, arrays.values(), strict=True))
+def read_inputs(path: StrPath, inputs: Sequence[str]) -> Arrays:
+    with open_inputs(path, inputs) as stored:
+        warn_of_ignored(path, stored.ignored)
+        return {name: array.whole() for name, array in stored.arrays.items()}
 
 
 def write_arrays(path: StrPath, arrays: Mapping[str, NDArray[Any]]) -> None:

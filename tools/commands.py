@@ -1,58 +1,21 @@
-"""What `qopt` and `qnnc` share: options, and how a command ends."""
+"""The options that `qopt` and the commands of `qnnc` share."""
 
 import argparse
 import ast
-import errno
-import os
 import re
 import shlex
-import sys
-from collections.abc import Callable, Sequence
-from io import TextIOWrapper
+from collections.abc import Sequence
 
 from qnnc.errors import QnncError
-from qnnc.tools.tables import printable
 
-_LONG_WORD = re.compile(r"(\S{300})\S{100,}(\S{50})")
 _OUTPUTS_ARGUMENT = re.compile(r"(?<=cut the graph with\n  )outputs=(\[.*\])$")
 
 
-def run_command(name: str, command: Callable[[], None]) -> int:
-    """The exit status. A user's mistake is a short message, never a traceback."""
-    if isinstance(sys.stdout, TextIOWrapper):  # its encoding may lack the letters of a name
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        command()
-        sys.stdout.flush()
-    except QnncError as error:
-        message = _OUTPUTS_ARGUMENT.sub(_as_option, str(error))
-    except MemoryError as error:
-        message = f"out of memory: {error}".removesuffix(": ")
-    except BrokenPipeError:
-        _discard_output()  # the reader has seen enough, as `head` does
-        return 141
-    except OSError as error:
-        if error.errno != errno.ENOSPC or error.filename:
-            raise
-        _discard_output()
-        message = f"cannot write the output: {error.strerror}"
-    except KeyboardInterrupt:
-        return 130
-    else:
-        return 0
-    lines = map(printable, _LONG_WORD.sub(r"\1...\2", message).split("\n"))
-    print(f"{name}: error: ", "\n".join(lines), sep="", file=sys.stderr)
-    return 1
-
-
-def _as_option(argument: re.Match[str]) -> str:
+def spelt_with_options(message: str) -> str:
     """A refusal says where to cut a graph in the words of `qnnc.compile`."""
-    return shlex.join(["--output-names", *ast.literal_eval(argument[1])])
-
-
-def _discard_output() -> None:
-    """Python must not try to flush it again at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return _OUTPUTS_ARGUMENT.sub(
+        lambda argument: shlex.join(["--output-names", *ast.literal_eval(argument[1])]), message
+    )
 
 
 def refuse_compile_options(options: argparse.Namespace, allowed: Sequence[str] = ()) -> None:

@@ -179,7 +179,7 @@ class _Traced(Model):
         self._adjust, self._tensors = adjust, []
         return _Trace(self.run(inputs), self._tensors)
 
-    def save(self, path: StrPath) -> None:
+    def _write(self, path: StrPath) -> None:
         raise NotImplementedError
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:

@@ -53,6 +53,9 @@ class Registry:
         except (ValueError, ArgSpecParseError) as error:
             raise QnncError(f"cannot read the passes: {error}; see --list-passes") from None
 
+    def is_loaded(self, given: ModulePass) -> bool:
+        return any(given.name in passes for passes in self._loaded.values())
+
     def listing(self) -> Iterator[str]:
         """xDSL's passes are only named, because describing them would import them all."""
         groups = {"qnnc": {name: get() for name, get in UNIVERSE.all_passes.items()}} | self._loaded

@@ -11,13 +11,14 @@ from tqdm import tqdm
 import qnnc
 from qnnc.codegen.targets import HOST
 from qnnc.errors import QnncError
+from qnnc.runtime.array_files import check_array_file
 from qnnc.runtime.artifact import is_compiled
-from qnnc.runtime.files import check_destination
+from qnnc.runtime.destinations import check_destination
 from qnnc.runtime.model import Model
 from qnnc.runtime.threads import thread_count
-from qnnc.tools.arrays import read_arrays, write_arrays
+from qnnc.tools.arrays import write_arrays
 from qnnc.tools.commands import refuse_compile_options
-from qnnc.tools.samples import join_results, random_inputs, split_samples
+from qnnc.tools.samples import join_results, random_inputs, read_samples
 
 _WARM_UP_RUNS = 3
 
@@ -45,10 +46,11 @@ def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
 
 
 def run(options: argparse.Namespace) -> None:
-    check_destination(options.outputs)
-    arrays = read_arrays(options.inputs)
+    inputs = [options.inputs, options.tuning]
+    check_destination(options.outputs, models=[options.model], inputs=inputs)
+    check_array_file(options.inputs)
     model = _load(options) if is_compiled(options.model) else _compile(options)
-    samples = split_samples(model, arrays)
+    samples = read_samples(model, options.inputs)
     is_quiet = len(samples) == 1 or not sys.stderr.isatty()
     with tqdm(samples, unit="sample", disable=is_quiet) as progress:
         results = [model.run(sample) for sample in progress]
@@ -56,7 +58,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def compile(options: argparse.Namespace) -> None:
-    check_destination(options.output)
+    check_destination(options.output, models=[options.model], inputs=[options.tuning])
     suffix = Path(options.output).suffix
     if suffix in (".so", ".o"):
         qnnc.export(
@@ -82,15 +84,16 @@ def bench(options: argparse.Namespace) -> None:
         from qnnc.tools.timing import print_profile  # it imports the compiler
 
         return print_profile(options)
-    arrays = read_arrays(options.inputs) if options.inputs else None
+    if options.inputs:
+        check_array_file(options.inputs)
     if is_compiled(options.model):
-        model = _load(options, chooses_sizes=arrays is None)
+        model = _load(options, chooses_sizes=not options.inputs)
     else:
         model = _compile(options)
-    if arrays is None:
-        inputs = random_inputs(model, dict(options.shape))
+    if options.inputs:
+        inputs = read_samples(model, options.inputs)[0]
     else:
-        inputs = split_samples(model, arrays)[0]
+        inputs = random_inputs(model, dict(options.shape))
     times: list[float] = []
     for _ in range(_WARM_UP_RUNS + options.runs):
         started = time.perf_counter()

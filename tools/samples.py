@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.errors import InputError
+from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
 from qnnc.runtime.tensor_spec import TensorSpec
-from qnnc.tools.arrays import Arrays, named
+from qnnc.tools.arrays import Arrays, read_inputs
 
-LABELS = "labels"
+
+def read_samples(model: Model, path: StrPath) -> list[Arrays]:
+    return split_samples(model, read_inputs(path, [spec.name for spec in model.inputs]))
 
 
 def split_samples(model: Model, arrays: Arrays) -> list[Arrays]:
     """The inputs of each run. Those whose batch is fixed at 1 may hold samples along axis 0."""
-    arrays = named(arrays, [spec.name for spec in model.inputs])
-    if all(spec.name != LABELS for spec in model.inputs):
-        arrays = {name: array for name, array in arrays.items() if name != LABELS}
     counts = {
         spec.name: len(array)
         for spec in model.inputs

@@ -103,7 +103,7 @@ def check_target(
     if data is None:
         total, samples = 1, [random_inputs(whole, {})]
     else:
-        stream = Samples(data, [_declaration(spec) for spec in whole.inputs])
+        stream = Samples(data, [_declaration(spec) for spec in whole.inputs], with_labels=False)
         total, samples = stream.total, (sample.inputs for sample in stream)
 
     @lru_cache(_KEPT_SHAPES)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 import onnx
@@ -15,11 +16,13 @@ from qnnc.frontend.onnx.inputs import input_names
 from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.profiling import MakeInputs, profile
+from qnnc.runtime.array_files import check_array_file
+from qnnc.runtime.destinations import check_destination
 from qnnc.runtime.model import Model
 from qnnc.runtime.threads import thread_count
 from qnnc.sources import read_model, to_module
-from qnnc.tools.arrays import Arrays, named, read_arrays
-from qnnc.tools.samples import LABELS, random_inputs, split_samples
+from qnnc.tools.arrays import Arrays, read_inputs
+from qnnc.tools.samples import random_inputs, split_samples
 from qnnc.tools.tables import print_table, printable
 from qnnc.tuning import Outcome, tune
 
@@ -30,10 +33,17 @@ _T = TypeVar("_T")
 def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInputs], _T]) -> _T:
     """Sizes stay symbolic, as in `compile`, unless one cannot and `--inputs` gives it."""
     source, shapes = read_model(options.model), dict(options.shape)
-    arrays = read_arrays(options.inputs) if options.inputs else None
+    if options.inputs:
+        check_array_file(options.inputs)
+
+    @cache
+    def arrays(*names: str) -> Arrays:
+        return read_inputs(options.inputs, names)
 
     def inputs(model: Model) -> Arrays:
-        return _typical_inputs(model) if arrays is None else split_samples(model, arrays)[0]
+        if not options.inputs:
+            return _typical_inputs(model)
+        return split_samples(model, arrays(*(spec.name for spec in model.inputs)))[0]
 
     def attempt(shapes: Shapes) -> _T:
         with reporting_diagnostics():
@@ -44,11 +54,13 @@ def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInput
     try:
         return attempt(shapes)
     except SizeNeeded as error:
-        if arrays is None:
+        if not options.inputs:
             raise UnsupportedError(f"{error}; give --shape or --inputs") from None
     if isinstance(source, onnx.ModelProto):
-        arrays = named(arrays, input_names(source.graph))
-    return attempt({name: x.shape for name, x in arrays.items() if name != LABELS} | shapes)
+        names = input_names(source.graph)
+    else:
+        names = Program(to_module(source, options.model)).input_names
+    return attempt({name: x.shape for name, x in arrays(*names).items()} | shapes)
 
 
 def _typical_inputs(model: Model) -> Arrays:
@@ -87,6 +99,7 @@ def print_profile(options: argparse.Namespace) -> None:
 
 
 def run_tuner(options: argparse.Namespace) -> None:
+    check_destination(options.output, models=[options.model], inputs=[options.inputs])
     threads = thread_count(options.threads)
     with tqdm(unit="choice", disable=not sys.stderr.isatty()) as bar:
 

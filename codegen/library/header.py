@@ -1,5 +1,7 @@
 """A library's C header."""
 
+import re
+from codecs import BOM_UTF8
 from importlib import resources
 from string import Template, ascii_letters, digits
 
@@ -9,6 +11,13 @@ from qnnc.dialects.sizes import spell_condition
 
 # Neither a backslash nor the `?` of a trigraph, which could join the next line to a comment.
 _PLAIN = frozenset((ascii_letters + digits + " _.,:/+-*<=()[]'").encode())
+
+_FIRST_LINE = re.compile(rb"// A model for the target \S+, written by qnnc\. Do not edit\.")
+
+
+def is_generated(start: bytes) -> bool:
+    """Whether a file that starts like this is a header that any release wrote."""
+    return _FIRST_LINE.match(start.removeprefix(BOM_UTF8)) is not None
 
 
 def c_header(interface: Interface, target: Target) -> str:

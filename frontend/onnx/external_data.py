@@ -1,6 +1,7 @@
 """Tensors whose bytes lie in files beside the model."""
 
 from collections.abc import Iterator
+from os import fsdecode
 from os.path import realpath
 from pathlib import Path
 
@@ -49,6 +50,13 @@ def _load(tensor: onnx.TensorProto, file: Path, offset: int, length: int) -> Non
         load_external_data_for_tensor(tensor, str(file.parent))
     tensor.data_location = onnx.TensorProto.DEFAULT
     del tensor.external_data[:]
+
+
+def external_locations(model: onnx.ModelProto) -> set[str]:
+    tensors = filter(uses_external_data, _tensors(model))
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    # Protobuf gives bytes for a string that is not UTF-8.
+    return {fsdecode(entry.value) for entry in entries if entry.key == "location"}
 
 
 def _resolved(location: str, model: Path) -> Path:

@@ -7,7 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.external_data import load_external_data
+from qnnc.frontend.onnx.external_data import external_locations, load_external_data
 from qnnc.frontend.placeholders import refuse_placeholder
 
 _IR_TEXT = re.compile(rb"(builtin\.module|module|func\.func|//) ")
@@ -15,6 +15,17 @@ _IR_TEXT = re.compile(rb"(builtin\.module|module|func\.func|//) ")
 
 def parse_onnx(data: bytes, path: Path) -> onnx.ModelProto:
     """The model in `data`, with the external data that lies beside `path`."""
+    model = _parse(data, path)
+    load_external_data(model, path)
+    return model
+
+
+def external_files(data: bytes, path: Path) -> list[Path]:
+    """The other files that `parse_onnx` would read."""
+    return [path.parent / location for location in external_locations(_parse(data, path))]
+
+
+def _parse(data: bytes, path: Path) -> onnx.ModelProto:
     refuse_placeholder(path, data)
     if _IR_TEXT.match(data):
         raise ModelError(f"{path} is not an ONNX model; if it is IR text, name it *.mlir")
@@ -26,5 +37,4 @@ def parse_onnx(data: bytes, path: Path) -> onnx.ModelProto:
         raise ModelError(f"{path} is not an ONNX model, or is cut short") from None
     if not model.HasField("graph"):
         raise ModelError(f"{path} is not an ONNX model: it holds no graph")
-    load_external_data(model, path)
     return model

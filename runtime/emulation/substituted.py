@@ -30,7 +30,7 @@ class SubstitutedModel(NativeModel):
         )
         self._original = artifact
 
-    def save(self, path: StrPath) -> None:
+    def _write(self, path: StrPath) -> None:
         self._original.write(path)
 
 
