@@ -15,14 +15,14 @@ from onnx.backend import base
 from qnnc.compiler import compile
 from qnnc.dialects.tensors import Array, Shape
 from qnnc.errors import InputError, ModelError, TargetError
-from qnnc.frontend.onnx.analysis import (
+from qnnc.frontend.onnx.element_types import boundary_dtype
+from qnnc.frontend.onnx.graph_queries import (
     needed_at_compile_time,
     needed_nodes,
     without_functions,
 )
-from qnnc.frontend.onnx.graph import EmptyOutputError, input_dtype
-from qnnc.frontend.onnx.obstacles import refuse_unknown_ops
-from qnnc.frontend.onnx.values import boundary_dtype
+from qnnc.frontend.onnx.importer import EmptyOutputError, input_dtype
+from qnnc.frontend.onnx.refusal.obstacles import refuse_unknown_ops
 from qnnc.runtime.model import Model
 
 _COMPILED_MODELS_KEPT = 16

@@ -20,7 +20,7 @@ from qnnc.dialects.verification import blaming_edits
 from qnnc.errors import ModelError, TargetError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
-from qnnc.frontend.onnx.inputs import input_shapes
+from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.extra_passes import (
     ExtraPasses,

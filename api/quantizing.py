@@ -11,7 +11,7 @@ from qnnc.compiler import compile, read_model
 from qnnc.dialects.sizes import SizeNeeded
 from qnnc.errors import InputError, ModelError, QnncError
 from qnnc.frontend.onnx import import_model
-from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.frontend.onnx.input_shapes import Shapes
 from qnnc.quantization import comparison
 from qnnc.quantization.options import Options
 from qnnc.quantization.quantizer import Job

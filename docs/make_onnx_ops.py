@@ -19,8 +19,8 @@ from onnx.backend.test.runner import Runner
 
 import qnnc.backend
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.analysis import op_type_of
-from qnnc.frontend.onnx.converters import CONVERTERS, FAMILIES
+from qnnc.frontend.onnx.graph_queries import op_type_of
+from qnnc.frontend.onnx.ops import CONVERTERS, FAMILIES
 
 PAGE = Path(__file__).with_name("onnx-ops.md")
 PASSED, DIFFERS = "passed", "differs"

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 
 from qnnc.dialects.tensors import DType, Shape
-from qnnc.frontend.onnx.graph import input_dtype
-from qnnc.frontend.onnx.inputs import declared_shape
-from qnnc.frontend.onnx.values import boundary_dtype, tensor_dtype
+from qnnc.frontend.onnx.element_types import boundary_dtype, tensor_dtype
+from qnnc.frontend.onnx.importer import input_dtype
+from qnnc.frontend.onnx.input_shapes import declared_shape
 
 Declaration = tuple[str, DType, Shape]
 

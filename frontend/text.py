@@ -19,8 +19,8 @@ from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.dialects.verification import brief, verify
 from qnnc.errors import ModelError
-from qnnc.frontend.parsing import parse_module
 from qnnc.frontend.placeholders import refuse_placeholder
+from qnnc.frontend.text_parser import parse_module
 
 _LONGEST_LIST = 100
 

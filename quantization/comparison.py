@@ -10,8 +10,8 @@ import onnx
 
 from qnnc.dialects.tensors import Array
 from qnnc.errors import InputError, ModelError
-from qnnc.frontend.onnx.graph import input_dtype
-from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.frontend.onnx.importer import input_dtype
+from qnnc.frontend.onnx.input_shapes import Shapes
 from qnnc.quantization.graph import Compiler, Graph, opset_of, with_opset
 from qnnc.quantization.layers import is_quantized_op
 from qnnc.quantization.preparation import fix_shapes

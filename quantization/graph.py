@@ -11,14 +11,14 @@ from onnx import NodeProto, helper, numpy_helper
 from qnnc.dialects.tensors import Array
 from qnnc.errors import ModelError
 from qnnc.frontend.declarations import Declaration, declared_inputs
-from qnnc.frontend.onnx.analysis import (
+from qnnc.frontend.onnx.element_types import read_tensor
+from qnnc.frontend.onnx.graph_queries import (
     DEFAULT_DOMAINS,
     needed_nodes,
     tensors_read,
     without_functions,
 )
-from qnnc.frontend.onnx.inputs import input_shapes
-from qnnc.frontend.onnx.values import read_tensor
+from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.runtime.model import Model
 
 LAYOUT_OPS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})

@@ -8,7 +8,7 @@ from onnx import NodeProto
 
 from qnnc.dialects.tensors import Array
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.analysis import describe, op_type_of
+from qnnc.frontend.onnx.graph_queries import describe, op_type_of
 from qnnc.quantization.graph import Graph, attribute, operand
 
 CONVOLUTION_OPS = frozenset({"Conv", "ConvTranspose"})

@@ -9,7 +9,7 @@ import onnx
 from onnx import NodeProto, TensorProto
 
 from qnnc.errors import QnncError, UnsupportedError
-from qnnc.frontend.onnx.analysis import describe, op_type_of
+from qnnc.frontend.onnx.graph_queries import describe, op_type_of
 from qnnc.frontend.onnx.node import node_name
 from qnnc.quantization.graph import LAYOUT_OPS, Graph
 from qnnc.quantization.layers import CONVOLUTION_OPS, PRODUCT_OPS, Layer

@@ -7,8 +7,8 @@ import onnx
 from onnx import NodeProto
 
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.analysis import describe
-from qnnc.frontend.onnx.inputs import Shapes, input_shapes
+from qnnc.frontend.onnx.graph_queries import describe
+from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes
 from qnnc.quantization.graph import (
     LAYOUT_OPS,
     Compiler,

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from qnnc.errors import InputError, ModelError
-from qnnc.frontend.onnx.analysis import describe
-from qnnc.frontend.onnx.inputs import Shapes
+from qnnc.frontend.onnx.graph_queries import describe
+from qnnc.frontend.onnx.input_shapes import Shapes
 from qnnc.quantization.graph import Compiler, Graph
 from qnnc.quantization.insertion import Inserter, Quantizer
 from qnnc.quantization.options import Options

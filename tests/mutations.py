@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.ops import CONVERTERS
 
 INTEGERS = [0, 1, 2, 3, 4, 7, -1, -2, -5, 255, 10**5, 2**31 - 1, 2**31, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -1.0, 0.5, 3.0, 1e-4, 1e-40, 1e5, 3e38, np.inf, -np.inf, np.nan]

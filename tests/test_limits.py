@@ -146,7 +146,7 @@ def test_stored_weights_pass_the_limit_however_many_layers_share_them():
 
 
 def test_ops_of_one_node(monkeypatch):
-    monkeypatch.setattr("qnnc.frontend.onnx.node.MAX_OPS_FOR_A_NODE", 50)
+    monkeypatch.setattr("qnnc.frontend.emit.emitter.MAX_OPS_FOR_A_NODE", 50)
     shrink = model_of(lambda g, x: g.Resize(x, None, None, [1], mode="linear", antialias=1), (999,))
     with pytest.raises(qnnc.UnsupportedError, match="limit of 50 ops"):
         import_model(shrink)

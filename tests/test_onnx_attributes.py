@@ -8,8 +8,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from support import assert_same_bits
 
 import qnnc
-from qnnc.frontend.onnx import graph, import_model
-from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx import import_model, importer
+from qnnc.frontend.onnx.ops import CONVERTERS
 
 X = sample(F32, 1, 4, 2, 2)
 BYTES, ONES, MATRIX, FILTERS = U8(X > 0), np.ones(4, F32), X[0, 0], sample(F32, 4, 4, 1, 1)
@@ -92,10 +92,10 @@ def schemas():
 
 
 def test_every_defined_attribute_is_read_or_known_not_to_matter(monkeypatch):
-    from qnnc.frontend.onnx.attributes import HARMLESS, READ_WHERE_NEEDED
+    from qnnc.frontend.onnx.unread_attributes import HARMLESS, READ_WHERE_NEEDED
 
     nodes, ignored = [], set()
-    monkeypatch.setattr(graph, "check_attributes", lambda node, results: nodes.append(node))
+    monkeypatch.setattr(importer, "check_attributes", lambda node, results: nodes.append(node))
     for schema, opset in schemas():
 
         def build(g, x, schema=schema, opset=opset):

@@ -13,7 +13,7 @@ from support import ROOT, Graph, assert_same_bits, run_onnx_runtime
 
 import qnnc
 import qnnc.backend
-from qnnc.frontend.onnx.converters import CONVERTERS
+from qnnc.frontend.onnx.ops import CONVERTERS
 
 page = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_onnx_ops.py")))
 TEXT = page.PAGE.read_text()

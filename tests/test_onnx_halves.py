@@ -19,7 +19,7 @@ from support import assert_same_bits, run_onnx_runtime
 
 import qnnc
 from qnnc.frontend.onnx import import_model
-from qnnc.frontend.onnx.values import BFLOAT16
+from qnnc.frontend.onnx.element_types import BFLOAT16
 from qnnc.lowering.pipeline import PASSES, run_passes
 from qnnc.transforms.to_integer import FakeQuantizationToInteger
 

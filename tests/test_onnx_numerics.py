@@ -9,7 +9,7 @@ from support import Graph, assert_same_bits
 
 import qnnc
 import qnnc.backend
-from qnnc.frontend.onnx.values import BFLOAT16
+from qnnc.frontend.onnx.element_types import BFLOAT16
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from the expected values
 

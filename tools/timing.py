@@ -12,7 +12,7 @@ from tqdm import tqdm
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import SizeNeeded
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.inputs import input_names
+from qnnc.frontend.onnx.input_shapes import input_names
 from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.profiling import MakeInputs, profile

@@ -16,7 +16,7 @@ from xdsl.pattern_rewriter import (
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of
-from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
+from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
 
 
 class AddBiasAsFloat(RewritePattern):

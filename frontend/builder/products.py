@@ -7,7 +7,7 @@ from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import Ints, to_int, to_ints, to_window
 from qnnc.frontend.builder.core import BuilderCore, Operand, checked
-from qnnc.transforms.ranges import exact_product
+from qnnc.transforms.integer_ranges import exact_product
 
 
 class ProductMethods(BuilderCore):

@@ -9,11 +9,11 @@ from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.sizes import SizeNeeded, placing_symbols
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.analysis import needed_nodes, op_type_of, without_functions
-from qnnc.frontend.onnx.converters import CONVERTERS
-from qnnc.frontend.onnx.graph import Importer, check_opset, input_dtype, opset_of
-from qnnc.frontend.onnx.inputs import Shapes, input_shapes, merge_symbols
-from qnnc.frontend.onnx.survey import refusal
+from qnnc.frontend.onnx.graph_queries import needed_nodes, op_type_of, without_functions
+from qnnc.frontend.onnx.importer import Importer, check_opset, input_dtype, opset_of
+from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes, merge_symbols
+from qnnc.frontend.onnx.ops import CONVERTERS
+from qnnc.frontend.onnx.refusal.survey import refusal
 
 
 def import_model(

@@ -1,35 +1,26 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count as counter
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper
-from xdsl.builder import Builder
-from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.base import TensorOp
-from qnnc.dialects.limits import MAX_OPS_FOR_A_NODE, Allowance
-from qnnc.dialects.program import NODE
-from qnnc.dialects.sizes import Size, SizeNeeded, may_hold
-from qnnc.dialects.tensors import FLOAT32, Array, DType, Shape, dtype_of
+from qnnc.dialects.sizes import SizeNeeded, may_hold
+from qnnc.dialects.tensors import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.values import (
-    Tensor,
+from qnnc.frontend.emit.emitter import Emitter
+from qnnc.frontend.emit.lazy_constants import (
     Value,
     dtype_of_value,
     known,
-    materialize,
     shape_of_value,
     symbols_behind,
 )
-from qnnc.transforms.folding import insert_folded
-from qnnc.transforms.size_arithmetic import sizes_op
+from qnnc.frontend.onnx.element_types import Tensor
 
 Result = Value | Tensor
 """A bare value has the stated type of the first input that is held in the same dtype."""
@@ -39,12 +30,7 @@ CONVERTERS: dict[str, Converter] = {}
 CONSTANT_INPUTS: dict[str, Sequence[int]] = {}
 """For each op, the inputs that must be known at compile time."""
 
-Operand = Value | float
-"""A Python number takes the type of the operand beside it."""
-
 _REQUIRED: Any = object()
-_INT64 = np.dtype(np.int64)
-_Number = int | float | Size
 
 
 class ConstantNeeded(UnsupportedError):
@@ -61,20 +47,16 @@ def converts(*op_types: str, constants: Sequence[int] = ()) -> Callable[[Convert
 
 
 @dataclass(frozen=True)
-class Node:
+class Node(Emitter):
     proto: onnx.NodeProto
     op_type: str
     tensors: Sequence[Tensor | None]
     """The inputs; None stands for an optional one that was left out."""
     opset: int
-    builder: Builder
     assumptions: list[int]
     """Sizes that the imported graph takes not to be negative."""
-    allowance: Allowance
-    """Of the whole graph. A converter checks it before it computes a table."""
     attributes_read: set[str] = field(default_factory=set)
     """Shared with the copies that stand for other ops. `check_attributes` refuses any other."""
-    _emitted: Iterator[int] = field(default_factory=counter)
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
         """What another op, with this node's attributes, gives for `inputs`."""
@@ -119,6 +101,10 @@ class Node:
                 f"only float32 and float16 are supported, but input {index} is {dtype_of(input)}"
             )
         return input
+
+    def reals(self, index: int) -> SSAValue:
+        """An input of an op that takes float32 or float64."""
+        return self.input(index) if self.dtype(index) == FLOAT64 else self.floats(index)
 
     def constant(self, index: int, role: str) -> Array:
         array = known(self.value(index))
@@ -189,83 +175,6 @@ class Node:
         if (chosen := self.string(name, choices[0])) not in choices:
             raise ModelError(f"{name} must be one of {', '.join(choices)}, not {chosen!r}")
         return chosen
-
-    def label(self, op: Operation) -> None:
-        op.attributes[NODE] = StringAttr(node_name(self.proto))
-
-    def emit(self, op: TensorOp) -> SSAValue:
-        if next(self._emitted) >= MAX_OPS_FOR_A_NODE + 8 * (
-            len(self.tensors) + len(self.proto.output)
-        ):
-            raise UnsupportedError(f"it would pass the limit of {MAX_OPS_FOR_A_NODE:,} ops a node")
-        self.label(op)
-        return insert_folded(self.builder, op, self.allowance)
-
-    def materialize(self, value: Value) -> SSAValue:
-        if not isinstance(value, SSAValue):
-            self.allowance.spend(value.shape, value.itemsize)
-        return materialize(self.builder, value)
-
-    def scalar(self, value: float, dtype: DType) -> SSAValue:
-        if isinstance(value, Size):
-            return self.cast(self.materialize_sizes(np.array(value, object)), dtype)
-        with np.errstate(all="ignore"):
-            return self.materialize(np.array(value).astype(dtype))
-
-    def materialize_sizes(self, sizes: Array) -> SSAValue:
-        return self.builder.insert(sizes_op(sizes, np.dtype(np.int64))).results[0]
-
-    def count(self, start: int, count: int, step: int = 1, dtype: DType = _INT64) -> SSAValue:
-        """The vector `start, start + step, ...`."""
-        values = self.emit(nn.RangeOp(count, dtype))
-        values = values if step == 1 else self.mul(values, step)
-        return values if start == 0 else self.add(values, start)
-
-    def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
-        return self.emit(nn.ReshapeOp(value, shape))
-
-    def transpose(self, value: SSAValue, permutation: Sequence[int]) -> SSAValue:
-        return self.emit(nn.TransposeOp(value, permutation))
-
-    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
-        return self.emit(nn.CastOp(value, dtype))
-
-    def gather(self, value: SSAValue, indices: Value, axis: int) -> SSAValue:
-        return self.emit(nn.GatherOp(value, self.materialize(indices), axis))
-
-    def binary(self, kind: type[nn.BinaryOp], lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.emit(kind(*self._alike(lhs, rhs)))
-
-    def add(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.AddOp, lhs, rhs)
-
-    def subtract(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.SubtractOp, lhs, rhs)
-
-    def mul(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.MulOp, lhs, rhs)
-
-    def divide(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.DivideOp, lhs, rhs)
-
-    def less(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.LessOp, lhs, rhs)
-
-    def equal(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(nn.EqualOp, lhs, rhs)
-
-    def clamp(self, value: SSAValue, low: Operand, high: Operand) -> SSAValue:
-        return self.binary(nn.MinimumOp, self.binary(nn.MaximumOp, value, low), high)
-
-    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> SSAValue:
-        return self.emit(nn.SelectOp(self.materialize(condition), *self._alike(chosen, otherwise)))
-
-    def _alike(self, *operands: Operand) -> list[SSAValue]:
-        dtype = next(dtype_of_value(each) for each in operands if not isinstance(each, _Number))
-        return [
-            self.scalar(each, dtype) if isinstance(each, _Number) else self.materialize(each)
-            for each in operands
-        ]
 
 
 def node_name(node: onnx.NodeProto) -> str:

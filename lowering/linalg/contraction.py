@@ -13,7 +13,7 @@ from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.affine import Linear, position, used_dims
 from qnnc.lowering.nest import Nest, yielded
-from qnnc.transforms.ranges import INT32_MAX, largest_of_type
+from qnnc.transforms.integer_ranges import INT32_MAX, largest_of_type
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
 from qnnc.lowering.to_linalg.windows import cell, pad_image, without_idle_taps
-from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
+from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
 
 
 def _pool(

@@ -15,7 +15,7 @@ from qnnc.lowering.to_linalg.rounding import (
     to_stored_by_integers,
     to_whole_steps,
 )
-from qnnc.transforms.ranges import INT32_MAX, largest_magnitude
+from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
 
 
 def parameters(op: qnn.ScaledOp, emitter: Emitter, *values: SSAValue) -> list[Expr]:

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker
 
-from qnnc.transforms.expansion import composites, transposed
-from qnnc.transforms.expansion.tables import MergeIntoTable
+from qnnc.transforms.expansion import composites, transposed_convolution
+from qnnc.transforms.expansion.lookup_table_folding import MergeIntoTable
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,6 @@ class ExpandCompositeOps(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         patterns = GreedyRewritePatternApplier(
-            [MergeIntoTable(), *composites.PATTERNS, *transposed.PATTERNS]
+            [MergeIntoTable(), *composites.PATTERNS, *transposed_convolution.PATTERNS]
         )
         PatternRewriteWalker(patterns).rewrite_module(op)

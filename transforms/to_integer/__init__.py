@@ -1,9 +1,9 @@
 """Fake quantization to integer, op by op.
 
 A QDQ graph wraps each float op in dequantize and quantize. The rules move dequantize down
-(`products`, `sinking`) and quantize up (`hoisting`), until the two meet (`closing`, `affine`,
-`functions`). `halves` clears float16's roundings from their way. An op that no rule takes stays
-float and holds nothing else back.
+(`products`, `sink_dequantize`) and quantize up (`hoist_quantize`), until the two meet
+(`quantize_of_dequantize`, `scale_and_bias`, `functions`). `float16_roundings` clears their way.
+An op that no rule takes stays float and holds nothing else back.
 """
 
 from dataclasses import dataclass
@@ -14,19 +14,19 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
-from qnnc.transforms import simplify_layouts
-from qnnc.transforms.duplicates import merge_duplicates
+from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.rewriting import apply_rules
+from qnnc.transforms.simplify import layouts
 from qnnc.transforms.to_integer import (
-    affine,
-    closing,
+    float16_roundings,
     functions,
-    halves,
-    hoisting,
+    hoist_quantize,
     products,
-    sinking,
+    quantize_of_dequantize,
+    scale_and_bias,
+    sink_dequantize,
 )
-from qnnc.transforms.to_integer.report import float_leftovers, why_float
+from qnnc.transforms.to_integer.staying_float import float_leftovers, why_float
 
 __all__ = ["FakeQuantizationToInteger", "why_float"]
 
@@ -34,14 +34,14 @@ __all__ = ["FakeQuantizationToInteger", "why_float"]
 # passes a select, which would leave the comparison behind in float.
 RULES = [
     *products.RULES,
-    *sinking.RULES,
-    *closing.RULES,
-    *affine.RULES,
+    *sink_dequantize.RULES,
+    *quantize_of_dequantize.RULES,
+    *scale_and_bias.RULES,
     functions.FUNCTION_RULE,
-    hoisting.CLAMP_RULE,
+    hoist_quantize.CLAMP_RULE,
     functions.TABLE_RULE,
-    *hoisting.MOVEMENT_RULES,
-    *halves.RULES,
+    *hoist_quantize.MOVEMENT_RULES,
+    *float16_roundings.RULES,
 ]
 
 
@@ -61,7 +61,7 @@ class FakeQuantizationToInteger(ModulePass):
         apply_rules(op, RULES)
         # A quantize may be free to go further once it has merged with its equals, or once the
         # reshapes and transposes in its way have cancelled.
-        while merge_duplicates(op) | apply_rules(op, simplify_layouts.RULES):
+        while merge_duplicates(op) | apply_rules(op, layouts.RULES):
             apply_rules(op, RULES)
         if self.strict and (leftovers := float_leftovers(op)):
             lines = (f"\n  {describe(each)}: {why_float(each)}" for each in leftovers)

@@ -8,8 +8,8 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.sizes import MAX_SIZE, is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
-from qnnc.transforms.to_integer.channels import Clamp
-from qnnc.transforms.to_integer.flow import is_finite
+from qnnc.transforms.to_integer.float_paths import is_finite
+from qnnc.transforms.to_integer.movement_ops import Clamp
 from qnnc.transforms.to_integer.preconditions import (
     dequantized,
     largest,

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
-from qnnc.transforms.ranges import exact_product
+from qnnc.transforms.integer_ranges import exact_product
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.preconditions import (
     dequantized,

@@ -1,0 +1,1 @@
+"""Axes whose size only the data decides, which are held at their largest and padded."""

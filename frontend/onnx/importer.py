@@ -1,0 +1,203 @@
+"""Importing a graph: its inputs, each node in turn, and its outputs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+
+import onnx
+from xdsl.builder import Builder
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.transforms.dead_code_elimination import dce
+from xdsl.utils.exceptions import VerifyException
+
+from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.limits import Allowance
+from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import SizeNeeded, symbols_of
+from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
+from qnnc.dialects.verification import brief
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit.lazy_constants import (
+    convert,
+    dtype_of_value,
+    empty,
+    is_empty,
+    known,
+    materialize,
+    shape_of_value,
+    symbols_behind,
+)
+from qnnc.frontend.onnx.data_dependent_sizes.tracking import Counts
+from qnnc.frontend.onnx.element_types import Tensor, boundary_dtype, hold, read_tensor, tensor_dtype
+from qnnc.frontend.onnx.graph_queries import (
+    DEFAULT_DOMAINS,
+    describe,
+    op_type_of,
+)
+from qnnc.frontend.onnx.node import Node, Result, node_name
+from qnnc.frontend.onnx.ops import CONVERTERS
+from qnnc.frontend.onnx.unread_attributes import check_attributes
+
+_OLDEST_OPSET = 10
+
+
+class EmptyOutputError(UnsupportedError):
+    """The IR has no empty tensors, but a caller can return `value` in that output's place."""
+
+    def __init__(self, name: str, value: Array) -> None:
+        super().__init__(name, value)
+        self.name, self.value = name, value
+
+    def __str__(self) -> str:
+        return f"output {self.name!r} is empty, of shape {self.value.shape}, which is not supported"
+
+
+class Importer:
+    """Takes a graph's inputs, then its nodes in the order of running, and then its outputs."""
+
+    def __init__(self, opset: int, needed: Set[str]) -> None:
+        """`needed` are the tensors that are outputs, or that a node reads."""
+        self.tensors: dict[str, Tensor] = {}
+        self._opset, self._needed = opset, needed
+        self._body = Block()
+        self._builder = Builder(InsertPoint.at_end(self._body))
+        self._input_names: list[str] = []
+        self._stored: set[str] = set()
+        self._assumptions: list[int] = []
+        self._counts, self._allowance = Counts(_convert), Allowance()
+
+    def add_constant(self, constant: onnx.TensorProto) -> None:
+        array = read_tensor(constant)
+        self.tensors[constant.name] = hold(self._builder, array, array.dtype)
+        self._stored.add(constant.name)
+
+    def add_input(self, name: str, shape: Shape, stated: DType) -> None:
+        with _blaming(f"input {name!r}"):
+            if 0 in shape:
+                raise UnsupportedError(f"an empty tensor, of shape {shape}, is not supported")
+            check_tensor_type(type := tensor_type(shape, boundary_dtype(stated)))
+        argument = self._body.insert_arg(type, len(self._input_names))
+        self.tensors[name] = hold(self._builder, argument, stated)
+        self._input_names.append(name)
+
+    def add_node(self, proto: onnx.NodeProto) -> None:
+        tensors, stored, allowance = self.tensors, self._stored, self._allowance
+        operands = [tensors[name] if name else None for name in proto.input]
+        # Layers that share weights each need their own form of them.
+        allowance.grant(_bytes_of(tensors, filter(stored.__contains__, filter(None, proto.input))))
+        if proto.op_type in ("Constant", "Identity") and stored.issuperset(proto.input):
+            stored.update(proto.output)
+        node = Node(
+            proto,
+            op_type_of(proto),
+            operands,
+            self._opset,
+            self._assumptions,
+            name=node_name(proto),
+            arity=len(proto.input) + len(proto.output),
+            builder=self._builder,
+            allowance=allowance,
+        )
+        with _blaming(describe(proto)):
+            results = self._counts.convert(node)
+            check_attributes(node, results)
+            _check_outputs(proto, len(results), self._needed)
+            tensors.update(zip(proto.output, results, strict=False))
+
+    def finish(self, outputs: Sequence[str]) -> ModuleOp:
+        builder, counts, allowance = self._builder, self._counts, self._allowance
+        allowance.grant(_bytes_of(self.tensors, self._stored.intersection(outputs)))
+        named = [(name, _output(builder, name, self.tensors[name], allowance)) for name in outputs]
+        padded = enumerate(map(counts.rows.get, outputs))
+        if axes := {index: rows.axis for index, rows in padded if rows}:
+            named.append(("true_shapes", counts.true_shapes(builder, named)))
+        names, values = zip(*named, strict=True)
+        program = Program.create(self._body, values, self._input_names, names)
+        if axes:
+            program.padded_axes = axes
+        implied = program.all_conditions() if program.symbols else ()
+        program.conditions = [*self._assumptions, *implied]
+        dce(program.module)
+        return program.module
+
+
+def _bytes_of(tensors: Mapping[str, Tensor], names: Iterable[str]) -> int:
+    arrays = (known(tensors[name].value) for name in names)
+    return sum(array.nbytes for array in arrays if array is not None)
+
+
+@contextmanager
+def _blaming(culprit: str) -> Iterator[None]:
+    try:
+        yield
+    except SizeNeeded as error:
+        error.args = (f"{culprit}: {error}",)
+        raise
+    except (ModelError, VerifyException) as error:
+        kind = type(error) if isinstance(error, ModelError) else ModelError
+        raise kind(f"{culprit}: {brief(error)}") from None
+    except MemoryError:
+        raise ModelError(f"{culprit}: out of memory") from None
+
+
+def _convert(node: Node) -> list[Tensor]:
+    def as_tensor(result: Result) -> Tensor:
+        if isinstance(result, Tensor):
+            return hold(node.builder, *result)
+        held = dtype_of_value(result)
+        alike = (each for each in node.tensors if each and dtype_of_value(each.value) == held)
+        return Tensor(result, next((each.stated for each in alike), held))
+
+    try:
+        results = CONVERTERS[node.op_type](node)
+    except (ModelError, VerifyException) as error:
+        # Shapes that do not match as symbols may yet match as numbers.
+        values = [each.value for each in node.tensors if each]
+        symbols = symbols_of(*(size for value in values for size in shape_of_value(value)))
+        symbols = symbols.union(*map(symbols_behind, values))
+        if symbols and not isinstance(error, UnsupportedError):
+            raise SizeNeeded(str(error), symbols) from None
+        raise
+    return list(map(as_tensor, results if isinstance(results, list) else [results]))
+
+
+def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
+    if not needed.isdisjoint(node.output[count:]):
+        supported = "first output is" if count == 1 else f"first {count} outputs are"
+        raise UnsupportedError(f"only its {supported} supported")
+
+
+def _output(builder: Builder, name: str, tensor: Tensor, allowance: Allowance) -> SSAValue:
+    if is_empty(tensor.value):
+        raise EmptyOutputError(name, empty(shape_of_value(tensor.value), tensor.stated))
+    with _blaming(f"output {name!r}"):
+        if not isinstance(tensor.value, SSAValue):
+            allowance.spend(tensor.value.shape, tensor.value.itemsize)
+        return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
+    return max(versions, default=onnx.defs.onnx_opset_version())
+
+
+def check_opset(opset: int, nodes: Sequence[onnx.NodeProto]) -> None:
+    def has_changed_since(op_type: str) -> bool:
+        if not onnx.defs.has(op_type, _OLDEST_OPSET):
+            return True
+        return onnx.defs.get_schema(op_type, _OLDEST_OPSET).since_version > opset
+
+    standard = (node.op_type for node in nodes if node.domain in DEFAULT_DOMAINS)
+    if opset < _OLDEST_OPSET and any(map(has_changed_since, standard)):
+        raise UnsupportedError(
+            f"the model uses opset {opset}, and qnnc reads {_OLDEST_OPSET} or later; "
+            "upgrade it with onnx.version_converter"
+        )
+
+
+def input_dtype(input: onnx.ValueInfoProto) -> DType:
+    with _blaming(f"input {input.name!r}"):
+        if not input.type.HasField("tensor_type"):
+            raise UnsupportedError("sequences, maps and optional values are not supported")
+        return tensor_dtype(input.type.tensor_type.elem_type)

@@ -1,0 +1,45 @@
+"""The converters of ONNX's ops, a module for each family."""
+
+from qnnc.frontend.onnx.node import CONSTANT_INPUTS, CONVERTERS
+from qnnc.frontend.onnx.ops import (
+    block_quantized,
+    constants,
+    einsum,
+    elementwise,
+    functions,
+    indexing,
+    normalization,
+    optimizer_fusions,
+    pooling,
+    products,
+    qlinear,
+    quantization,
+    reductions,
+    resize,
+    scattering,
+    selection,
+    shapes,
+)
+
+__all__ = ["CONSTANT_INPUTS", "CONVERTERS", "FAMILIES"]
+
+FAMILIES = {
+    "Quantization": quantization,
+    "Products": products,
+    "Einstein sums": einsum,
+    "QOperator form": qlinear,
+    "Packed weights": block_quantized,
+    "Fused transformer layers": optimizer_fusions,
+    "Pools": pooling,
+    "Arithmetic, logic and casts": elementwise,
+    "Functions": functions,
+    "Reductions": reductions,
+    "Normalization": normalization,
+    "Shapes": shapes,
+    "Indexing": indexing,
+    "Selection": selection,
+    "Scattering": scattering,
+    "Resizing": resize,
+    "Constants": constants,
+}
+"""Importing each module registers its converters."""

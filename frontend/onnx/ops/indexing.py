@@ -1,0 +1,216 @@
+"""Ops that pick elements, or join or pad tensors."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
+from qnnc.dialects.sizes import MAX_SIZE, count_of, is_fixed, may_hold, sized_range, whole_range
+from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
+from qnnc.errors import ModelError
+from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, shape_of_value
+from qnnc.frontend.onnx.node import Node, Result, converts
+
+_LENGTH_LIMIT = 256
+"""A slice of a symbolic axis that ends here or later is taken to be a cap on the length."""
+
+
+def take_range(node: Node, input: SSAValue, axis: int, taken: range) -> SSAValue:
+    ranges = list(map(whole_range, shape_of(input)))
+    ranges[axis] = taken
+    return node.emit(nn.SliceOp(input, ranges))
+
+
+def _take(node: Node, ranges: list[range]) -> Value:
+    if not all(ranges):
+        return empty(list(map(count_of, ranges)), node.dtype(0))
+    input, ranges = node.input(0), list(ranges)
+    for axis, taken in enumerate(ranges):
+        if not is_fixed(taken.start):  # a slice has fixed starts
+            input = node.gather(input, node.count(taken.start, count_of(taken), taken.step), axis)
+            ranges[axis] = whole_range(count_of(taken))
+    return node.emit(nn.SliceOp(input, ranges))
+
+
+def _symbolic_range(node: Node, start: int, end: int, step: int, size: int) -> range:
+    """Whether an index is clamped depends on the run, so each is assumed to be or not to be."""
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def place(index: int, lowest: int) -> int:
+        if is_fixed(index) and abs(index) >= MAX_SIZE:
+            return last if index > 0 else lowest
+        if is_fixed(index) and not is_fixed(size) and index >= _LENGTH_LIMIT:
+            node.assume(index - last)
+            return last
+        node.assume(index if may_hold(index) else 0)
+        index += 0 if may_hold(index) else size
+        if not may_hold(last - index):
+            return last
+        node.assume(index - lowest)
+        node.assume(last - index)
+        return index
+
+    start, end = place(start, 0), place(end, first)
+    count = -((start - end) // step)
+    node.assume(count - 1 if may_hold(count - 1) else 0)
+    return sized_range(start, count if may_hold(count - 1) else 0, step)
+
+
+def _clamped_range(start: int, end: int, step: int, size: int) -> range:
+    """Unlike Python, ONNX moves a start before the first element onto it when stepping back."""
+    start, end = (index + size if index < 0 else index for index in (start, end))
+    if step > 0:
+        return range(max(start, 0), min(end, size), step)
+    return range(min(max(start, 0), size - 1), max(end, -1), step)
+
+
+@converts("Slice", constants=[1, 2, 3, 4])
+def slice_(node: Node) -> Value:
+    shape = node.shape(0)
+    starts, ends = (
+        node.sizes(index, name) if node.has_input(index) else node.listed(index, name)
+        for index, name in ((1, "starts"), (2, "ends"))
+    )
+    axes, steps = node.listed(3, "axes", range(len(starts))), node.listed(4, "steps", ())
+    steps = steps or [1] * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise ModelError(
+            f"starts {starts}, ends {ends}, axes {axes} and steps {steps} "
+            "must be equally long, and no step may be 0"
+        )
+    check_axes(axes, shape)
+    ranges = list(map(whole_range, shape))
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        bounds = start, end, step, shape[axis]
+        ranges[axis] = (
+            _clamped_range(*bounds) if is_fixed(*bounds) else _symbolic_range(node, *bounds)
+        )
+    return _take(node, ranges)
+
+
+@converts("Split", constants=[1])
+def split(node: Node) -> list[Result]:
+    shape, count = node.shape(0), len(node.proto.output)
+    axis = check_axis(node.integer("axis", 0), shape)
+    size = shape[axis]
+    if (stated := node.integer("num_outputs", count)) != count:
+        raise ModelError(f"num_outputs is {stated}, but it has {count} outputs")
+    share = -(-size // count)
+    sizes = node.sizes(1, "split") if node.has_input(1) else node.listed(1, "split", ())
+    sizes = sizes or [*[share] * (count - 1), size - share * (count - 1)]
+    if len(sizes) != count or any(each < 0 for each in sizes) or sum(sizes) != size:
+        raise ModelError(f"sizes {sizes} do not split axis {axis} of {shape} into {count} outputs")
+    whole = list(map(whole_range, shape))
+    return [
+        _take(node, [*whole[:axis], sized_range(start, stop - start), *whole[axis + 1 :]])
+        for start, stop in pairwise(accumulate(sizes, initial=0))
+    ]
+
+
+@converts("Concat")
+def concat(node: Node) -> Value:
+    values, axis = node.values(), node.integer("axis")
+    if filled := [node.materialize(each) for each in values if not is_empty(each)]:
+        return node.emit(nn.ConcatenateOp(filled, axis))
+    size = sum(shape[check_axis(axis, shape)] for shape in map(shape_of_value, values))
+    return empty(with_extent(node.shape(0), check_axis(axis, node.shape(0)), size), node.dtype(0))
+
+
+@converts("Gather")
+def gather(node: Node) -> Value:
+    shape = node.shape(0)
+    axis = check_axis(node.integer("axis", 0), shape)
+    if 0 in (gathered := (*shape[:axis], *node.shape(1), *shape[axis + 1 :])):
+        return empty(gathered, node.dtype(0))
+    data, indices, size = node.input(0), node.input(1), shape[axis]
+    if (span := _span_of_range(indices)) is not None:
+        node.assume(size - 1 - span[1])  # a table of positions limits the length
+    if span is None or span[0] < 0:
+        indices = checked_indices(node, indices, -size, size - 1)
+    return node.gather(data, indices, axis)
+
+
+def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSAValue:
+    """The same indices, but a run fails unless they are in that range. Constants are left alone."""
+    if constant_value(indices) is not None:
+        return indices
+    ends = (node.scalar(end, np.dtype(np.int64)) for end in (first, last))
+    return node.emit(nn.CheckIndicesOp(indices, *ends))
+
+
+def _span_of_range(indices: SSAValue) -> tuple[int, int] | None:
+    """The first and the last of indices that count up."""
+    shift = 0
+    while not isinstance(op := indices.owner, nn.RangeOp):
+        if isinstance(op, nn.ReshapeOp | nn.BroadcastOp | nn.CastOp):
+            indices = op.input
+            continue
+        if not isinstance(op, nn.AddOp):
+            return None
+        indices, constant = op.operands if constant_value(op.lhs) is None else op.operands[::-1]
+        if (offset := constant_value(constant)) is None or offset.size != 1:
+            return None
+        shift += int(offset.item())
+    return shift, shift + shape_of(indices)[0] - 1
+
+
+@converts("Trilu")
+def trilu(node: Node) -> Value:
+    if len(shape := node.shape(0)) < 2:
+        raise ModelError(f"its input must have rank 2 or more, not shape {shape}")
+    if is_empty(node.value(0)):
+        return node.value(0)
+    diagonals = node.subtract(
+        node.count(0, shape[-1]), node.reshape(node.count(0, shape[-2]), (-1, 1))
+    )
+    limit = node.input(1) if node.has_input(1) else 0
+    is_upper = node.integer("upper", 1)
+    dropped = node.less(diagonals, limit) if is_upper else node.less(limit, diagonals)
+    return node.select(dropped, 0, node.input(0))
+
+
+@converts("Pad", constants=[1, 3])
+def pad(node: Node) -> Value:
+    shape, pads = node.shape(0), node.listed(1, "pads")
+    axes = node.listed(3, "axes", range(len(shape)))
+    if len(pads) != 2 * len(check_axes(axes, shape)):
+        raise ModelError(f"pads {pads} must have two entries for each of the axes {axes}")
+    low, high = [0] * len(shape), [0] * len(shape)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        low[axis], high[axis] = before, after
+    padded = list(map(sum, zip(low, shape, high, strict=True)))
+    if any(size <= 0 for size in padded):
+        return empty(padded, node.dtype(0))
+    check_tensor_type(tensor_type(padded, FLOAT32))
+
+    # A negative pad cuts cells off.
+    ends = zip(low, shape, high, strict=True)
+    kept = _take(
+        node, [sized_range(max(-lo, 0), size + min(lo, 0) + min(hi, 0)) for lo, size, hi in ends]
+    )
+    low, high = [max(each, 0) for each in low], [max(each, 0) for each in high]
+    mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
+    if mode != "constant":
+        return _pad_with_own_cells(node, node.materialize(kept), low, high, mode)
+    if node.has_input(2) and not is_empty(node.value(2)):
+        filler = node.reshape(node.input(2), ())
+    else:
+        filler = node.scalar(node.real("value", 0), node.dtype(0))
+    if is_empty(kept):
+        return node.emit(nn.BroadcastOp(filler, padded))
+    return node.emit(nn.PadOp(node.materialize(kept), filler, low, high))
+
+
+def _pad_with_own_cells(
+    node: Node, input: SSAValue, low: list[int], high: list[int], mode: Any
+) -> SSAValue:
+    for axis, widths in enumerate(zip(low, high, strict=True)):
+        if any(widths):
+            size = int(shape_of(input)[axis])
+            node.allowance.check([size + sum(widths)], 4)
+            cells = np.arange(size, dtype=np.int32)
+            input = node.gather(input, np.pad(cells, widths, mode), axis)
+    return input

@@ -1,0 +1,157 @@
+"""Ops that choose elements by their rank, and that fetch elements by such a choice."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import sub
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
+from qnnc.dialects.sizes import may_hold
+from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
+from qnnc.errors import ModelError
+from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
+from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
+
+_INT32, _INT64 = map(np.dtype, ("int32", "int64"))
+
+
+def own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
+    """Each element's index along `axis`, to be broadcast to `shape`."""
+    size = shape[axis]
+    return node.reshape(
+        node.count(0, size, dtype=_INT32), with_extent((1,) * len(shape), axis, size)
+    )
+
+
+def _from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
+    """As int32. A run goes on after a failed check, so they are clamped too."""
+    check_dtype("its indices", indices, ACCUMULATORS)
+    array = constant_value(indices)
+    if array is not None:
+        low, high = int(array.min()), int(array.max())
+        if not may_hold(room := size - max(-low, high + 1)):
+            raise ModelError(f"indices from {low} to {high} leave an axis of {size}")
+        node.assume(room)
+    indices = checked_indices(node, indices, -size, size - 1)
+    wrapped = node.select(node.less(indices, 0), node.add(indices, size), indices)
+    return node.cast(node.clamp(wrapped, 0, size - 1), _INT32)
+
+
+def _take(node: Node, data: SSAValue, coordinates: Sequence[SSAValue | None]) -> SSAValue:
+    """`data[*coordinates]`, as NumPy has it. None stands for zeros."""
+    shape, rank = shape_of(data), len(coordinates)
+    position = None
+    for axis, coordinate in enumerate(coordinates):
+        if coordinate is not None:
+            stride = prod(shape[axis + 1 : rank])
+            offset = coordinate if stride == 1 else node.mul(coordinate, stride)
+            position = offset if position is None else node.add(position, offset)
+    assert position is not None
+    return node.gather(node.reshape(data, (prod(shape[:rank]), *shape[rank:])), position, 0)
+
+
+def _take_along(node: Node, data: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
+    """`indices` are int32, and within the axis."""
+    shape = shape_of(indices)
+    coordinates = [
+        indices if each == axis else None if size == 1 else own_index(node, shape, each)
+        for each, size in enumerate(shape)
+    ]
+    return _take(node, data, coordinates)
+
+
+@converts("GatherElements")
+def gather_elements(node: Node) -> Value:
+    shape, taken = node.shape(0), node.shape(1)
+    axis = check_axis(node.integer("axis", 0), shape)
+    rooms = with_extent(tuple(map(sub, shape, taken)), axis, 0)
+    if len(taken) != len(shape) or not all(map(may_hold, rooms)):
+        raise ModelError(f"indices of shape {taken} do not fit data of shape {shape}")
+    for room in rooms:
+        node.assume(room)
+    if 0 in taken:
+        return empty(taken, node.dtype(0))
+    return _take_along(node, node.input(0), _from_front(node, node.input(1), shape[axis]), axis)
+
+
+@converts("GatherND")
+def gather_nd(node: Node) -> Value:
+    shape, tuples, batch = node.shape(0), node.shape(1), node.integer("batch_dims", 0)
+    if not 0 <= batch < len(tuples) or not 1 <= int(tuples[-1]) <= len(shape) - batch:
+        raise ModelError(
+            f"with batch_dims {batch}, indices of shape {tuples} do not fit data of shape {shape}"
+        )
+    for difference in map(sub, shape[:batch], tuples):
+        if not may_hold(difference) or not may_hold(-difference):
+            raise ModelError(f"shapes {shape} and {tuples} must share their first {batch} sizes")
+        node.assume(difference)
+        node.assume(-difference)
+    places, depth = tuples[:-1], int(tuples[-1])
+    if 0 in (gathered := (*places, *shape[batch + depth :])):
+        return empty(gathered, node.dtype(0))
+    coordinates = [own_index(node, places, axis) for axis in range(batch)]
+    for index in range(depth):
+        column = take_range(node, node.input(1), len(places), range(index, index + 1))
+        coordinates.append(_from_front(node, node.reshape(column, places), shape[batch + index]))
+    return _take(node, node.input(0), coordinates)
+
+
+@converts("TopK", constants=[1])
+def top_k(node: Node) -> list[Result]:
+    shape, k = node.shape(0), node.constant_int(1, "K")
+    axis = check_axis(node.integer("axis", -1), shape)
+    if 0 in (ranked := with_extent(shape, axis, k)):
+        return [empty(ranked, node.dtype(0)), Tensor(empty(ranked, _INT64), _INT64)]
+    indices = node.emit(nn.TopKOp(node.input(0), k, axis, not node.integer("largest", 1)))
+    return [_take_along(node, node.input(0), node.cast(indices, _INT32), axis), indices]
+
+
+def _scalar(node: Node, index: int, role: str, dtype: DType) -> SSAValue | None:
+    if not node.has_input(index) or is_empty(node.value(index)):
+        return None
+    if prod(node.shape(index)) != 1 or node.dtype(index) != dtype:
+        raise ModelError(
+            f"its {role} must be one {dtype}, not {node.dtype(index)} of shape {node.shape(index)}"
+        )
+    return node.reshape(node.input(index), ())
+
+
+def _corners(node: Node, boxes: SSAValue) -> SSAValue:
+    """Each box as its lower corner and then its upper one."""
+    if check_rank("its boxes", boxes, 3, "images, boxes, coordinates")[2] != 4:
+        raise ModelError(f"a box has 4 coordinates, but its boxes have shape {shape_of(boxes)}")
+    first, second = (take_range(node, boxes, 2, half) for half in (range(2), range(2, 4)))
+    form = node.integer("center_point_box", 0)
+    if form == 0:
+        corners = [node.binary(kind, first, second) for kind in (nn.MinimumOp, nn.MaximumOp)]
+    elif form == 1:
+        reach = node.mul(second, 0.5)
+        corners = [node.subtract(first, reach), node.add(first, reach)]
+    else:
+        raise ModelError(f"center_point_box must be 0 or 1, not {form}")
+    return node.emit(nn.ConcatenateOp(corners, 2))
+
+
+@converts("NonMaxSuppression")
+def non_max_suppression(node: Node) -> list[Result]:
+    """The selected rows with their padding, and then their count, for `Counts` to take."""
+    limit = _scalar(node, 2, "max_output_boxes_per_class", _INT64) or node.scalar(0, _INT64)
+    iou_threshold = _scalar(node, 3, "iou_threshold", FLOAT32) or node.scalar(0, FLOAT32)
+    score_threshold = _scalar(node, 4, "score_threshold", FLOAT32)
+    if (overlap := known(iou_threshold)) is not None and not 0 <= overlap <= 1:
+        raise ModelError(f"its iou_threshold must be from 0 to 1, not {overlap}")
+
+    boxes = _corners(node, node.floats(0))
+    capacity = shape_of(boxes)[1]
+    if (most := known(limit)) is not None:
+        capacity = min(capacity, max(int(most), 1))
+    op = nn.NonMaxSuppressionOp(
+        boxes, node.floats(1), limit, iou_threshold, score_threshold, int(capacity)
+    )
+    node.label(node.builder.insert(op))
+    return [op.selected, op.count]

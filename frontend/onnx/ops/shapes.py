@@ -1,0 +1,131 @@
+"""Ops that rearrange or repeat elements."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import mul
+
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import nn
+from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
+from qnnc.dialects.tensors import BOOL, shape_of
+from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty
+from qnnc.frontend.onnx.node import Node, Result, converts
+
+
+@converts("Identity")
+def identity(node: Node) -> Value:
+    return node.value(0)
+
+
+@converts("Dropout", constants=[1, 2])
+def dropout(node: Node) -> list[Result]:
+    is_training = node.has_input(2) and node.constant(2, "training_mode").any()
+    if is_training and (not node.has_input(1) or node.constant(1, "ratio").any()):
+        raise UnsupportedError("training is not supported")
+    return [node.value(0), node.emit(nn.BroadcastOp(node.scalar(True, BOOL), node.shape(0)))]
+
+
+def _reshaped(node: Node, shape: Sequence[int]) -> Value:
+    value = node.value(0)
+    if isinstance(value, SSAValue) or value.size:
+        return node.reshape(node.input(0), shape)
+    try:
+        return value.reshape(shape)
+    except ValueError:
+        raise ModelError(f"shape {value.shape} cannot become {tuple(shape)}") from None
+
+
+@converts("Reshape", constants=[1])
+def reshape(node: Node) -> Value:
+    sizes = node.sizes(1, "shape")
+    if not node.integer("allowzero", 0):
+        copied = dict(enumerate(node.shape(0)))
+        sizes = [size or copied.get(axis, 0) for axis, size in enumerate(sizes)]
+    return _reshaped(node, sizes)
+
+
+@converts("Flatten")
+def flatten(node: Node) -> Value:
+    shape, axis = node.shape(0), node.integer("axis", 1)
+    if abs(axis) > len(shape):
+        raise ModelError(f"axis {axis} is out of range for shape {shape}")
+    return _reshaped(node, (prod(shape[:axis]), prod(shape[axis:])))
+
+
+@converts("Transpose")
+def transpose(node: Node) -> Value:
+    shape = node.shape(0)
+    permutation = node.integers("perm", range(len(shape))[::-1])
+    if is_empty(node.value(0)) and sorted(permutation) == list(range(len(shape))):
+        return empty([shape[axis] for axis in permutation], node.dtype(0))
+    return node.transpose(node.input(0), permutation)
+
+
+@converts("Squeeze", constants=[1])
+def squeeze(node: Node) -> Value:
+    shape = node.shape(0)
+    dropped = check_axes(node.listed(1, "axes", ()), shape)
+    dropped = dropped or [axis for axis, size in enumerate(shape) if int(size) == 1]
+    return _reshaped(node, [size for axis, size in enumerate(shape) if axis not in dropped])
+
+
+@converts("Unsqueeze", constants=[1])
+def unsqueeze(node: Node) -> Value:
+    shape, axes = list(node.shape(0)), node.listed(1, "axes", ())
+    for axis in check_axes(axes, (*shape, *[1] * len(axes))):
+        shape.insert(axis, 1)
+    return _reshaped(node, shape)
+
+
+@converts("Expand", constants=[1])
+def expand(node: Node) -> Value:
+    shape = broadcast_shapes(node.shape(0), tuple(node.sizes(1, "shape")))
+    if 0 in shape:
+        return empty(shape, node.dtype(0))
+    return node.emit(nn.BroadcastOp(node.input(0), shape))
+
+
+def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: bool) -> SSAValue:
+    """Repeat each axis as a whole, or else each element along it."""
+    narrow: list[int] = []
+    wide: list[int] = []
+    for size, count in zip(shape_of(input), counts, strict=True):
+        if count == 1:
+            narrow.append(size)
+            wide.append(size)
+        else:
+            narrow += (size, 1) if each_element else (1, size)
+            wide += (size, count) if each_element else (count, size)
+    repeated = node.emit(nn.BroadcastOp(node.reshape(input, narrow), wide))
+    return node.reshape(repeated, list(map(mul, shape_of(input), counts)))
+
+
+@converts("Tile", constants=[1])
+def tile(node: Node) -> Value:
+    shape, counts = node.shape(0), node.sizes(1, "repeats")
+    if len(counts) != len(shape) or any(count < 0 for count in counts):
+        raise ModelError(f"repeats {counts} must have a count for each axis of {shape}")
+    if 0 in (*shape, *counts):
+        return empty(list(map(mul, shape, counts)), node.dtype(0))
+    return repeat(node, node.input(0), counts, each_element=False)
+
+
+@converts("DepthToSpace", "SpaceToDepth")
+def move_blocks(node: Node) -> SSAValue:
+    input, block = node.input(0), node.integer("blocksize")
+    batch, channels, height, width = check_rank("its input", input, 4, "NCHW")
+    if block < 1:
+        raise ModelError(f"blocksize must be positive, not {block}")
+    is_depth_first = node.choice("mode", "DCR", "CRD") == "DCR"
+    if node.op_type == "SpaceToDepth":
+        split = (batch, channels, height // block, block, width // block, block)
+        order = (0, 3, 5, 1, 2, 4) if is_depth_first else (0, 1, 3, 5, 2, 4)
+        shape = (batch, -1, height // block, width // block)
+    else:
+        depth = (block, block, -1) if is_depth_first else (-1, block, block)
+        split = (batch, *depth, height, width)
+        order = (0, 3, 4, 1, 5, 2) if is_depth_first else (0, 1, 4, 2, 5, 3)
+        shape = (batch, -1, height * block, width * block)
+    return node.reshape(node.transpose(node.reshape(input, split), order), shape)

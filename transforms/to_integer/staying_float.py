@@ -1,0 +1,68 @@
+"""Which ops stayed float, and why."""
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import TensorOp
+from qnnc.dialects.tensors import constant_value, dtype_of
+from qnnc.transforms.rewriting import STAYS_FLOAT
+from qnnc.transforms.to_integer.float_paths import only_feeds
+from qnnc.transforms.to_integer.movement_ops import Movement
+from qnnc.transforms.to_integer.preconditions import dequantized
+
+_Dequantize = qnn.DequantizeOp | qnn.DequantizeBlocksOp
+_Quantize = qnn.QuantizeOp | qnn.QuantizeBlocksOp
+
+
+def why_float(op: Operation) -> str:
+    """Why an op computes in float, once the pass has run."""
+    if isinstance(reason := op.attributes.get(STAYS_FLOAT), StringAttr):
+        return reason.data
+    inputs = [
+        operand
+        for operand in op.operands
+        if dtype_of(operand).kind == "f" and constant_value(operand) is None
+    ]
+    if any(dequantized(input) is None for input in inputs):
+        return "its input is not quantized"
+    if not all(only_feeds(result, _Quantize, Movement) for result in op.results):
+        return "its result is not quantized"
+    return "it has no integer form"
+
+
+def float_leftovers(module: ModuleOp) -> list[Operation]:
+    """Each float product, and each float op on a path from a dequantize to a quantize."""
+    ops = [op for op in module.walk() if isinstance(op, TensorOp)]
+
+    after_dequantize: set[object] = set()
+    for op in ops:
+        if isinstance(op, _Dequantize) or (
+            not isinstance(op, _Quantize) and not after_dequantize.isdisjoint(_producers(op))
+        ):
+            after_dequantize.add(op)
+    before_quantize: set[object] = set()
+    for op in reversed(ops):
+        if isinstance(op, _Quantize) or (
+            not isinstance(op, _Dequantize) and not before_quantize.isdisjoint(_users(op))
+        ):
+            before_quantize.add(op)
+
+    def is_leftover(op: TensorOp) -> bool:
+        if isinstance(op, _Quantize):
+            return isinstance(op.input.owner, _Dequantize)
+        is_float = any(dtype_of(value).kind == "f" for value in (*op.operands, op.result))
+        is_between = op in after_dequantize and op in before_quantize
+        return isinstance(op, nn.FloatProduct) or (is_float and is_between)
+
+    return [op for op in ops if is_leftover(op)]
+
+
+def _producers(op: TensorOp) -> Iterable[object]:
+    return (operand.owner for operand in op.operands)
+
+
+def _users(op: TensorOp) -> Iterable[object]:
+    return (use.operation for use in op.result.uses)
