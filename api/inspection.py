@@ -16,11 +16,11 @@ from qnnc.dialects.sizes import SizeNeeded
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.shapes import Shapes
-from qnnc.lowering.linalg.implementations import IMPLEMENTATION, INSTRUCTION, LOOPS
+from qnnc.lowering.implementations.choice import IMPLEMENTATION, LOOPS, Choice
+from qnnc.lowering.ir.nest import Nest, generics
+from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.linalg.layouts import AssignLayouts
-from qnnc.lowering.nest import generics
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
-from qnnc.lowering.symbolic import with_own_names
 from qnnc.sources import read_model, to_module
 from qnnc.transforms.to_integer import why_float
 
@@ -88,24 +88,20 @@ def choose_implementations(
     chosen: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for generic in generics(program.main.body.block):
         if IMPLEMENTATION in generic.attributes:
-            chosen[_node(generic)][_implementation(generic)] = None
+            chosen[_node(generic)][_implementation(Choice.of(Nest.of(generic)))] = None
     return [
         Layer(node, name, precision, " + ".join(chosen[str(number)]) or LOOPS, macs, reason)
         for number, (node, name, precision, macs, reason) in enumerate(facts)
     ]
 
 
-def _text(op: Operation, key: str) -> str:
-    attribute = op.attributes.get(key)
+def _node(op: Operation) -> str:
+    attribute = op.attributes.get(NODE)
     return attribute.data if isinstance(attribute, StringAttr) else ""
 
 
-def _node(op: Operation) -> str:
-    return _text(op, NODE)
-
-
-def _implementation(generic: Operation) -> str:
-    name, instruction = _text(generic, IMPLEMENTATION), _text(generic, INSTRUCTION)
+def _implementation(choice: Choice) -> str:
+    name, instruction = choice.implementation, choice.instruction
     return f"{name} ({instruction})" if instruction else name
 
 

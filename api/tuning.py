@@ -7,20 +7,21 @@ kernels in place, where the caches are as they will be in use.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Attribute
 
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import NODE, Program
 from qnnc.errors import ModelError, QnncError
-from qnnc.lowering.linalg.implementations import SelectImplementations, ranked_options, undecided
-from qnnc.lowering.linalg.tiles import TILE, Option
-from qnnc.lowering.linalg.tuning_log import Times, choice, format_record, read_log, workload
+from qnnc.lowering.implementations import ranked_options
+from qnnc.lowering.implementations.choice import Choice
+from qnnc.lowering.implementations.record import Option
+from qnnc.lowering.linalg.selection import SelectImplementations, undecided
+from qnnc.lowering.linalg.tuning_log import Times, format_record, read_log, workload
 from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.profiling import MakeInputs, time_nodes, timed_target
 from qnnc.runtime.files import read_bytes, writing
@@ -29,8 +30,6 @@ _CHOICES = 12
 _HOPELESS = 1.6
 """A choice that is modelled at this many times the best is not tried."""
 _RUNS = 10
-
-Attributes = dict[str, Attribute]
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def tune(
     ]
 
     def untried() -> set[tuple[str, str]]:
-        pairs = ((key, choice(each)) for key, options in layers if options[1:] for each in options)
+        pairs = ((key, str(each)) for key, options in layers if options[1:] for each in options)
         return {(key, name) for key, name in pairs if name not in times.get(key, {})}
 
     total, round_seconds = len(untried()), 0.0
@@ -78,7 +77,7 @@ def tune(
     ):
         started = time.monotonic()
         trial = [
-            (key, next((each for each in options if (key, choice(each)) in left), options[0]))
+            (key, next((each for each in options if (key, str(each)) in left), options[0]))
             for key, options in layers
         ]
         measured = {k: v for k, v in _measure(program, trial, inputs, threads).items() if k in left}
@@ -89,36 +88,36 @@ def tune(
         progress(total - len(untried()), total)
 
     known = [
-        [times[key][name] for name in map(choice, options) if name in times[key]]
+        [times[key][name] for name in map(str, options) if name in times[key]]
         for key, options in layers
-        if choice(options[0]) in times.get(key, {})
+        if str(options[0]) in times.get(key, {})
     ]
     sums = (sum(map(pick, known)) / 1e6 for pick in (lambda each: each[0], min))
     count = len({key for key, options in layers if options[1:]})
     return Outcome(count, total - len(untried()), len(untried()), *sums)
 
 
-def _worth_trying(options: Sequence[Option]) -> list[Attributes]:
+def _worth_trying(options: Sequence[Option]) -> list[Choice]:
     """The default, then the best of each other family, then other tiles."""
-    limit, families = _HOPELESS * options[0].cycles, defaultdict[str, list[Attributes]](list)
-    for cycles, attributes in options:
-        if TILE in attributes and cycles <= limit:
-            families[choice({**attributes, TILE: StringAttr("")})].append(attributes)
+    limit, families = _HOPELESS * options[0].cycles, defaultdict[Choice, list[Choice]](list)
+    for cycles, choice in options:
+        if choice.tile and cycles <= limit:
+            families[replace(choice, tile=None)].append(choice)
     ranked = [(rank, each) for family in families.values() for rank, each in enumerate(family)]
     chosen = [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
-    return chosen[:_CHOICES] or [options[0].attributes]
+    return chosen[:_CHOICES] or [options[0].choice]
 
 
 def _measure(
-    program: Program, trial: Sequence[tuple[str, Attributes]], inputs: MakeInputs, threads: int
+    program: Program, trial: Sequence[tuple[str, Choice]], inputs: MakeInputs, threads: int
 ) -> dict[tuple[str, str], float]:
     """Microseconds, by workload and choice."""
     copy = Program(program.module.clone())
     for number, (generic, _) in enumerate(list(undecided(copy))):
-        generic.attributes |= {**trial[number][1], NODE: StringAttr(f"trial {number}")}
+        generic.attributes |= {**trial[number][1].attributes, NODE: StringAttr(f"trial {number}")}
     seconds, times = time_nodes(copy, inputs, threads, _RUNS), defaultdict(list[float])
-    for number, (key, attributes) in enumerate(trial):
-        times[key, choice(attributes)].append(1e6 * seconds.get(f"trial {number}", 0))
+    for number, (key, choice) in enumerate(trial):
+        times[key, str(choice)].append(1e6 * seconds.get(f"trial {number}", 0))
     return {key: fmean(each) for key, each in times.items()}
 
 

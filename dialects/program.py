@@ -104,7 +104,7 @@ class Program:
 
     @property
     def instruction(self) -> str | None:
-        """The dot-product instruction that the code uses. It is known at the llvm stage."""
+        """The dot-product instruction that the code uses. It is known from the loops stage on."""
         return self._attribute("instruction", StringAttr, StringAttr("")).data or None
 
     @instruction.setter

@@ -51,6 +51,7 @@ class Quotient(NamedTuple):
 
 
 Monomial = tuple[str | Quotient, ...]
+_Terms = tuple[tuple[Monomial, int], ...]
 
 
 class Size(_StandsForInt):
@@ -58,10 +59,10 @@ class Size(_StandsForInt):
 
     __array_ufunc__ = None  # so that NumPy's integers leave arithmetic to the methods here
 
-    terms: tuple[tuple[Monomial, int], ...]
+    terms: _Terms
     """Highest degree first."""
 
-    def __new__(cls, terms: tuple[tuple[Monomial, int], ...]) -> Self:
+    def __new__(cls, terms: _Terms) -> Self:
         size = super().__new__(cls)
         size.terms = terms
         return size
@@ -85,7 +86,7 @@ class Size(_StandsForInt):
             return self._need() if isinstance(other, Real) else NotImplemented
         if len(self.terms) * len(terms) > _LONGEST:
             raise SizeNeeded.of(self, other)
-        return _collect((ours + theirs, a * b) for ours, a in self.terms for theirs, b in terms)
+        return _product(self.terms, terms)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -192,7 +193,7 @@ def symbol(name: str) -> Size:
 
 
 def is_fixed(*sizes: int) -> bool:
-    return not any(isinstance(size, Size) for size in sizes)
+    return Size not in map(type, sizes)
 
 
 def symbols_of(*sizes: int) -> set[str]:
@@ -361,7 +362,7 @@ def parse_size(text: str) -> int:
         raise ModelError(f"{text[:100]!r} is not a size such as '2 * batch + 1'") from None
 
 
-def _terms(value: object) -> tuple[tuple[Monomial, int], ...] | None:
+def _terms(value: object) -> _Terms | None:
     if isinstance(value, Size):
         return value.terms
     try:
@@ -383,6 +384,12 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> int:
     return size
 
 
+@lru_cache(maxsize=1024)  # a model's layers repeat their sizes
+def _product(lhs: _Terms, rhs: _Terms) -> int:
+    return _collect((ours + theirs, a * b) for ours, a in lhs for theirs, b in rhs)
+
+
+@lru_cache(maxsize=1024)
 def _divide(size: Size, divisor: int) -> int:
     if divisor < 0:
         return -size // -divisor

@@ -1,8 +1,8 @@
 """Between xDSL's types and constants and NumPy's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -35,6 +35,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 """An entry may be a `Size`."""
+_T = TypeVar("_T")
 
 NARROW_INTEGERS = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
 ACCUMULATORS = tuple(map(np.dtype, ("int32", "int64")))
@@ -73,19 +74,20 @@ def signless(dtype: DTypeLike) -> DType:
 
 def tensor_type(shape: Sequence[int], dtype: DTypeLike) -> TensorType[Any]:
     """A symbolic size is a `?`, and the encoding says what each is: `tensor<?x4xf32, ["n"]>`."""
+    return _tensor_type(tuple(shape), np.dtype(dtype))
+
+
+@lru_cache(maxsize=1024)  # xDSL verifies each new attribute, which takes longer than most rewrites
+def _tensor_type(shape: Shape, dtype: DType) -> TensorType[Any]:
     if is_fixed(*shape):
-        return _fixed_type(TensorType, element_type(dtype), tuple(shape))
+        return TensorType(element_type(dtype), shape)
     encoding = ArrayAttr(StringAttr(str(size)) for size in shape if not is_fixed(size))
     return TensorType(element_type(dtype), with_gaps(shape), encoding)
 
 
+@lru_cache(maxsize=1024)
 def vector_type(element: Attribute, lanes: int) -> VectorType[Any]:
-    return _fixed_type(VectorType, element, (lanes,))
-
-
-@lru_cache(maxsize=1024)  # xDSL verifies each new attribute, which takes longer than most rewrites
-def _fixed_type(kind: Any, element: Attribute, shape: Shape) -> Any:
-    return kind(element, shape)
+    return VectorType(element, (lanes,))
 
 
 def with_gaps(sizes: Sequence[int]) -> list[int]:
@@ -94,24 +96,39 @@ def with_gaps(sizes: Sequence[int]) -> list[int]:
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
     """The dtype of a scalar, or of the elements of a tensor, memref or vector."""
-    element = value.type if isinstance(value, SSAValue) else value
-    if isinstance(element, ContainerType):
-        element = element.get_element_type()
+    return _dtype(value.type if isinstance(value, SSAValue) else value)
+
+
+def shape_of(value: SSAValue | Attribute) -> Shape:
+    return _shape(value.type if isinstance(value, SSAValue) else value)
+
+
+def _once_for_each_type(read: Callable[[Attribute], _T]) -> Callable[[Attribute], _T]:
+    """The type itself keeps the answer, because hashing it would cost as much as reading it."""
+    key = f"qnnc{read.__name__}"
+
+    def remembered(type: Attribute) -> _T:
+        if key not in (kept := cast(dict[str, Any], type.__dict__)):
+            kept[key] = read(type)
+        return kept[key]
+
+    return remembered
+
+
+@_once_for_each_type
+def _dtype(type: Attribute) -> DType:
+    element = type.get_element_type() if isinstance(type, ContainerType) else type
     if element not in _DTYPES:
         raise VerifyException(f"element type {element} is not one of {spell(TENSOR_DTYPES)}")
     return _DTYPES[element]
 
 
-def shape_of(value: SSAValue | Attribute) -> Shape:
-    shaped = value.type if isinstance(value, SSAValue) else value
-    shape = shaped.get_shape() if isinstance(shaped, ShapedType) else ()
-    is_symbolic = DYNAMIC_INDEX in shape and isinstance(shaped, TensorType)
-    return _symbolic_shape(shaped) if is_symbolic else shape
-
-
-@lru_cache(maxsize=1024)
-def _symbolic_shape(type: TensorType[Any]) -> Shape:
-    shape, listed = type.get_shape(), type.encoding if isinstance(type.encoding, ArrayAttr) else ()
+@_once_for_each_type
+def _shape(type: Attribute) -> Shape:
+    shape = type.get_shape() if isinstance(type, ShapedType) else ()
+    if DYNAMIC_INDEX not in shape or not isinstance(type, TensorType):
+        return shape
+    listed = type.encoding if isinstance(type.encoding, ArrayAttr) else ()
     sizes = [parse_size(each.data) for each in listed if isinstance(each, StringAttr)]
     if len(sizes) != shape.count(DYNAMIC_INDEX) or any(map(is_fixed, sizes)):
         raise VerifyException(

@@ -23,7 +23,7 @@ from qnnc.dialects.base import TYPES, TensorOp
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
-from qnnc.lowering.pipeline import ON_GPUS, PASSES
+from qnnc.lowering.pipeline import PASSES
 from qnnc.tools import qopt
 from qnnc.tools.passes import Pass, documentation, usage
 from qnnc.tools.universe import UNIVERSE
@@ -90,12 +90,8 @@ def _passes() -> Iterator[str]:
         yield "In order: " + ", ".join(f"`{kind.name}`" for kind in kinds) + "."
         for kind in dict.fromkeys(kinds):
             yield from entry(kind)
-    yield "## For GPUs"
-    for replaced, kind in ON_GPUS.items():
-        yield from entry(kind)
-        yield f"It takes the place of `{replaced.name}`."
     yield "## Others"
-    listed = {*ON_GPUS.values(), *(kind for kinds in PASSES.values() for kind in kinds)}
+    listed = {kind for kinds in PASSES.values() for kind in kinds}
     for get in UNIVERSE.all_passes.values():
         if get() not in listed:
             yield from entry(get())

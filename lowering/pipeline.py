@@ -15,23 +15,19 @@ from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.sizes import SizeNeeded, placing_symbols, symbol
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
+from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.linalg.fusion import FuseEpilogues
-from qnnc.lowering.linalg.implementations import SelectImplementations
 from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.linalg.outlining import OutlineKernels
 from qnnc.lowering.linalg.packing import PackOperands
-from qnnc.lowering.signedness import LegalizeSignedness
+from qnnc.lowering.linalg.selection import SelectImplementations
 from qnnc.lowering.stages import choose_target
-from qnnc.lowering.symbolic import with_own_names
-from qnnc.lowering.to_gpu.implementations import SelectGpuImplementations
-from qnnc.lowering.to_gpu.mapping import MapToGpu
-from qnnc.lowering.to_gpu.packing import PackGpuOperands
-from qnnc.lowering.to_gpu.to_llvm import ConvertGpuToLlvm
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
+from qnnc.lowering.to_linalg.signedness import LegalizeSignedness
 from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
+from qnnc.lowering.to_loops import ON_BUFFERS
 from qnnc.lowering.to_loops.bufferization import BufferizeToArena
-from qnnc.lowering.to_loops.tiling import TileToLoops
 from qnnc.transforms.folding import FoldConstants
 from qnnc.transforms.fuse_sliced_products import FuseSlicedProducts
 from qnnc.transforms.legalize_bias import LegalizeBias
@@ -57,18 +53,10 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
         OutlineKernels,
         ChainKernels,
     ),
-    "loops": (BufferizeToArena, TileToLoops),
+    "loops": (BufferizeToArena, *ON_BUFFERS),
     "llvm": (ConvertLoopsToLlvm,),
 }
 """The passes that make each stage."""
-
-ON_GPUS: dict[type[ModulePass], type[ModulePass]] = {
-    SelectImplementations: SelectGpuImplementations,
-    PackOperands: PackGpuOperands,
-    TileToLoops: MapToGpu,
-    ConvertLoopsToLlvm: ConvertGpuToLlvm,
-}
-"""The passes whose place another takes for a GPU."""
 
 
 def pipeline(
@@ -87,24 +75,21 @@ def pipeline(
     first, last = STAGES.index(program.stage), STAGES.index(stop_after)
     if first > last:
         raise ModelError(f"the module is at the {program.stage} stage, which is past {stop_after}")
-    replaced: dict[type[ModulePass], type[ModulePass]] = {}
     if stop_after != "qnn":
         chosen = choose_target(program, target)
         target = chosen.name
-        replaced = ON_GPUS if isinstance(chosen, GpuTarget) else {}
         last = min(last, STAGES.index(last_stage(chosen)))
     configured = (
         FakeQuantizationToInteger(strict=strict),
         LegalizeSignedness(target),
         SelectImplementations(target, tuning=tuning),
-        SelectGpuImplementations(target),
     )
     passes: list[ModulePass] = []
     for stage in STAGES[first : last + 1]:
         # On tensors a module may be part of the way through its stage. Those passes are idempotent.
         is_done = stage == program.stage and not program.is_on_tensors
         if not is_done and (rewrites or stage != "qnn"):
-            for kind in (replaced.get(kind, kind) for kind in PASSES[stage]):
+            for kind in PASSES[stage]:
                 passes.append(next((p for p in configured if type(p) is kind), None) or kind())
         passes += (extra or {}).get(stage, ())
     return passes

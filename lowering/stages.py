@@ -1,5 +1,8 @@
 """What a pass checks about the module that it is given."""
 
+from collections import defaultdict
+
+from xdsl.dialects import func
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
@@ -14,6 +17,35 @@ def require_stage(program: Program, stage: Stage, needed_by: ModulePass) -> None
             f"{needed_by.name} works on the {stage} stage, "
             f"but the module is at the {program.stage} stage"
         )
+
+
+def require_tensors(program: Program, needed_by: ModulePass) -> None:
+    require_stage(program, "linalg", needed_by)
+    if not program.is_on_tensors:
+        raise PassFailedException(
+            f"{needed_by.name} needs tensors; run it before bufferize-to-arena"
+        )
+
+
+def require_buffers(program: Program, needed_by: ModulePass) -> None:
+    require_stage(program, "linalg", needed_by)
+    if program.is_on_tensors:
+        raise PassFailedException(f"{needed_by.name} needs buffers; run bufferize-to-arena first")
+
+
+def require_tasks(program: Program, needed_by: ModulePass) -> None:
+    require_buffers(program, needed_by)
+    if calls_by_kernel(program.main):
+        raise PassFailedException(f"{needed_by.name} needs tasks; run form-tasks first")
+
+
+def calls_by_kernel(function: func.FuncOp) -> defaultdict[str, list[func.CallOp]]:
+    """Those inside loops and conditions too."""
+    calls = defaultdict[str, list[func.CallOp]](list)
+    for op in function.walk():
+        if type(op) is func.CallOp:
+            calls[op.callee.string_value()].append(op)
+    return calls
 
 
 def choose_target(program: Program, name: str | None) -> Target:

@@ -13,7 +13,7 @@ from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.sizes import is_fixed, spell_condition
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError
-from qnnc.lowering.symbolic import with_own_names
+from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.to_linalg.index_checks import reported_dtype, reported_ranges
 from qnnc.runtime.artifact import Artifact, aligned_bytes
 from qnnc.runtime.gpu.packaging import make_plan

@@ -11,8 +11,8 @@ from test_symbolic import encoder, tokens
 
 import qnnc
 from qnnc.dialects.program import Program
-from qnnc.lowering.linalg.implementations import ranked_options, undecided
-from qnnc.lowering.linalg.tuning_log import choice
+from qnnc.lowering.implementations import ranked_options
+from qnnc.lowering.linalg.selection import undecided
 from qnnc.lowering.pipeline import PASSES, pipeline, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.tools import qopt
@@ -122,7 +122,7 @@ def test_packing_for_each_implementation(word):
         if each.name == "select-implementations":
             ((generic, nest),) = undecided(program)
             options = ranked_options(nest, choose_target(program, "x86-avx2"))
-            generic.attributes |= next(a for _, a in options if word in choice(a))
+            generic.attributes |= next(a for _, a in options if word in str(a)).attributes
         run_passes(program.module, [each])
         assert check.after(each) == "same bits"
     assert word in str(program.module)

@@ -1,6 +1,7 @@
 """Products on GPUs: awkward shapes, every tile, and real networks' convolutions."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,8 +21,9 @@ from test_products import CONVOLUTIONS, TYPE_PAIRS
 from test_workloads import ROWS, convolve, padding, products
 
 import qnnc
-from qnnc.lowering.to_gpu import implementations
-from qnnc.lowering.to_gpu.tiles import Blocking
+from qnnc.lowering.implementations import ranked_options
+from qnnc.lowering.implementations.choice import Tile
+from qnnc.lowering.linalg import selection
 
 QUICK_PRODUCTS = 20e6
 
@@ -95,7 +97,13 @@ def test_workload(workload, target):
 )
 def test_tile(target, blocking, depth, monkeypatch):
     """With more than one tile each way, and a last step that is short."""
-    monkeypatch.setattr(implementations, "choose_blocking", lambda *_: Blocking(*blocking))
+
+    def only_that_tile(*arguments):
+        best, *_ = ranked_options(*arguments)
+        splits = blocking[2] if blocking[2] > 1 else None
+        return [best._replace(choice=replace(best.choice, tile=Tile(*blocking[:2]), splits=splits))]
+
+    monkeypatch.setattr(selection, "ranked_options", only_that_tile)
     random, b = np.random.default_rng(0), qnnc.Builder()
     rows, columns = blocking[0] + 21, blocking[1] + 16
     x, weights = (

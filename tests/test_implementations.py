@@ -10,10 +10,10 @@ from support import assert_same_bits, random_array, random_inputs
 import qnnc
 from qnnc.codegen.targets import TARGETS
 from qnnc.dialects.program import Program
-from qnnc.lowering.linalg import winograd
-from qnnc.lowering.linalg.implementations import ranked_options, undecided
-from qnnc.lowering.linalg.saturation import fits_16_bits, split_outliers
-from qnnc.lowering.linalg.tuning_log import choice
+from qnnc.lowering.implementations import ranked_options
+from qnnc.lowering.implementations.narrow_sums.saturation import fits_16_bits, split_outliers
+from qnnc.lowering.implementations.winograd import transforms as winograd
+from qnnc.lowering.linalg.selection import undecided
 from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.lowering.stages import choose_target
 
@@ -26,16 +26,16 @@ def before_the_choice(module, target="x86-avx2"):
     run_passes(program.module, passes[: names.index("select-implementations")])
     ((generic, nest),) = undecided(program)
     options = ranked_options(nest, choose_target(program, target))
-    return program, generic, [each.attributes for each in options]
+    return program, generic, [each.choice for each in options]
 
 
 def forced(module, target, *words):
     """A model whose one product takes the best option that has all the words in its name."""
     program, generic, options = before_the_choice(module, target)
-    matches = [each for each in options if all(word in choice(each) for word in words)]
+    matches = [each for each in options if all(word in str(each) for word in words)]
     if not matches:
         return None
-    generic.attributes |= matches[0]
+    generic.attributes |= matches[0].attributes
     return compile_runnable(program.module, target)
 
 
@@ -57,16 +57,21 @@ def test_the_16_bit_proof_is_exact_for_every_pair():
     np.testing.assert_array_equal(fits_16_bits(pairs), expected)
 
 
+def in_panels(weights, width):
+    words = weights.astype(np.int8).reshape(len(weights) // width, width, -1, 4)
+    return np.ascontiguousarray(words.transpose(0, 2, 1, 3))
+
+
 @pytest.mark.parametrize("joined", [1, 2, 4])
 @pytest.mark.parametrize("spread", [10, 50, 400])
 def test_a_split_keeps_the_weights_and_passes_the_proof(joined, spread):
-    weights = np.random.default_rng(0).normal(0, spread, (7, 3, 37)).clip(-128, 127).astype(np.int8)
-    kept, positions, values = split_outliers(weights, joined)
+    weights = np.random.default_rng(0).normal(0, spread, (21, 48)).clip(-128, 127).astype(np.int8)
+    kept, columns, places, values = split_outliers(in_panels(weights, 3), joined)
+    kept = kept.transpose(0, 2, 1, 3).reshape(weights.shape)
     whole = kept.astype(int)
-    whole[positions] += values
+    whole[columns, places] += values
     np.testing.assert_array_equal(whole, weights)
-    padded = np.pad(kept, [(0, 0), (0, 0), (0, -37 % (4 * joined))])
-    lanes = padded.reshape(-1, joined, 2, 2).transpose(0, 2, 1, 3).reshape(-1, 2 * joined)
+    lanes = kept.reshape(-1, joined, 2, 2).transpose(0, 2, 1, 3).reshape(-1, 2 * joined)
     assert fits_16_bits(lanes).all()
     assert len(values) <= 0.01 * weights.size or spread > 10
 
@@ -84,7 +89,7 @@ def weights_at_the_bound(joined, depth):
 @pytest.mark.parametrize("joined", [1, 2, 4])
 def test_narrow_sums_on_each_bound_and_one_beyond(joined, way):
     weights = weights_at_the_bound(joined, 64)
-    assert set(split_outliers(weights.astype(np.int8), joined).positions[0]) == set(range(12, 26))
+    assert set(split_outliers(in_panels(weights, 2), joined).columns) == set(range(12, 26))
     module = convolution((1, 64, 3, 3), weights[:, :, None, None])
     model = forced(module, "x86-avx2", f"joined={joined}", way)
     random = random_array(np.random.default_rng(0), (1, 64, 3, 3), "uint8")
@@ -187,7 +192,7 @@ def test_a_choice_that_the_weights_no_longer_prove_is_refused(words, dtypes, com
 
     program, generic, _ = with_weights(dtypes, np.iinfo(dtypes[1]).max)
     *_, options = with_weights((dtypes[0], "int8"), 1)
-    generic.attributes |= next(each for each in options if words in choice(each))
+    generic.attributes |= next(each for each in options if words in str(each)).attributes
     with pytest.raises(qnnc.QnncError, match=complaint):
         compile_runnable(program.module, "x86-avx2")
 

@@ -16,8 +16,8 @@ from support import (
 )
 
 import qnnc
-from qnnc.lowering.affine import inverse
-from qnnc.lowering.reshaping import order_after_reshape
+from qnnc.lowering.ir.affine import inverse
+from qnnc.lowering.ir.reshaping import order_after_reshape
 
 
 @pytest.fixture(autouse=True)

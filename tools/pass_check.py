@@ -23,7 +23,7 @@ from qnnc.dialects.sizes import spell_condition
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, QnncError
-from qnnc.lowering.linalg.evaluation import evaluate_op
+from qnnc.lowering.interpreter import evaluate_op
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model

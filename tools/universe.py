@@ -9,7 +9,8 @@ from xdsl.universe import Universe
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
-from qnnc.lowering.pipeline import ON_GPUS, PASSES
+from qnnc.lowering.aliases import ALIASES
+from qnnc.lowering.pipeline import PASSES
 from qnnc.transforms.expansion import ExpandCompositeOps
 from qnnc.transforms.specialize import SpecializeSizes
 
@@ -24,6 +25,6 @@ UNIVERSE = Universe(
     all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
     all_passes={
         each.name: _getter(each)
-        for each in chain([ExpandCompositeOps, SpecializeSizes], *PASSES.values(), ON_GPUS.values())
+        for each in chain([ExpandCompositeOps, SpecializeSizes], *PASSES.values(), ALIASES)
     },
 )

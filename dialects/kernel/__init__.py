@@ -2,6 +2,8 @@
 
 from xdsl.ir import Dialect
 
+from qnnc.dialects.kernel.block import BlockOp
+from qnnc.dialects.kernel.contract import AddOutliersOp, ContractOp
 from qnnc.dialects.kernel.dot import DotOp
 from qnnc.dialects.kernel.gpu import (
     AwaitCopiesOp,
@@ -17,8 +19,11 @@ from qnnc.dialects.kernel.shuffle_bytes import ShuffleBytesOp
 from qnnc.dialects.kernel.vectors import CastOp, CompareOp, ExtractElementOp, SelectOp
 
 _ON_ANY_TARGET = (
+    AddOutliersOp,
+    BlockOp,
     CastOp,
     CompareOp,
+    ContractOp,
     DotOp,
     ExtractElementOp,
     LaunchOp,

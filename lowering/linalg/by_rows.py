@@ -9,11 +9,14 @@ from xdsl.dialects.linalg.ops import GenericOp
 
 from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import Shape, shape_of
-from qnnc.lowering.affine import Linear, dims, position, used_dims
-from qnnc.lowering.linalg.contraction import Contraction
-from qnnc.lowering.linalg.implementations import DOT_PRODUCT, ROWS, uses
-from qnnc.lowering.nest import Access, Nest, generics
-from qnnc.lowering.padding import Padding
+from qnnc.lowering.implementations.choice import Choice
+from qnnc.lowering.implementations.contraction import Contraction
+from qnnc.lowering.implementations.dot_product import DOT_PRODUCT
+from qnnc.lowering.implementations.rows import ROWS
+from qnnc.lowering.ir.affine import Linear, dims, position, used_dims
+from qnnc.lowering.ir.generics import Access
+from qnnc.lowering.ir.nest import Nest, generics
+from qnnc.lowering.ir.padding import Padding
 
 _NARROWEST, _WIDEST = 16, 8192
 """A narrower row wastes lanes, and a wider one is better shared among tasks."""
@@ -56,7 +59,7 @@ class ByRows:
         if first.is_reduction:
             reduced = next(each for each in epilogue.inputs if each.value in ops[0].results)
             loops = reduced.loops_as_axes(len(loops))
-            is_by_rows = uses(first, ROWS) and first.shape[-1] == 1
+            is_by_rows = Choice.of(first).implementation == ROWS.name and first.shape[-1] == 1
             if not is_by_rows and (sheets := _sheets(first)) is None:
                 return None
         is_across = not used_dims(loops[-1:]).isdisjoint(row_axes(first.shape))
@@ -99,7 +102,8 @@ def _suits_vectors(nest: Nest) -> bool:
 def _sheets(nest: Nest) -> tuple[bool, ...] | None:
     """None unless it is a batched product, each of whose rhs is small enough to read again."""
     product = Contraction.match(nest)
-    if product is None or not uses(nest, DOT_PRODUCT) or product.column != len(nest.shape) - 1:
+    is_dot_product = Choice.of(nest).implementation == DOT_PRODUCT.name
+    if product is None or not is_dot_product or product.column != len(nest.shape) - 1:
         return None
     rhs_bytes = estimate(product.column_count * prod(nest.reduction)) * product.rhs_dtype.itemsize
     if not product.batch or product.group_width or rhs_bytes > _CACHED_BYTES:

@@ -14,16 +14,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import bounds
 from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.lowering.ir.size_values import symbol_limits
 from qnnc.lowering.linalg.by_rows import ByRows
 from qnnc.lowering.linalg.outlining import Outliner
-from qnnc.lowering.stages import commit_to_target, require_stage
-from qnnc.lowering.symbolic import symbol_limits
+from qnnc.lowering.stages import commit_to_target, require_tensors
 
 SCRATCH_PER_ROW = 24 * 1024
 """In bytes. Two dozen rows of that size fit a task's stack."""
@@ -39,11 +38,7 @@ class ChainKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
-        require_stage(program, "linalg", self)
-        if not program.is_on_tensors:
-            raise PassFailedException(
-                f"{self.name} needs tensors; run it before bufferize-to-arena"
-            )
+        require_tensors(program, self)
         if isinstance(commit_to_target(program), GpuTarget):
             return
         by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}

@@ -12,19 +12,18 @@ from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of, element_type
-from qnnc.lowering.nest import (
-    Access,
+from qnnc.lowering.ir.bodies import build_body, splice
+from qnnc.lowering.ir.generics import Access
+from qnnc.lowering.ir.nest import (
     Nest,
     before,
-    build_body,
     erase_unused,
     generics,
-    inline,
     producer,
 )
-from qnnc.lowering.stages import require_stage
+from qnnc.lowering.stages import require_tensors
 
-# Each step of a fusion copies the body so far, so without a limit a long chain is quadratic.
+# Each step of a fusion moves the body so far, so without a limit a long chain is quadratic.
 _MAX_BODY_OPS = 200
 
 
@@ -36,7 +35,7 @@ class FuseEpilogues(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
-        require_stage(program, "linalg", self)
+        require_tensors(program, self)
         block = program.main.body.block
         for generic in generics(block):
             nest = Nest.of(generic)
@@ -47,7 +46,7 @@ class FuseEpilogues(ModulePass):
             if len(absorbed) > 1:
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))
                 for each in absorbed:  # each is read only by those before it
-                    block.erase_op(each)
+                    block.detach_op(each).drop_all_references()
         erase_unused(block)
 
 
@@ -86,7 +85,7 @@ def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
 
 
 def _fuse(nest: Nest, index: int) -> Nest:
-    """Inline the producer of one input. What both nests read is then read once."""
+    """Move the producer of one input in. What both nests read is then read once."""
     access = nest.inputs[index]
     source = producer(access.value)
     assert source is not None
@@ -95,8 +94,8 @@ def _fuse(nest: Nest, index: int) -> Nest:
 
     def body(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
         elements = dict(zip(inputs, arguments, strict=False))
-        elements[access] = inline(builder, source.body, [elements[each] for each in inherited])
-        return inline(builder, nest.body, [elements[each] for each in nest.inputs])
+        elements[access] = splice(builder, source.body, [elements[each] for each in inherited])
+        return splice(builder, nest.body, [elements[each] for each in nest.inputs])
 
     types = [*(element_type(dtype_of(each.value)) for each in inputs), nest.element_type]
     attributes = {**nest.attributes, **source.attributes}

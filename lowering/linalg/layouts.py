@@ -22,16 +22,15 @@ from xdsl.passes import ModulePass
 from qnnc.dialects.program import Program
 from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
-from qnnc.lowering.affine import dims, inverse, position
-from qnnc.lowering.assembly import Assembly, Piece, ends_chain
-from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.linalg.implementations import is_depthwise
-from qnnc.lowering.linalg.operands import PACKED
-from qnnc.lowering.linalg.tiles import Tile
-from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
-from qnnc.lowering.padding import Padding
-from qnnc.lowering.reshaping import View, order_after_reshape, reshape, storage
-from qnnc.lowering.stages import require_stage
+from qnnc.lowering.implementations import implementation_of
+from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice
+from qnnc.lowering.ir.affine import dims, inverse, position
+from qnnc.lowering.ir.assembly import Assembly, Piece, ends_chain
+from qnnc.lowering.ir.generics import Access
+from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
+from qnnc.lowering.ir.padding import Padding
+from qnnc.lowering.ir.reshaping import View, order_after_reshape, reshape, storage
+from qnnc.lowering.stages import choose_target, require_tensors
 
 _MANY_TIMES = 4
 
@@ -44,12 +43,14 @@ class AssignLayouts(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
-        require_stage(program, "linalg", self)
-        block = program.main.body.block
+        require_tensors(program, self)
+        block, target = program.main.body.block, choose_target(program, None)
         for each in list(block.ops):
-            if isinstance(each, GenericOp) and PACKED not in each.attributes:
-                result = each.results[0]
-                result.replace_all_uses_with(_lay_out_nest(Nest.of(each), before(each), result))
+            if isinstance(each, GenericOp):
+                if is_nest(each) and not Choice.of(nest := Nest.of(each)).packed:
+                    result, is_chosen = each.results[0], IMPLEMENTATION in each.attributes
+                    last = implementation_of(nest, target).innermost(nest) if is_chosen else None
+                    result.replace_all_uses_with(_lay_out_nest(nest, before(each), result, last))
             elif isinstance(each, tensor.PadOp):
                 _lay_out_padding(each)
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
@@ -124,22 +125,25 @@ def _size(value: SSAValue) -> int:
     return estimate(prod(shape_of(value)))
 
 
-def _lay_out_nest(nest: Nest, builder: Builder, result: SSAValue | None = None) -> SSAValue:
-    """`result` is the nest as it stands, which is kept if nothing changes."""
-    old_inputs = nest.inputs
-    nest = replace(nest, inputs=tuple(map(_absorb_transposition, old_inputs)))
+def _lay_out_nest(
+    nest: Nest, builder: Builder, result: SSAValue | None = None, last: int | None = None
+) -> SSAValue:
+    """`result` is the nest as it stands, which is kept if nothing changes. `last` is the loop that
+    its implementation needs innermost.
+    """
+    if (inputs := tuple(map(_absorb_transposition, old_inputs := nest.inputs))) != old_inputs:
+        nest = replace(nest, inputs=inputs)
     if (order := _transposition(nest)) is not None:
         return _restore(builder, nest.inputs[0].value, order)
-    order, rank = _loop_order(nest), len(nest.shape)
-    inputs = nest.inputs
-    if order and Tile.of(nest) is None:  # a dot product's weights are packed later
+    order, rank = sorted(_loop_order(nest), key=lambda dim: dim == last), len(nest.shape)
+    if order and Choice.of(nest).tile is None:  # a dot product's weights are packed later
         inputs = tuple(_lay_out_input(builder, nest, access, order[-1]) for access in inputs)
     if result is not None and inputs == old_inputs and order == sorted(order):
         return result
     loops = dims(rank + len(nest.reduction))
     renumbered = (*(loops[dim] for dim in inverse(order)), *loops[rank:])
     nest = replace(
-        nest,
+        nest.taken(),
         shape=tuple(nest.shape[dim] for dim in order),
         inputs=tuple(access.substituted(renumbered) for access in inputs),
     )
@@ -161,10 +165,6 @@ def _loop_order(nest: Nest) -> list[int]:
             places[dim] = place = followed.index(dim) if dim in followed else place
         for slot, dim in zip(moving, sorted(moving, key=places.__getitem__), strict=True):
             order[slot] = dim
-    if Tile.of(nest) and (contraction := Contraction.match(nest)):
-        order.sort(key=lambda dim: dim == contraction.column)
-    elif is_depthwise(nest) and (depthwise := Depthwise.match(nest)):
-        order.sort(key=lambda dim: dim == depthwise.channel)
     return order
 
 

@@ -8,6 +8,7 @@ The other kind of kernel joins tensors.
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import ModuleOp, TensorType
@@ -18,15 +19,16 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program, inherit_node
 from qnnc.dialects.tensors import shape_of
-from qnnc.lowering.affine import dims
-from qnnc.lowering.assembly import chain, ends_chain
+from qnnc.lowering.implementations.choice import Choice
+from qnnc.lowering.ir.affine import dims
+from qnnc.lowering.ir.assembly import chain, ends_chain
+from qnnc.lowering.ir.generics import Access
+from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
+from qnnc.lowering.ir.reshaping import storage
+from qnnc.lowering.ir.size_values import INDEX
+from qnnc.lowering.ir.split_sums import first_parts
 from qnnc.lowering.linalg.fusion import anchor
-from qnnc.lowering.linalg.implementations import is_depthwise
-from qnnc.lowering.linalg.tiles import Tile
-from qnnc.lowering.nest import Access, Nest, before, erase_unused, producer
-from qnnc.lowering.reshaping import storage
-from qnnc.lowering.stages import require_stage
-from qnnc.lowering.symbolic import INDEX
+from qnnc.lowering.stages import require_tensors
 
 _COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
 
@@ -39,12 +41,12 @@ class OutlineKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
-        require_stage(program, "linalg", self)
+        require_tensors(program, self)
         block = program.main.body.block
         _insert_copies(block)
         outliner = Outliner.of(program)
         for each in list(block.ops):
-            if isinstance(each, GenericOp) and not Nest.of(each).is_reduction:
+            if isinstance(each, GenericOp) and is_nest(each) and not Nest.of(each).is_reduction:
                 outliner.outline(*_layer(each))
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
                 outliner.outline("join", [*chain(each)])
@@ -52,17 +54,18 @@ class OutlineKernels(ModulePass):
 
 
 def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
-    assert at.insert_before is not None
     shape = shape_of(value)
-    return Nest.copy(Access(value, dims(len(shape))), shape).emit(before(at.insert_before))
+    return Nest.copy(Access(value, dims(len(shape))), shape).emit(Builder(at))
 
 
 def _insert_copies(block: Block) -> None:
     """Give an elementwise nest to each reduction, padding and output that lacks one."""
     for op in list(block.ops):
-        if isinstance(op, GenericOp) and Nest.of(op).is_reduction and not _has_epilogue(op):
-            copy = _copy(op.results[0], InsertPoint.after(op))
-            op.results[0].replace_uses_with_if(copy, lambda use, to=copy: use.operation != to.owner)
+        if isinstance(op, GenericOp):
+            if is_nest(op) and Nest.of(op).is_reduction and not _has_epilogue(op):
+                sums = op.results[0]
+                copy = _copy(sums, InsertPoint.after(op))
+                sums.replace_uses_with_if(copy, lambda use, to=copy: use.operation != to.owner)
         elif isinstance(op, tensor.PadOp):
             if producer(op.source) is None or not op.source.has_one_use():
                 op.operands[0] = _copy(op.source, InsertPoint.before(op))
@@ -75,7 +78,11 @@ def _insert_copies(block: Block) -> None:
 
 def _has_epilogue(reduction: GenericOp) -> bool:
     reader = reduction.results[0].get_user_of_unique_use()
-    if not isinstance(reader, GenericOp) or (nest := Nest.of(reader)).is_reduction:
+    if (
+        not isinstance(reader, GenericOp)
+        or not is_nest(reader)
+        or (nest := Nest.of(reader)).is_reduction
+    ):
         return False
     access = anchor(nest)
     return access is not None and access.value is reduction.results[0]
@@ -88,9 +95,9 @@ def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:
     if (access := anchor(Nest.of(epilogue))) is not None:
         reduction = access.value.owner
         assert isinstance(reduction, GenericOp)
-        ops.insert(0, reduction)
-        nest = Nest.of(reduction)
-        kind = "dot" if Tile.of(nest) else "depthwise" if is_depthwise(nest) else "reduce"
+        ops[:0] = *first_parts(reduction), reduction
+        choice = Choice.of(Nest.of(reduction))
+        kind = "dot" if choice.tile else choice.implementation if choice.instruction else "reduce"
     if isinstance(pad := epilogue.results[0].get_user_of_unique_use(), tensor.PadOp):
         ops.append(pad)
     return kind, ops
@@ -136,13 +143,14 @@ class Outliner:
         for op in ops:
             inherit_node(call, op)
         for op in reversed(ops):
-            Rewriter.erase_op(op)
+            op.detach()
+            op.drop_all_references()
 
 
 def _extract(
     ops: list[Operation], sizes: Sequence[SSAValue]
 ) -> tuple[list[Operation], list[SSAValue]]:
-    """The ops of a kernel, the local ones included, and the values that it takes."""
+    """The ops of a kernel, the local ones first, and the values that it takes."""
     parts, arguments, seen = list[Operation](), list(sizes), set(sizes)
 
     def add(op: Operation) -> None:
@@ -156,11 +164,12 @@ def _extract(
                     seen.add(operand)
                     arguments.append(operand)
             seen.update(_defined_by(nested))
-        parts.append(op)
+        if op not in ops:
+            parts.append(op)
 
     for op in ops:
         add(op)
-    return parts, arguments
+    return parts + ops, arguments
 
 
 def _defined_by(op: Operation) -> list[SSAValue]:

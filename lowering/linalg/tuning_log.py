@@ -2,20 +2,16 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
 from io import BytesIO, TextIOWrapper
 from logging import getLogger
 from math import inf
 from pathlib import Path
 from typing import Any
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr
-from xdsl.ir import Attribute
-
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import QnncError
-from qnnc.lowering.linalg.contraction import Contraction, Depthwise
-from qnnc.lowering.nest import Nest
+from qnnc.lowering.implementations.contraction import Contraction, Depthwise
+from qnnc.lowering.ir.nest import Nest
 
 VERSION = 1
 
@@ -36,17 +32,6 @@ def workload(nest: Nest) -> str:
     ]
     result = f"{dtype_of(nest.element_type)}{list(nest.shape)} over {list(nest.reduction)}"
     return "; ".join([result, *operands])
-
-
-def choice(attributes: Mapping[str, Attribute]) -> str:
-    def spell(value: Attribute) -> str:
-        if isinstance(value, DenseArrayBase):
-            return "x".join(map(str, value.get_values()))
-        if isinstance(value, IntegerAttr):
-            return str(value.value.data)
-        return value.data if isinstance(value, StringAttr) else str(value)
-
-    return " ".join(f"{key}={spell(attributes[key])}" for key in sorted(attributes))
 
 
 def format_record(target: str, workload: str, choice: str, microseconds: float) -> str:

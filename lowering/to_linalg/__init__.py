@@ -13,9 +13,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
-from qnnc.lowering.expressions import Read
-from qnnc.lowering.nest import erase_unused
-from qnnc.lowering.symbolic import numbered
+from qnnc.lowering.ir.expressions import Read
+from qnnc.lowering.ir.nest import erase_unused
+from qnnc.lowering.ir.size_values import numbered
 from qnnc.lowering.to_linalg import (
     movement,
     plain,
@@ -81,4 +81,6 @@ class ConvertQnnToLinalg(ModulePass):
         body.add_op(func.ReturnOp(*results))
         erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
-        Rewriter.replace_op(main, [*emitter.routines, func.FuncOp("main", signature, Region(body))])
+        Rewriter.replace_op(
+            main, [*emitter.routines.values(), func.FuncOp("main", signature, Region(body))]
+        )

@@ -4,7 +4,7 @@ import numpy as np
 
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import BOOL, FLOAT16, FLOAT32, DType, dtype_of
-from qnnc.lowering.expressions import Expr, at_least, literal, where
+from qnnc.lowering.ir.expressions import Expr, at_least, literal, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 
 _EXTRA_BITS = 13  # of float32's mantissa, beyond float16's

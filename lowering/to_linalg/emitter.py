@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.builder import Builder
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import StringAttr, i32
+from xdsl.dialects.builtin import i32
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
@@ -26,9 +26,10 @@ from qnnc.dialects.tensors import (
     signless,
     tensor_type,
 )
-from qnnc.lowering.affine import ZERO, Indices, dims
-from qnnc.lowering.assembly import Assembly, Piece
-from qnnc.lowering.expressions import (
+from qnnc.lowering.ir.affine import ZERO, Indices, dims
+from qnnc.lowering.ir.assembly import Assembly, Piece
+from qnnc.lowering.ir.bodies import build_body
+from qnnc.lowering.ir.expressions import (
     Apply,
     Expr,
     Known,
@@ -40,12 +41,12 @@ from qnnc.lowering.expressions import (
     scalar_attribute,
     to_body,
 )
-from qnnc.lowering.linalg.implementations import IMPLEMENTATION
-from qnnc.lowering.nest import Access, Nest, build_body
-from qnnc.lowering.padding import Padding
-from qnnc.lowering.reshaping import reshape
+from qnnc.lowering.ir.generics import Access
+from qnnc.lowering.ir.nest import Nest
+from qnnc.lowering.ir.padding import Padding
+from qnnc.lowering.ir.reshaping import reshape
+from qnnc.lowering.ir.size_values import empty_tensor, position_of
 from qnnc.lowering.routines import Routine
-from qnnc.lowering.symbolic import empty_tensor, position_of
 
 _SMALL_TABLE = 2**14
 _LONGEST_STORED_IOTA = 2**18  # counting takes a kernel of its own, and as much of the arena
@@ -71,8 +72,8 @@ class Emitter:
     """What each new generic carries."""
     sizes: Sequence[SSAValue] = ()
     """The vector of sizes, if there is one."""
-    routines: list[func.FuncOp] = field(default_factory=list)
-    """The declarations that the module needs."""
+    routines: dict[Routine, func.FuncOp] = field(default_factory=dict)
+    """Those that the module needs."""
 
     def __getitem__(self, value: SSAValue) -> Expr:
         return self.values[value]
@@ -128,16 +129,20 @@ class Emitter:
         return self.reshape(Read((count,), np.dtype(np.int32), vector), shape)
 
     def call(self, routine: Routine, *inputs: Expr) -> tuple[Expr, ...]:
-        arguments = [self.tensor(input) for input in inputs]
-        declared = next((each for each in self.routines if Routine.of(each) == routine), None)
-        if declared is None:
-            symbol = f"{routine.name}_{len(self.routines)}"
-            declared = routine.declare(symbol, [each.type for each in self.sizes])
-            self.routines.append(declared)
-        call = func.CallOp(declared.sym_name.data, [*self.sizes, *arguments], routine.results)
+        if routine not in self.routines:
+            symbol = f"{routine.NAME}_{len(self.routines)}"
+            self.routines[routine] = routine.function(symbol, [each.type for each in self.sizes])
+        function = self.routines[routine]
+        flat = [self.tensor(self.reshape(each, (prod(each.shape),))) for each in inputs]
+        types = function.function_type.outputs.data
+        call = func.CallOp(function.sym_name.data, [*self.sizes, *flat], types)
         call.attributes.update(self.attributes)
-        results = self.builder.insert(call).results
-        return tuple(Read(shape_of(result), dtype_of(result), result) for result in results)
+        return tuple(
+            self.reshape(Read(shape_of(result), dtype_of(result), result), shape)
+            for result, (shape, _) in zip(
+                self.builder.insert(call).results, routine.results, strict=True
+            )
+        )
 
     def rearrange(self, source: Expr, indices: Indices, shape: Shape) -> Expr:
         """A tensor of that shape, whose element at each position is `source[indices]`."""
@@ -169,7 +174,7 @@ class Emitter:
         combine: Callable[[Expr, Expr], Expr],
         expr: Expr,
         indices: Indices,
-        implementation: str | None = None,
+        is_split: bool = False,
     ) -> Expr:
         """Like `reduce` over `expr[indices]`, but computes each element as it is needed."""
         leaves = list(_leaves(expr))
@@ -178,10 +183,8 @@ class Emitter:
         inputs.append(Access(self.tensor(extents), dims(len(reduction), len(shape))))
         so_far = Expr((), initial.dtype)
         body = to_body([*leaves, extents, so_far], combine(so_far, expr))
-        attributes = dict(self.attributes)
-        if implementation is not None:
-            attributes[IMPLEMENTATION] = StringAttr(implementation)
-        nest = Nest(shape, tuple(inputs), body, reduction, scalar_attribute(initial), attributes)
+        start = scalar_attribute(initial)
+        nest = Nest(shape, tuple(inputs), body, reduction, start, self.attributes, is_split)
         return Read(shape, initial.dtype, nest.emit(self.builder))
 
     def reduce(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from qnnc.dialects import nn
-from qnnc.lowering.expressions import Expr, at_least, at_most, fma, literal, sqrt, where
+from qnnc.lowering.ir.expressions import Expr, at_least, at_most, fma, literal, sqrt, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 
 _EXP = (1, 1, 0.49999994, 0.16666521, 0.04166839, 0.00836871, 0.001381461)  # |x| < log(2) / 2

@@ -20,8 +20,8 @@ from qnnc.dialects.index_ranges import IndexRange
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.sizes import parse_size
 from qnnc.dialects.tensors import ACCUMULATORS, DType, dtype_of, tensor_type
-from qnnc.lowering.expressions import Expr, Read, maximum, where
-from qnnc.lowering.symbolic import with_own_names
+from qnnc.lowering.ir.expressions import Expr, Read, maximum, where
+from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.reductions import reduce
 

@@ -10,8 +10,8 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of
-from qnnc.lowering.affine import dims, inverse, times
-from qnnc.lowering.expressions import Expr, Known, Read, known, maximum, minimum, where
+from qnnc.lowering.ir.affine import dims, inverse, times
+from qnnc.lowering.ir.expressions import Expr, Known, Read, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 
 _CHANNELS_LAST = (0, 2, 3, 1)

@@ -8,7 +8,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import constant_value
-from qnnc.lowering.expressions import Expr, known, maximum, minimum, where
+from qnnc.lowering.ir.expressions import Expr, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.functions import power

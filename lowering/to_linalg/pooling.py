@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.limits import Allowance
 from qnnc.dialects.tensors import Array, shape_of
-from qnnc.lowering.affine import dims
-from qnnc.lowering.expressions import Expr, known, maximum
+from qnnc.lowering.ir.affine import dims
+from qnnc.lowering.ir.expressions import Expr, known, maximum
 from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored

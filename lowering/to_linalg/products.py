@@ -8,8 +8,8 @@ from xdsl.ir.affine import AffineExpr
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import DType, Shape, dtype_of, shape_of
-from qnnc.lowering.affine import ZERO, Indices, dims, times
-from qnnc.lowering.expressions import Expr, Known, known, multiply_add
+from qnnc.lowering.ir.affine import ZERO, Indices, dims, times
+from qnnc.lowering.ir.expressions import Expr, Known, known, multiply_add
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.windows import cell, pad_image
 

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, shape_of
-from qnnc.lowering.expressions import Expr, Known, known, where
+from qnnc.lowering.ir.expressions import Expr, Known, known, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.rounding import (
     SAFE_FACTOR,

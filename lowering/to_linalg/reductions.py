@@ -8,8 +8,8 @@ import numpy as np
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.sizes import MAX_SIZE, may_hold
 from qnnc.dialects.tensors import Array, DType, Shape, constant_value
-from qnnc.lowering.affine import dims
-from qnnc.lowering.expressions import (
+from qnnc.lowering.ir.affine import dims
+from qnnc.lowering.ir.expressions import (
     Expr,
     at_least,
     at_most,
@@ -19,7 +19,7 @@ from qnnc.lowering.expressions import (
     minimum,
     where,
 )
-from qnnc.lowering.linalg.implementations import ROW_LANES, ROWS
+from qnnc.lowering.ir.split_sums import LANES
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.functions import exp_of_negative
 from qnnc.lowering.to_linalg.quantized import parameters
@@ -37,8 +37,9 @@ def reduce(
     """
     last = len(expr.shape) - 1
     if last in axes:
-        is_short = not may_hold(expr.shape[last] - ROW_LANES)
-        expr = _fold(emitter, expr, [last], initial, combine, None if is_short else ROWS)
+        rounds = initial.dtype.kind == "f" and combine in (Expr.__add__, Expr.__mul__)
+        is_split = rounds and may_hold(expr.shape[last] - LANES)
+        expr = _fold(emitter, expr, [last], initial, combine, is_split)
     others = [axis for axis in axes if axis != last and (last not in axes or expr.shape[axis] != 1)]
     return _fold(emitter, expr, others, initial, combine) if others else expr
 
@@ -49,14 +50,14 @@ def _fold(
     axes: Sequence[int],
     initial: Array,
     combine: Combine,
-    implementation: str | None = None,
+    is_split: bool = False,
 ) -> Expr:
     rank = len(expr.shape)
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(expr.shape))
     loops = dict(zip(axes, dims(len(axes), start=rank), strict=True))
     indices = tuple(loops.get(axis, loop) for axis, loop in enumerate(dims(rank)))
     extents = tuple(expr.shape[axis] for axis in axes)
-    return emitter.fold(shape, extents, initial, combine, expr, indices, implementation)
+    return emitter.fold(shape, extents, initial, combine, expr, indices, is_split)
 
 
 def _lowest(dtype: DType) -> Array:

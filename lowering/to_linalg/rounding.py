@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array
-from qnnc.lowering.expressions import (
+from qnnc.lowering.ir.expressions import (
     Expr,
     at_least,
     at_most,

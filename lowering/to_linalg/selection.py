@@ -1,13 +1,12 @@
 """The ops that rank elements. A formula turns them into integer keys, and a routine ranks those."""
 
-from math import prod
-
 import numpy as np
 
 from qnnc.dialects import nn
-from qnnc.lowering.affine import dims, inverse
-from qnnc.lowering.expressions import Expr, at_least, maximum, minimum, where
-from qnnc.lowering.routines import NO_CANDIDATE, Routine
+from qnnc.lowering.ir.affine import dims, inverse
+from qnnc.lowering.ir.expressions import Expr, at_least, maximum, minimum, where
+from qnnc.lowering.routines.suppression import NO_CANDIDATE, ListKept, Suppress
+from qnnc.lowering.routines.top_k import TopK
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 
 
@@ -40,20 +39,20 @@ def top_k(op: nn.TopKOp, emitter: Emitter) -> Expr:
     order = sorted(range(len(keys.shape)), key=lambda each: each == axis)
     keys = _transposed(emitter, emitter.store(keys if op.smallest is None else -1 - keys), order)
     *outer, size = keys.shape
-    rows = emitter.reshape(keys, (prod(outer), size))
-    indices, _ = emitter.call(Routine.top_k(prod(outer), size, k, keys.dtype), rows)
-    return _transposed(emitter, emitter.reshape(indices, (*outer, k)), list(inverse(order)))
+    indices, _ = emitter.call(TopK(tuple(outer), size, k, keys.dtype), keys)
+    return _transposed(emitter, indices, list(inverse(order)))
 
 
 @lower.register
 def non_max_suppression(op: nn.NonMaxSuppressionOp, emitter: Emitter) -> tuple[Expr, ...]:
     scores, capacity = emitter[op.scores], op.capacity.value.data
-    keys = _keys(scores)
+    keys, (images, classes, size) = _keys(scores), scores.shape
     if op.score_threshold is not None:
         keys = where(scores > emitter[op.score_threshold], keys, NO_CANDIDATE)
     limit = minimum(maximum(emitter[op.limit], 0), capacity)
     threshold = at_least(emitter[op.iou_threshold], 0)
+    keys, limit, threshold = map(emitter.store, (keys, limit, threshold))
     kept, counts, *_ = emitter.call(
-        Routine.suppress(scores.shape, capacity), keys, emitter[op.boxes], limit, threshold
+        Suppress(images, classes, size, capacity), keys, emitter[op.boxes], limit, threshold
     )
-    return emitter.call(Routine.list_kept(*kept.shape), kept, counts)
+    return emitter.call(ListKept(images, classes, capacity), kept, counts)

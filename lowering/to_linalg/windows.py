@@ -7,8 +7,8 @@ from xdsl.ir.affine import AffineExpr
 from qnnc.dialects import nn
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape
-from qnnc.lowering.affine import Indices, times
-from qnnc.lowering.expressions import Expr
+from qnnc.lowering.ir.affine import Indices, times
+from qnnc.lowering.ir.expressions import Expr
 from qnnc.lowering.to_linalg.emitter import Emitter
 
 

@@ -8,8 +8,8 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct, Takes
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import element_type, shape_of, signless
-from qnnc.lowering.to_llvm.values import Function, convert, llvm_type
+from qnnc.dialects.tensors import element_type, shape_of, signless, vector_type
+from qnnc.lowering.to_llvm.values import Function, Results, convert
 
 _INSTRUCTIONS: dict[type[Operation], type[Operation]] = {
     arith.AddiOp: llvm.AddOp,
@@ -44,7 +44,7 @@ _CASTS = {"sext": llvm.SExtOp, "zext": llvm.ZExtOp, "trunc": llvm.TruncOp, "sito
 @convert.register
 def constant(op: arith.ConstantOp, function: Function) -> SSAValue:
     if isinstance(op.value, IntegerAttr):
-        return function.integer(op.value.value.data, llvm_type(op.result.type))
+        return function.integer(op.value.value.data, function.type(op.result.type))
     return function.emit(llvm.ConstantOp(op.value, op.result.type))
 
 
@@ -64,30 +64,31 @@ def lanewise(op: Operation, function: Function) -> SSAValue:
 
 @convert.register
 def compare(op: arith.CmpiOp, function: Function) -> SSAValue:
-    predicate = IntegerAttr(op.predicate.value.data, i64)  # the two dialects number them alike
-    return function.emit(llvm.ICmpOp(function[op.lhs], function[op.rhs], predicate))
+    # The two dialects number the predicates alike.
+    return function.make(llvm.ICmpOp, function[op.lhs], function[op.rhs], op.predicate)
 
 
 @convert.register
 def index_cast(op: arith.IndexCastOp, function: Function) -> SSAValue:
-    value, type = function[op.input], llvm_type(op.result.type)
+    value, type = function[op.input], function.type(op.result.type)
     if value.type == type:
         return value
-    return function.emit((llvm.SExtOp if type == i64 else llvm.TruncOp)(value, type))
+    return function.make(llvm.SExtOp if type == i64 else llvm.TruncOp, value, type)
 
 
 @convert.register(kernel.CompareOp)
 @convert.register(kernel.SelectOp)
 def keep(op: Operation, function: Function) -> SSAValue:
     """xDSL's `llvm` dialect cannot say these on vectors."""
-    return function.emit(op.clone({operand: function[operand] for operand in op.operands}))
+    operands, types = function.each(op.operands), op.result_types
+    return function.emit(op.create(operands=operands, result_types=types, properties=op.properties))
 
 
 @convert.register
-def cast(op: kernel.CastOp, function: Function) -> SSAValue | None:
+def cast(op: kernel.CastOp, function: Function) -> Results:
     if op.kind.data not in _CASTS:
         return keep(op, function)
-    return function.emit(_CASTS[op.kind.data](function[op.input], op.result.type))
+    return function.make(_CASTS[op.kind.data], function[op.input], op.result.type)
 
 
 @convert.register
@@ -97,10 +98,10 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
 
     if shape_of(lhs) != shape_of(rhs):
         # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
-        word = IntegerType(8 * instruction.depth * np.dtype(instruction.lhs).itemsize)
-        words = function.splat(function.emit(llvm.BitcastOp(lhs, word)), instruction.lanes)
-        repeated = VectorType(element_type(signless(instruction.lhs)), shape_of(rhs))
-        lhs = function.emit(llvm.BitcastOp(words, repeated))
+        word = element_type(f"i{instruction.depth * np.dtype(instruction.lhs).itemsize}")
+        words = function.splat(function.make(llvm.BitcastOp, lhs, word), instruction.lanes)
+        repeated = vector_type(element_type(signless(instruction.lhs)), *shape_of(rhs))
+        lhs = function.make(llvm.BitcastOp, words, repeated)
 
     if instruction.intrinsic is None:
         return function.emit(llvm.AddOp(sums, _multiply_add(instruction, function, lhs, rhs)))
@@ -120,7 +121,7 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
             words = (function.emit(llvm.BitcastOp(each, sums.type)) for each in (lhs, rhs))
             operands = [sums, *words]
     result = function.intrinsic(instruction.intrinsic, operands, sums.type)
-    return result if instruction.accumulates else function.emit(llvm.AddOp(sums, result))
+    return result if instruction.accumulates else function.make(llvm.AddOp, sums, result)
 
 
 @convert.register

@@ -10,38 +10,22 @@ symbolic sizes, `inputs[0]` is the vector of their values.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from xdsl.dialects import cf, func, llvm
+from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qnnc.codegen import abi
-from qnnc.codegen.targets import Target
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.lowering.to_llvm.branches import lower_to_branches
-from qnnc.lowering.to_llvm.values import POINTER, Function, convert, llvm_type
+from qnnc.lowering.to_llvm.gpu import DeviceFunction
+from qnnc.lowering.to_llvm.values import POINTER, Function, Results
 
 _EXTERNAL = llvm.LinkageAttr("external")
 _INTERNAL = llvm.LinkageAttr("internal")
 _NO_ALIAS = DictionaryAttr({"llvm.noalias": UnitAttr()})
-
-
-@convert.register
-def branch(op: cf.BranchOp, function: Function) -> None:
-    function.emit(llvm.BrOp(function.blocks[op.successor], *function.each(op.arguments)))
-
-
-@convert.register
-def conditional_branch(op: cf.ConditionalBranchOp, function: Function) -> None:
-    then = function.blocks[op.then_block], function.each(op.then_arguments)
-    otherwise = function.blocks[op.else_block], function.each(op.else_arguments)
-    function.emit(llvm.CondBrOp(function[op.cond], *then, *otherwise))
-
-
-@convert.register
-def return_(op: func.ReturnOp, function: Function) -> None:
-    function.emit(llvm.ReturnOp())
 
 
 def runtime_declarations() -> list[llvm.FuncOp]:
@@ -55,45 +39,74 @@ def _task_name(kernel_name: str) -> str:
     return f"{kernel_name}.task"
 
 
-def convert_kernel(old: func.FuncOp, target: Target) -> list[llvm.FuncOp]:
-    lower_to_branches(old)
-    blocks = {block: Block(arg_types=map(llvm_type, block.arg_types)) for block in old.body.blocks}
-    entry = next(iter(blocks.values()))
-    function = Function(target, entry, blocks=blocks)
-    for block, converted_block in blocks.items():
-        function.block = converted_block
-        function.values.update(zip(block.args, converted_block.args, strict=True))
-        for op in block.ops:
-            function.convert(op)
-
-    name, types = old.sym_name.data, entry.arg_types
-    attributes = [_NO_ALIAS if type == POINTER else DictionaryAttr({}) for type in types]
-    converted = llvm.FuncOp(
-        name,
-        llvm.LLVMFunctionType(types),
-        body=Region(list(blocks.values())),
+def _convert_body(old: func.FuncOp, function: Function, linkage: llvm.LinkageAttr) -> llvm.FuncOp:
+    entry = function.block
+    function.convert_body(old.body.block, entry.args)
+    function.emit(llvm.ReturnOp())
+    buffers = (isinstance(type, llvm.LLVMPointerType) for type in entry.arg_types)
+    attributes = [_NO_ALIAS if is_buffer else DictionaryAttr({}) for is_buffer in buffers]
+    return llvm.FuncOp(
+        old.sym_name.data,
+        llvm.LLVMFunctionType(entry.arg_types),
+        linkage,
+        body=Region([entry, *function.later_blocks]),
         other_props={"arg_attrs": ArrayAttr(attributes)},
     )
+
+
+def convert_device_kernel(old: func.FuncOp, target: GpuTarget) -> list[Operation]:
+    entry = Block(arg_types=map(DeviceFunction.type, old.body.block.arg_types))
+    function = DeviceFunction(target, entry, name=old.sym_name.data, platform=target.platform)
+    converted = _convert_body(old, function, _EXTERNAL)
+    return [*function.shared, converted]
+
+
+def convert_kernel(old: func.FuncOp, target: Target) -> list[Operation]:
+    name, types = old.sym_name.data, [*map(Function.type, old.body.block.arg_types)]
+    converted = _convert_body(old, Function(target, Block(arg_types=types)), _INTERNAL)
 
     unpack = Function(target, Block(arg_types=[POINTER, i64]))
     array, task = unpack.block.args
     unpack.emit(llvm.CallOp(name, *_load_pointers(unpack, array, len(types) - 1), task))
     unpack.emit(llvm.ReturnOp())
-    return [converted, _define(_task_name(name), unpack.block)]
+    type = llvm.LLVMFunctionType(unpack.block.arg_types)
+    return [converted, llvm.FuncOp(_task_name(name), type, _INTERNAL, body=Region(unpack.block))]
+
+
+@dataclass(kw_only=True)
+class _Plan(Function):
+    context: SSAValue
+    slots: list[SSAValue] = field(default_factory=list)
+    """Of the array that passes a launch its buffers."""
+    passed: dict[SSAValue, SSAValue] = field(default_factory=dict)
+    """What each slot is known to hold."""
+
+    def start(self, block: Block) -> None:
+        self.passed.clear()
+        super().start(block)
+
+    def convert(self, op: Operation) -> Results:
+        if not isinstance(op, kernel.LaunchOp):
+            return super().convert(op)
+        for buffer, slot in zip(self.each(op.buffers), self.slots, strict=False):
+            if self.passed.get(slot) is not buffer:
+                self.make(llvm.StoreOp, buffer, slot, self.pointer_bytes)
+                self.passed[slot] = buffer
+        task = self.make(llvm.AddressOfOp, _task_name(op.kernel.string_value()), POINTER)
+        return self.make(llvm.CallOp, abi.LAUNCH, self.context, task, self.slots[0], self[op.tasks])
 
 
 def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
     main, signature, vectors = program.main, program.signature, int(bool(program.symbols))
-    function = Function(target, Block(arg_types=[POINTER] * 4))
-    context, weights, inputs, outputs = function.block.args
-    for value, name in zip(
-        function.block.args, ("context", "weights", "inputs", "outputs"), strict=True
-    ):
+    entry = Block(arg_types=[POINTER] * 4)
+    context, weights, inputs, outputs = entry.args
+    for value, name in zip(entry.args, ("context", "weights", "inputs", "outputs"), strict=True):
         value.name_hint = name
-    launches = [op for op in main.body.ops if isinstance(op, kernel.LaunchOp)]
+    function = _Plan(target, entry, context=context)
+    launches = (op for op in main.walk() if type(op) is kernel.LaunchOp)
     width = max((len(launch.buffers) for launch in launches), default=1)
     array = function.emit(llvm.AllocaOp(function.integer(width), POINTER, 8))
-    slots = [function.element(array, index, POINTER) for index in range(width)]
+    function.slots = [function.element(array, index, POINTER) for index in range(width)]
 
     given = _load_pointers(function, inputs, vectors + len(signature.inputs))
     buffers = [
@@ -103,35 +116,12 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
         *given[vectors:],
     ]
     buffers += _load_pointers(function, outputs, len(main.args) - len(buffers))
-    function.values.update(zip(main.args, buffers, strict=True))
-    for op in main.body.ops:
-        if isinstance(op, kernel.LaunchOp):
-            for buffer, slot in zip(function.each(op.buffers), slots, strict=False):
-                function.emit(llvm.StoreOp(buffer, slot, function.pointer_bytes))
-            task = function.emit(llvm.AddressOfOp(_task_name(op.kernel.string_value()), POINTER))
-            function.emit(llvm.CallOp(abi.LAUNCH, context, task, array, function[op.tasks]))
-        elif isinstance(op, func.ReturnOp):
-            function.emit(llvm.ReturnOp(function.integer(abi.SUCCESS, i32)))
-        else:
-            function.convert(op)
-    return _define(abi.RUN, function.block, i32, _EXTERNAL)
+    function.convert_body(main.body.block, buffers)
+    function.emit(llvm.ReturnOp(function.integer(abi.SUCCESS, i32)))
+    returning = llvm.LLVMFunctionType(entry.arg_types, i32)
+    return llvm.FuncOp(abi.RUN, returning, _EXTERNAL, body=Region([entry, *function.later_blocks]))
 
 
 def _load_pointers(function: Function, array: SSAValue, count: int) -> Sequence[SSAValue]:
-    return [
-        function.emit(
-            llvm.LoadOp(function.element(array, index, POINTER), POINTER, function.pointer_bytes)
-        )
-        for index in range(count)
-    ]
-
-
-def _define(
-    name: str,
-    body: Block,
-    result: Attribute | None = None,
-    linkage: llvm.LinkageAttr = _INTERNAL,
-) -> llvm.FuncOp:
-    return llvm.FuncOp(
-        name, llvm.LLVMFunctionType(body.arg_types, result), linkage, body=Region(body)
-    )
+    addresses = (function.element(array, index, POINTER) for index in range(count))
+    return [function.make(llvm.LoadOp, each, POINTER, function.pointer_bytes) for each in addresses]

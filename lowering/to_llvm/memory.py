@@ -32,7 +32,7 @@ def load(op: memref.LoadOp | vector.LoadOp, function: Function) -> SSAValue:
     address, type = function.address(buffer, indices), op.results[0].type
     lanes = prod(shape_of(type)) if isinstance(op, vector.LoadOp) else 1
     if lanes * alignment != find_architecture(function.target.architecture).widened_load_bytes:
-        return function.emit(llvm.LoadOp(address, type, alignment))
+        return function.make(llvm.LoadOp, address, type, alignment)
     half = VectorType(element_type(dtype_of(buffer)), [lanes // 2])
     first, second = (
         function.emit(llvm.LoadOp(function.element(address, index, half), half, alignment))
@@ -46,8 +46,8 @@ def store(op: memref.StoreOp | vector.StoreOp, function: Function) -> None:
     value, buffer, *indices = op.operands
     alignment = dtype_of(buffer).itemsize
     address = function.address(buffer, indices)
-    if value.type != VectorType(i8, [3]):
-        function.emit(llvm.StoreOp(function[value], address, alignment))
+    if alignment != 1 or shape_of(value) != (3,):
+        function.make(llvm.StoreOp, function[value], address, alignment)
         return
     # LLVM for Arm aborts on storing three bytes that were truncated from 64 bits.
     for lane in range(3):
@@ -72,7 +72,7 @@ def broadcast(op: vector.BroadcastOp, function: Function) -> SSAValue:
 
 @convert.register
 def bitcast(op: vector.BitcastOp, function: Function) -> SSAValue:
-    return function.emit(llvm.BitcastOp(function[op.source], op.result.type))
+    return function.make(llvm.BitcastOp, function[op.source], op.result.type)
 
 
 @convert.register
@@ -83,10 +83,10 @@ def shuffle(op: vector.ShuffleOp, function: Function) -> SSAValue:
 @convert.register
 def insert(op: vector.InsertOp, function: Function) -> SSAValue:
     lane = function.integer(op.static_position.get_values()[0], i32)
-    return function.emit(llvm.InsertElementOp(function[op.dest], function[op.source], lane))
+    return function.make(llvm.InsertElementOp, function[op.dest], function[op.source], lane)
 
 
 @convert.register
 def extract(op: vector.ExtractOp, function: Function) -> SSAValue:
     lane = function.integer(op.static_position.get_values()[0], i32)
-    return function.emit(kernel.ExtractElementOp(function[op.vector], lane, op.result.type))
+    return function.make(kernel.ExtractElementOp, function[op.vector], lane, op.result.type)

@@ -1,6 +1,6 @@
 """The state of one function's conversion, and the `llvm` idioms that several ops need."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any
@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
-    UnitAttr,
     i32,
     i64,
 )
@@ -21,25 +20,16 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import dtype_of, element_type, vector_type
+from qnnc.lowering.ir.making import make
 
 POINTER = llvm.LLVMPointerType()
-_ONE_INDEX: dict[str, Attribute] = {
-    "rawConstantIndices": DenseArrayBase.from_list(i32, [llvm.GEP_USE_SSA_VAL]),
-    "noWrapFlags": IntegerAttr(0, i32),
-    "inbounds": UnitAttr(),
-}
 
-
-def llvm_type(type: Attribute) -> Attribute:
-    """A flat buffer is a bare pointer, and an index is 64 bits."""
-    if isinstance(type, MemRefType):
-        return POINTER
-    return i64 if isinstance(type, IndexType) else type
+Results = SSAValue | Sequence[SSAValue] | None
 
 
 @singledispatch
-def convert(op: Operation, function: "Function") -> SSAValue | None:
-    """Each op registers here how it is said in the `llvm` dialect, and returns its result."""
+def convert(op: Operation, function: "Function") -> Results:
+    """Each op registers here how it is said in the `llvm` dialect, and returns its results."""
     raise PassFailedException(f"{op.name} is not an op of the loops stage")
 
 
@@ -49,7 +39,14 @@ class Function:
     block: Block
     """Where ops are appended."""
     values: dict[SSAValue, SSAValue] = field(default_factory=dict)
-    blocks: dict[Block, Block] = field(default_factory=dict)
+    later_blocks: list[Block] = field(default_factory=list)
+
+    @staticmethod
+    def type(type: Attribute) -> Attribute:
+        """A flat buffer is a bare pointer, and an index is 64 bits."""
+        if isinstance(type, MemRefType):
+            return POINTER
+        return i64 if isinstance(type, IndexType) else type
 
     @property
     def pointer_bytes(self) -> int:
@@ -65,26 +62,37 @@ class Function:
         self.block.add_op(op)
         return op.results[0] if op.results else None
 
-    def convert(self, op: Operation) -> None:
-        if (result := convert(op, self)) is not None:
-            self.values[op.results[0]] = result
+    def make(self, constructor: Callable[..., Operation], *arguments: Any) -> Any:
+        return self.emit(make(constructor, *arguments))
+
+    def start(self, block: Block) -> None:
+        self.later_blocks.append(block)
+        self.block = block
+
+    def convert(self, op: Operation) -> Results:
+        return convert(op, self)
+
+    def convert_body(self, body: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        """Returns the operands of its terminator."""
+        self.values.update(zip(body.args, arguments, strict=True))
+        *ops, terminator = body.ops
+        for op in ops:
+            if isinstance(results := self.convert(op), SSAValue):
+                self.values[op.results[0]] = results
+            elif results:
+                self.values.update(zip(op.results, results, strict=True))
+        return self.each(terminator.operands)
 
     def integer(self, value: int, type: Any = i64) -> SSAValue:
-        return self.emit(llvm.ConstantOp(IntegerAttr(value, type), type))
+        return self.make(_integer, value, type)
 
     def intrinsic(self, name: str, arguments: Sequence[SSAValue], result: Attribute) -> SSAValue:
-        return self.emit(llvm.CallIntrinsicOp(name, arguments, [result]))
+        return self.make(_call_intrinsic, name, result, *arguments)
 
     def element(self, pointer: SSAValue, index: SSAValue | int, type: Attribute) -> SSAValue:
         if isinstance(index, int):
             index = self.integer(index)
-        # `create` skips the checks of a constructor, which would take most of this pass's time.
-        properties = {**_ONE_INDEX, "elem_type": type}
-        return self.emit(
-            llvm.GEPOp.create(
-                operands=(pointer, index), result_types=(pointer.type,), properties=properties
-            )
-        )
+        return self.make(_element, pointer, index, type)
 
     def address(self, buffer: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
         if len(indices) != 1:
@@ -94,11 +102,26 @@ class Function:
     def shuffle(
         self, vector: SSAValue, lanes: Sequence[int], more: SSAValue | None = None
     ) -> SSAValue:
-        type = vector_type(element_type(dtype_of(vector)), len(lanes))
-        mask = DenseArrayBase.from_list(i32, lanes)
-        return self.emit(llvm.ShuffleVectorOp(vector, more or vector, mask, type))
+        return self.make(_shuffle, vector, more or vector, tuple(lanes))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
-        empty = self.emit(llvm.UndefOp(vector_type(scalar.type, 1)))
-        first = self.emit(llvm.InsertElementOp(empty, scalar, self.integer(0, i32)))
+        empty = self.make(llvm.UndefOp, vector_type(scalar.type, 1))
+        first = self.make(llvm.InsertElementOp, empty, scalar, self.integer(0, i32))
         return self.shuffle(first, [0] * lanes)
+
+
+def _integer(value: int, type: Any) -> Operation:
+    return llvm.ConstantOp(IntegerAttr(value, type), type)
+
+
+def _call_intrinsic(name: str, result: Attribute, *arguments: SSAValue) -> Operation:
+    return llvm.CallIntrinsicOp(name, arguments, [result])
+
+
+def _element(pointer: SSAValue, index: SSAValue, type: Attribute) -> Operation:
+    return llvm.GEPOp.from_mixed_indices(pointer, [index], type, inbounds=True)  # pyright: ignore[reportArgumentType]
+
+
+def _shuffle(first: SSAValue, second: SSAValue, lanes: Sequence[int]) -> Operation:
+    type = vector_type(element_type(dtype_of(first)), len(lanes))
+    return llvm.ShuffleVectorOp(first, second, DenseArrayBase.from_list(i32, lanes), type)

@@ -6,53 +6,49 @@ with `memref.reinterpret_cast`. The vector of sizes, if there is one, stays firs
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from math import prod
 from typing import Any
 
-import numpy as np
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, func, memref, tensor
+from xdsl.dialects import arith, bufferization, func, memref, tensor
 from xdsl.dialects.builtin import (
-    FunctionType,
     MemRefType,
     ModuleOp,
-    StridedLayoutAttr,
-    StringAttr,
-    UnitAttr,
     i8,
 )
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.program import WEIGHTS, Program, describe, inherit_node
+from qnnc.dialects.program import Program, describe, inherit_node
 from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import (
-    Array,
+    DType,
     Shape,
-    bytes_of,
     constant_value,
-    dense_attribute,
     dtype_of,
     element_type,
     shape_of,
     with_gaps,
 )
-from qnnc.lowering.affine import dims
-from qnnc.lowering.assembly import Assembly
+from qnnc.lowering.ir.affine import dims
+from qnnc.lowering.ir.assembly import Assembly
+from qnnc.lowering.ir.generics import Access, blank
+from qnnc.lowering.ir.nest import Nest, is_nest
+from qnnc.lowering.ir.padding import Padding
+from qnnc.lowering.ir.reshaping import View, storage
+from qnnc.lowering.ir.size_values import INDEX, index_value, join_sizes, strided_view
 from qnnc.lowering.linalg.chaining import members
-from qnnc.lowering.nest import Access, Nest
-from qnnc.lowering.padding import Padding
-from qnnc.lowering.reshaping import View, storage
+from qnnc.lowering.routines import is_routine
 from qnnc.lowering.stages import require_stage
-from qnnc.lowering.symbolic import INDEX, index_value, join_sizes, split_sizes
-from qnnc.lowering.to_loops.arena import ALIGNMENT, Lifetime, align, plan_arena
+from qnnc.lowering.to_loops.arena import Lifetime, plan_arena
+from qnnc.lowering.to_loops.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -69,46 +65,27 @@ class BufferizeToArena(ModulePass):
         main = program.main
         _bufferize_main(program, main)
         for kernel in program.kernels:
-            if kernel.is_declaration:  # a routine
-                tensors = (*kernel.function_type.inputs, *kernel.function_type.outputs)
-                kernel.function_type = FunctionType.from_lists(list(map(_flat, tensors)), ())
+            if kernel.is_declaration:
+                raise PassFailedException(f"@{kernel.sym_name.data} has no body")
+            if is_routine(kernel):
+                _bufferize_routine(kernel)
             elif members(kernel):
                 Rewriter.replace_op(kernel, _bufferize_chain(kernel))
             else:
                 Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
 
 
-def _flat(value: SSAValue | Attribute) -> MemRefType[Any]:
-    return MemRefType(element_type(dtype_of(value)), with_gaps([prod(shape_of(value))]))
+def _flat(value: SSAValue) -> MemRefType[Any]:
+    return _flat_type(prod(shape_of(value)), dtype_of(value))
+
+
+@lru_cache(maxsize=1024)
+def _flat_type(count: int, dtype: DType) -> MemRefType[Any]:
+    return MemRefType(element_type(dtype), with_gaps([count]))
 
 
 def _size_in_bytes(value: SSAValue) -> int:
     return prod(shape_of(value)) * dtype_of(value).itemsize
-
-
-@dataclass
-class _Weights:
-    parts: list[bytes] = field(default_factory=list)
-    size: int = 0
-    offsets: dict[bytes, int] = field(default_factory=dict)
-
-    def add(self, array: Array) -> int:
-        if (data := bytes_of(array)) not in self.offsets:
-            # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
-            alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
-            start = self.offsets[data] = align(self.size, alignment)
-            self.parts += [bytes(start - self.size), data]
-            self.size = start + len(data)
-        return self.offsets[data]
-
-    def to_global(self) -> memref.GlobalOp:
-        contents = np.frombuffer(b"".join(self.parts) or bytes(1), np.int8)
-        return memref.GlobalOp.get(
-            StringAttr(WEIGHTS),
-            MemRefType(i8, contents.shape),
-            dense_attribute(contents),
-            constant=UnitAttr(),
-        )
 
 
 def _bufferize_main(program: Program, main: func.FuncOp) -> None:
@@ -121,7 +98,7 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     vector = main.args[:1] if program.symbols else ()
     external = [*main.args[len(vector) :], *map(storage, terminator.operands)]
 
-    weights, weight_offsets = _Weights(), dict[SSAValue, int]()
+    weights, weight_offsets = Weights(), dict[SSAValue, int]()
     lifetimes: dict[SSAValue, Lifetime] = {}
     for step, call in enumerate(calls):
         for value in map(storage, (*call.operands, *call.results)):
@@ -146,19 +123,52 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     builder = Builder(InsertPoint.at_end(body))
     index = cache(partial(index_value, builder))
 
-    def view(value: SSAValue) -> SSAValue:
-        if value in vector:
-            return body.args[0]
-        buffer, offset = homes[storage(value)]
-        symbolic = [index(count) for count in [prod(shape_of(value))] if not is_fixed(count)]
-        return builder.insert(memref.ViewOp(buffer, index(offset), symbolic, _flat(value))).result
+    @cache
+    def view(buffer: SSAValue, offset: int, count: int, dtype: DType) -> SSAValue:
+        sizes = [] if is_fixed(count) else [index(count)]
+        operands, type = (buffer, index(offset), *sizes), _flat_type(count, dtype)
+        return builder.insert(memref.ViewOp.create(operands=operands, result_types=[type])).result
 
     for call in calls:
-        views = [view(value) for value in (*call.operands, *call.results)]
-        inherit_node(builder.insert(func.CallOp(call.callee, views, ())), call)
+        views = [
+            body.args[0]
+            if value in vector
+            else view(*homes[storage(value)], prod(shape_of(value)), dtype_of(value))
+            for value in (*call.operands, *call.results)
+        ]
+        launch = func.CallOp.create(operands=views, properties=call.properties)
+        inherit_node(builder.insert(launch), call)
     builder.insert(func.ReturnOp())
     new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
     Rewriter.replace_op(main, [weights_global, new_main])
+
+
+def _bufferize_routine(routine: func.FuncOp) -> None:
+    """It has buffers inside already, and needs only to take them as they are."""
+    body, returned = routine.body.block, routine.get_return_op()
+    assert returned is not None
+    for result in returned.operands:
+        conversion = result.owner
+        if not isinstance(conversion, bufferization.ToTensorOp) or not isinstance(
+            conversion.memref.owner, memref.AllocOp
+        ):
+            raise PassFailedException("a routine must return buffers that it allocates")
+        conversion.memref.replace_all_uses_with(body.insert_arg(_flat(result), len(body.args)))
+    for argument in body.args:
+        if not isinstance(argument.type, MemRefType):
+            Rewriter.replace_value_with_new_type(argument, _flat(argument))
+    Rewriter.replace_op(returned, func.ReturnOp())
+    for op in list(body.ops):
+        if isinstance(op, bufferization.ToBufferOp):
+            Rewriter.replace_op(op, [], [op.tensor])
+        elif isinstance(op, tensor.ExtractOp):  # from the vector of sizes
+            Rewriter.replace_op(op, memref.LoadOp.get(op.tensor, op.indices))
+        elif (
+            isinstance(op, bufferization.ToTensorOp | memref.AllocOp)
+            and not op.results[0].first_use
+        ):
+            Rewriter.erase_op(op)
+    routine.update_function_type()
 
 
 def _bufferize_chain(chain: func.FuncOp) -> func.FuncOp:
@@ -180,9 +190,7 @@ def _bufferize_chain(chain: func.FuncOp) -> func.FuncOp:
 
 
 def _allocate(builder: Builder, value: SSAValue) -> SSAValue:
-    shape, symbolic = split_sizes(builder, shape_of(value))
-    element = element_type(dtype_of(value))
-    return builder.insert(memref.AllocOp.get(element, None, shape, symbolic)).memref
+    return blank(builder, shape_of(value), element_type(dtype_of(value)), as_buffer=True)
 
 
 def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
@@ -224,12 +232,12 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
             flat, whole = inputs[old.args.index(op.source)], shape_of(op.source)
             steps = op.static_strides.get_values()
             buffers[op.result] = _window(builder, flat, whole, start, shape_of(op.result), steps)
-        elif isinstance(op, GenericOp):
+        elif isinstance(op, GenericOp) and is_nest(op):
             nest = Nest.of(op)
             accesses = tuple(
                 map(Access, map(buffer, op.inputs), (each.indices for each in nest.inputs))
             )
-            replace(nest, inputs=accesses).emit(builder, buffer(op.results[0]))
+            replace(nest.taken(), inputs=accesses).emit(builder, buffer(op.results[0]))
     if padding is not None:
         for start, shape, steps in _borders(shape_of(result), padding):
             border = _window(builder, destination, shape_of(result), start, shape, steps)
@@ -252,16 +260,8 @@ def _window(
     offset = sum(index * stride for index, stride in zip(start or (), strides, strict=False))
     if steps is not None:
         strides = [stride * step for stride, step in zip(strides, steps, strict=True)]
-    type = MemRefType(element_type(dtype_of(flat)), with_gaps(shape))
-    if shape != whole or not is_fixed(*strides):
-        first, *rest = (size if is_fixed(size) else None for size in (offset, *strides))
-        type = MemRefType(type.element_type, type.shape, StridedLayoutAttr(rest, first))
-    mixed = (
-        [size if is_fixed(size) else index_value(builder, size) for size in sizes]
-        for sizes in ([offset], shape, strides)
-    )
-    cast = memref.ReinterpretCastOp.from_dynamic(flat, next(mixed), next(mixed), next(mixed), type)
-    return builder.insert(cast).result
+    view = strided_view(flat, offset, shape, strides, partial(index_value, builder))
+    return builder.insert(view).results[0]
 
 
 def _borders(whole: Shape, padding: Padding) -> Iterator[tuple[Shape, Shape, Shape]]:

@@ -14,7 +14,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError, TargetError
-from qnnc.lowering.symbolic import join_sizes, size_of, with_own_names
+from qnnc.lowering.ir.size_values import join_sizes, size_of, with_own_names
 from qnnc.runtime.gpu.plan import Launch, Plan, View
 from qnnc.runtime.linking import link
 from qnnc.runtime.programs import NO_LLD, find_lld

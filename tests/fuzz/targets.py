@@ -18,7 +18,7 @@ _FUNCTIONS = nn.UnaryOp | nn.PowerOp | nn.SoftmaxOp | nn.ReduceProductOp
 _EXACT_FUNCTIONS = nn.AbsOp | nn.FloorOp | nn.RoundOp | nn.LeakyReluOp
 
 
-def assert_matches_reference(program, inputs, target, text_stages=(), random=None):
+def assert_matches_reference(program, inputs, target, text_stages=(), random=None, as_loops=False):
     """`program` has been rewritten. Returns the targets and the implementations that ran."""
 
     def run(program, target, *options):
@@ -26,17 +26,30 @@ def assert_matches_reference(program, inputs, target, text_stages=(), random=Non
         compile = compile_for_gpu if target in GPU_TARGETS else compile_runnable
         return compile(program.module, target).run(inputs), used
 
+    def run_under_test(program):
+        state = random and random.getstate()
+        outputs, used = run(program, target, text_stages, random)
+        if as_loops and used - {"loops"}:
+            if random:
+                random.setstate(state)
+            relabelled, _ = run(program, target, (), random, True)
+            for actual, expected in zip(relabelled, outputs, strict=True):
+                what = f"plain loops differ from {sorted(used)} on {target}"
+                assert_all(_are_same_bits(actual, expected), actual, expected, what)
+            used |= {f"{name} as loops" for name in used - {"loops"}}
+        return outputs, used
+
     exposed = exposing(program, _is_approximate)
     has_islands = len(exposed.signature.outputs) > len(program.signature.outputs)
     if not has_islands or find_target(target).architecture not in ("x86_64", "aarch64"):
-        outputs, used = run(exposed, target, text_stages, random)
+        outputs, used = run_under_test(exposed)
         _follow(exposed, inputs, outputs, target)
         return {target}, used
 
     # The host is judged op by op, and the graph as a whole must then give the host's bits.
     steps, _ = run(exposed, "host")
     _follow(exposed, inputs, steps, "host")
-    outputs, used = run(program, target, text_stages, random)
+    outputs, used = run_under_test(program)
     for actual, expected in zip(outputs, steps, strict=False):
         what = f"{target} differs from the host's op-by-op results"
         assert_all(_are_same_bits(actual, expected), actual, expected, what)

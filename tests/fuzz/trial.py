@@ -22,12 +22,14 @@ class Trial:
     """Besides the qnn stage, whose text is always checked."""
     options_seed: int | None = None
     """Chooses implementations and tiles at random. Without it, the compiler chooses."""
+    as_loops: bool = False
+    """Whether it runs a second time, with its implementations relabelled as plain loops."""
 
     @staticmethod
     def of(seed, target=None):
         target = target or _TARGETS[seed % len(_TARGETS)]
         stages = _TEXT_STAGES[seed % len(_TEXT_STAGES)]
-        return Trial(target, stages, seed if seed % 5 < 3 else None)
+        return Trial(target, stages, seed if seed % 5 < 3 else None, seed % 7 < 2)
 
     def check(self, case):
         """Returns what was covered, by kind."""
@@ -48,7 +50,7 @@ class Trial:
             return covered
         random = None if self.options_seed is None else Random(self.options_seed)
         targets, implementations = assert_matches_reference(
-            result, case.inputs, self.target, self.text_stages, random
+            result, case.inputs, self.target, self.text_stages, random, self.as_loops
         )
         covered["targets"] += sorted(targets)
         covered["text stages"] += self.text_stages

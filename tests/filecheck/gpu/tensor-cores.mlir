@@ -6,9 +6,9 @@
 
 // LOOPS:         qnnc.instruction = "mma.m16n8k32.u8.s8"
 // LOOPS-LABEL:   func.func private @dot_1(
-// LOOPS:         %shared = memref.alloca() {{.*}} : memref<{{[0-9]+}}xi32, 3 : i64>
-// LOOPS:         %block = "gpu.block_id"
-// LOOPS:         %thread = "gpu.thread_id"
+// LOOPS-DAG:     %shared = memref.alloca() {{.*}} : memref<{{[0-9]+}}xi32, 3 : i64>
+// LOOPS-DAG:     %block = "gpu.block_id"
+// LOOPS-DAG:     %thread = "gpu.thread_id"
 // The first stages start to fill.
 // LOOPS-COUNT-2: kernel.copy_async %{{.*}} of 16 from %{{.*}} to %shared
 // LOOPS:         kernel.commit_copies

@@ -1,24 +1,28 @@
-// RUN: qopt %layers --target x86-avx2 -p convert-qnn-to-linalg,select-implementations,assign-layouts | filecheck %s --check-prefix=LAYERS
-// RUN: qopt %s -p convert-qnn-to-linalg,assign-layouts | filecheck %s
+// RUN: qopt %s -p assign-layouts | filecheck %s
 
-// Channels are last from the first convolution on, and go back only for the output.
-// LAYERS:      tensor.pad %x low[0, 0, 1, 1]
-// LAYERS:      outs({{.*}} : tensor<1x12x12x16xi32>) {{.*}}node = "first"
-// LAYERS-NOT:  } -> tensor<1x16x12x12x
-// LAYERS:      tensor.pad {{.*}} low[0, 1, 1, 0]
-// LAYERS-NOT:  } -> tensor<1x16x12x12x
-// LAYERS:      node = "third"
-// LAYERS:      } -> tensor<1x16x12x12xi8>
-// LAYERS-NEXT: return
-
-// The model's own transpositions cancel.
-func.func @main(%x: tensor<2x3x4xf32>) -> tensor<2x3x4xf32> {
-  %0 = nn.transpose %x by [1, 2, 0] : (tensor<2x3x4xf32>) -> tensor<3x4x2xf32>
-  %1 = nn.mul %0, %0 : (tensor<3x4x2xf32>, tensor<3x4x2xf32>) -> tensor<3x4x2xf32>
-  %2 = nn.transpose %1 by [2, 0, 1] : (tensor<3x4x2xf32>) -> tensor<2x3x4xf32>
-  return %2 : tensor<2x3x4xf32>
-}
-
-// CHECK:      linalg.generic {{.*}} ins(%x :
+// The negation reads its input in the order in which that lies, and the transposition comes last.
+// CHECK:      linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, {{.*}} ins(%x : tensor<2x3xf32>) outs({{.*}} : tensor<2x3xf32>)
+// CHECK:      arith.negf
+// CHECK:      linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d1, d0)>, {{.*}} outs({{.*}} : tensor<3x2xf32>)
 // CHECK-NOT:  linalg.generic
-// CHECK:      return
+builtin.module attributes {qnnc.stage = "linalg"} {
+  func.func @main(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
+    %empty = tensor.empty() : tensor<3x2xf32>
+    %transposed = linalg.generic {
+      indexing_maps = [affine_map<(i, j) -> (j, i)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]
+    } ins(%x : tensor<2x3xf32>) outs(%empty : tensor<3x2xf32>) {
+    ^bb0(%a: f32, %out: f32):
+      linalg.yield %a : f32
+    } -> tensor<3x2xf32>
+    %negated = linalg.generic {
+      indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]
+    } ins(%transposed : tensor<3x2xf32>) outs(%empty : tensor<3x2xf32>) {
+    ^bb0(%a: f32, %out: f32):
+      %0 = arith.negf %a : f32
+      linalg.yield %0 : f32
+    } -> tensor<3x2xf32>
+    return %negated : tensor<3x2xf32>
+  }
+}

@@ -1,31 +1,46 @@
-// RUN: qopt %s --target x86-avx2 --stop-after linalg -o %t.mlir && filecheck %s < %t.mlir
-// RUN: qopt %t.mlir --stop-after loops | filecheck %s --check-prefix=LOOPS
+// RUN: qopt %s -p chain-kernels | filecheck %s
 
-// The scores, the four steps of the softmax and the weighted values are one kernel with one result.
-// CHECK-LABEL: func.func private @chain_{{[0-9]+}}({{.*}}) -> tensor<4x50x32xf32> {
-// CHECK-NEXT:  func.call @dot_
-// CHECK-NEXT:  func.call @reduce_
-// CHECK-NEXT:  func.call @map_
-// CHECK-NEXT:  func.call @reduce_
-// CHECK-NEXT:  func.call @map_
-// CHECK-NEXT:  func.call @dot_
-// CHECK-NEXT:  return
-
-// Only packing the keys and the values comes before it.
-// CHECK-LABEL: func.func @main(
-// CHECK-NOT:   tensor<4x50x64xf32>
-// CHECK:       func.call @chain_
-// CHECK-NEXT:  return
-
-// Fifteen rows of scores exist at a time, on the stack. The arena holds the packed operands.
-// LOOPS:       qnnc.arena_bytes = 65536
-// LOOPS-NOT:   @dot_
-// LOOPS-LABEL: func.func private @chain_
-// LOOPS:       memref.alloca() {{.*}} : memref<960xf32>
-func.func @main(%q: tensor<4x50x32xf32>, %k: tensor<4x32x64xf32>, %v: tensor<4x64x32xf32>)
-    -> tensor<4x50x32xf32> {
-  %scores = nn.batch_matmul %q, %k : (tensor<4x50x32xf32>, tensor<4x32x64xf32>) -> tensor<4x50x64xf32>
-  %weights = nn.softmax %scores over 2 : (tensor<4x50x64xf32>) -> tensor<4x50x64xf32>
-  %y = nn.batch_matmul %weights, %v : (tensor<4x50x64xf32>, tensor<4x64x32xf32>) -> tensor<4x50x32xf32>
-  return %y : tensor<4x50x32xf32>
+// Each row of @shift needs only that row's maximum, which is then no result of the chain.
+// CHECK:      func.func private @chain_2(%[[X:.*]]: tensor<4x32xf32>) -> tensor<4x32xf32> {
+// CHECK-NEXT: %[[LARGEST:.*]] = func.call @largest(%[[X]])
+// CHECK-NEXT: func.call @shift(%[[X]], %[[LARGEST]])
+// CHECK:      func.func @main(
+// CHECK-NEXT: func.call @chain_2(%x)
+// CHECK-NEXT: return
+#same = affine_map<(i, j) -> (i, j)>
+builtin.module attributes {qnnc.stage = "linalg", qnnc.signature = (tensor<4x32xf32>) -> tensor<4x32xf32>} {
+  func.func private @largest(%x: tensor<4x32xf32>) -> tensor<4x1xf32> {
+    %zero = arith.constant 0.0 : f32
+    %empty = tensor.empty() : tensor<4x1xf32>
+    %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<4x1xf32>) -> tensor<4x1xf32>
+    %reduced = linalg.generic {
+      indexing_maps = [affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, j)>],
+      iterator_types = ["parallel", "parallel", "reduction"]
+    } ins(%x : tensor<4x32xf32>) outs(%zeros : tensor<4x1xf32>) attrs = {implementation = "rows"} {
+    ^bb0(%a: f32, %so_far: f32):
+      %0 = arith.maximumf %so_far, %a : f32
+      linalg.yield %0 : f32
+    } -> tensor<4x1xf32>
+    %stored = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel"]}
+        ins(%reduced : tensor<4x1xf32>) outs(%empty : tensor<4x1xf32>) {
+    ^bb0(%a: f32, %out: f32):
+      linalg.yield %a : f32
+    } -> tensor<4x1xf32>
+    return %stored : tensor<4x1xf32>
+  }
+  func.func private @shift(%x: tensor<4x32xf32>, %by: tensor<4x1xf32>) -> tensor<4x32xf32> {
+    %empty = tensor.empty() : tensor<4x32xf32>
+    %y = linalg.generic {indexing_maps = [#same, affine_map<(i, j) -> (i, 0)>, #same], iterator_types = ["parallel", "parallel"]}
+        ins(%x, %by : tensor<4x32xf32>, tensor<4x1xf32>) outs(%empty : tensor<4x32xf32>) {
+    ^bb0(%a: f32, %b: f32, %out: f32):
+      %0 = arith.subf %a, %b : f32
+      linalg.yield %0 : f32
+    } -> tensor<4x32xf32>
+    return %y : tensor<4x32xf32>
+  }
+  func.func @main(%x: tensor<4x32xf32>) -> tensor<4x32xf32> {
+    %0 = func.call @largest(%x) : (tensor<4x32xf32>) -> tensor<4x1xf32>
+    %1 = func.call @shift(%x, %0) : (tensor<4x32xf32>, tensor<4x1xf32>) -> tensor<4x32xf32>
+    return %1 : tensor<4x32xf32>
+  }
 }

@@ -1,25 +1,52 @@
-// RUN: qopt %s -p 'convert-qnn-to-linalg,select-implementations{target=x86-avx2}' | filecheck %s
-// RUN: qopt %s -p 'convert-qnn-to-linalg,select-implementations{target=generic}' | filecheck %s --check-prefix=GENERIC
-// RUN: qopt %s -p 'convert-qnn-to-linalg,select-implementations{exclude=dot-product}' | filecheck %s --check-prefix=PLAIN
+// RUN: qopt %s -p 'select-implementations{target=x86-avxvnni}' | filecheck %s
+// RUN: qopt %s -p 'select-implementations{target=cuda-sm80 exclude=tensor-cores}' | filecheck %s --check-prefix=GPU
 
-// CHECK: qnnc.target = "x86-avx2"
-// PLAIN-NOT: dot-product
-func.func @main(%x: tensor<1x32x6x10xi8>, %w: tensor<32x32x1x1xi8>, %d: tensor<32x1x3x3xi8>, %v: tensor<10xi8>, %u: tensor<64x10xi8>, %f: tensor<64x10xf32>)
-    -> (tensor<1x32x6x10xi32>, tensor<1x32x4x8xi32>, tensor<64xi32>, tensor<64x64xf32>) {
-  %z = arith.constant dense<0> : tensor<i8>
-  // CHECK: node = "pointwise", implementation = "dot-product", instruction = "vpmaddwd", tile = array<i64: 6, 16>
-  // GENERIC: node = "pointwise", implementation = "dot-product", instruction = "multiply-add", tile = array<i64: 6, 8>
-  // PLAIN: node = "pointwise", implementation = "loops"
-  %0 = qnn.conv2d %x zero_point %z, %w zero_point %z {node = "pointwise"}
-    : (tensor<1x32x6x10xi8>, tensor<i8>, tensor<32x32x1x1xi8>, tensor<i8>) -> tensor<1x32x6x10xi32>
-  // No two channels share their inputs, so there is nothing to broadcast.
-  // CHECK: node = "depthwise", implementation = "depthwise", instruction = "vpmaddwd"
-  %1 = qnn.conv2d %x zero_point %z, %d zero_point %z groups 32 {node = "depthwise"}
-    : (tensor<1x32x6x10xi8>, tensor<i8>, tensor<32x1x3x3xi8>, tensor<i8>) -> tensor<1x32x4x8xi32>
-  // CHECK: node = "one row", implementation = "dot-product", instruction = "vpmaddwd", tile = array<i64: 1, 32>
-  %2 = qnn.dense %v zero_point %z, %u zero_point %z {node = "one row"}
-    : (tensor<10xi8>, tensor<i8>, tensor<64x10xi8>, tensor<i8>) -> tensor<64xi32>
-  // CHECK: node = "float", implementation = "dot-product", instruction = "fma"
-  %3 = nn.dense %f, %f {node = "float"} : (tensor<64x10xf32>, tensor<64x10xf32>) -> tensor<64x64xf32>
-  return %0, %1, %2, %3 : tensor<1x32x6x10xi32>, tensor<1x32x4x8xi32>, tensor<64xi32>, tensor<64x64xf32>
+builtin.module attributes {qnnc.stage = "linalg"} {
+  func.func @main(%x: tensor<4x64xi8>, %w: tensor<16x64xi8>, %f: tensor<4x64xf32>)
+      -> (tensor<4x16xi32>, tensor<4x1xf32>, tensor<4x1xf32>) {
+    // CHECK: implementation = "dot-product", instruction = "vpdpbusd", tile = array<i64: 4, 16>
+    // GPU:   implementation = "dot4", instruction = "dp4a.u8.s8"
+    %zero = arith.constant 0 : i32
+    %empty = tensor.empty() : tensor<4x16xi32>
+    %zeros = linalg.fill ins(%zero : i32) outs(%empty : tensor<4x16xi32>) -> tensor<4x16xi32>
+    %product = linalg.generic {
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>],
+      iterator_types = ["parallel", "parallel", "reduction"]
+    } ins(%x, %w : tensor<4x64xi8>, tensor<16x64xi8>) outs(%zeros : tensor<4x16xi32>) {
+    ^bb0(%a: i8, %b: i8, %sum: i32):
+      %0 = arith.extui %a : i8 to i32
+      %1 = arith.extsi %b : i8 to i32
+      %2 = arith.muli %0, %1 : i32
+      %3 = arith.addi %sum, %2 : i32
+      linalg.yield %3 : i32
+    } -> tensor<4x16xi32>
+
+    // A maximum may be taken in any order, so vectors can lie along the row.
+    // CHECK: implementation = "rows"
+    // GPU:   implementation = "rows"
+    %nought = arith.constant 0.0 : f32
+    %column = tensor.empty() : tensor<4x1xf32>
+    %start = linalg.fill ins(%nought : f32) outs(%column : tensor<4x1xf32>) -> tensor<4x1xf32>
+    %largest = linalg.generic {
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (m, n)>],
+      iterator_types = ["parallel", "parallel", "reduction"]
+    } ins(%f : tensor<4x64xf32>) outs(%start : tensor<4x1xf32>) {
+    ^bb0(%a: f32, %so_far: f32):
+      %0 = arith.maximumf %so_far, %a : f32
+      linalg.yield %0 : f32
+    } -> tensor<4x1xf32>
+
+    // A float sum must keep the order that it states.
+    // CHECK: implementation = "loops"
+    // GPU:   implementation = "loops"
+    %total = linalg.generic {
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (m, n)>],
+      iterator_types = ["parallel", "parallel", "reduction"]
+    } ins(%f : tensor<4x64xf32>) outs(%start : tensor<4x1xf32>) {
+    ^bb0(%a: f32, %so_far: f32):
+      %0 = arith.addf %so_far, %a : f32
+      linalg.yield %0 : f32
+    } -> tensor<4x1xf32>
+    return %product, %largest, %total : tensor<4x16xi32>, tensor<4x1xf32>, tensor<4x1xf32>
+  }
 }

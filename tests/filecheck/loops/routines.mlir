@@ -11,6 +11,7 @@
 // A candidate meets eight kept boxes at once.
 // CHECK-LABEL: func.func private @suppress_1(
 // CHECK:       arith.divf {{.*}} : vector<8xf32>
+// CHECK-NEXT:  vector.broadcast
 // CHECK-NEXT:  kernel.compare "ogt"
 
 // Each class is a task.

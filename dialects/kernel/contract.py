@@ -1,0 +1,127 @@
+"""A tile of a product, before it is unrolled into instructions, and what completes its sums."""
+
+from xdsl.dialects.builtin import (
+    I64,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    UnitAttr,
+    f32,
+    i32,
+    i64,
+)
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    var_operand_def,
+)
+
+from qnnc.dialects.base import require
+from qnnc.dialects.tensors import shape_of
+
+BY_ELEMENT, BY_VECTOR = "by-element", "by-vector"
+
+
+@irdl_op_definition
+class ContractOp(IRDLOperation):
+    """Sums a tile of a product in registers, and stores it in `sums` from `corner` on.
+
+    The tile has a row for each of `rows`, which lie `stride` apart in `sums`, and so many
+    `columns`. At each step of the loops `extents`, the offsets `rows` and `panel` have moved by
+    their strides, and with `depth` the instruction's:
+
+        sum[r, c] += lhs[rows[r] + k] * rhs[panel + c * depth + k], for each k below depth
+
+    A narrower rhs is widened by its sign, unless it is `unsigned`. The sums start from 0, or with
+    `accumulate` from what `sums` holds. 64-bit sums gather each run of the last loop in 32 bits.
+    An instruction with 16-bit sums adds up `joined` steps in those, which must not overflow.
+    """
+
+    name = "kernel.contract"
+
+    instruction = prop_def(StringAttr)
+    lhs = operand_def(MemRefType)
+    rows = var_operand_def(IndexType)
+    rhs = operand_def(MemRefType)
+    panel = operand_def(IndexType)
+    sums = operand_def(MemRefType)
+    corner = operand_def(IndexType)
+    extents = var_operand_def(IndexType)
+    lhs_strides = var_operand_def(IndexType)
+    rhs_strides = var_operand_def(IndexType)
+    columns = prop_def(IntegerAttr[I64])
+    stride = prop_def(IntegerAttr[I64])
+    joined = opt_prop_def(IntegerAttr[I64])
+    unsigned = opt_prop_def(UnitAttr)
+    accumulate = opt_prop_def(UnitAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    assembly_format = (
+        "$instruction $lhs `[` $rows `]` `,` $rhs `[` $panel `]` (`unsigned` $unsigned^)? "
+        "`over` ` ` `[` $extents `]` `by` ` ` `[` $lhs_strides `]` `,` `[` $rhs_strides `]` "
+        "(`joined` $joined^)? `into` $sums `[` $corner `]` `columns` $columns `stride` $stride "
+        "(`accumulate` $accumulate^)? attr-dict `:` type($lhs) `,` type($rhs) `,` type($sums)"
+    )
+
+    def verify_(self) -> None:
+        require(
+            all(len(shape_of(each)) == 1 for each in (self.lhs, self.rhs, self.sums)),
+            "the buffers must be flat",
+        )
+        element = getattr(self.sums.type, "element_type", None)
+        require(element in (i32, i64, f32), f"the sums must be i32, i64 or f32, not {element}")
+        require(
+            len(self.extents) == len(self.lhs_strides) == len(self.rhs_strides) >= 1,
+            "there must be loops, each with a stride in the lhs and one in the rhs",
+        )
+        require(len(self.rows), "the tile must have a row")
+        require(
+            1 <= self.columns.value.data <= self.stride.value.data,
+            "columns must be from 1 to the stride",
+        )
+        require(not self.joined or self.joined.value.data >= 1, "joined must be at least 1")
+
+
+@irdl_op_definition
+class AddOutliersOp(IRDLOperation):
+    """Adds the products of some more weights to the sums of the generic before it.
+
+    Those are the parts of its weights that 16-bit sums could not take. Each entry of `table` is for
+    one column, and `starts` has the first entry of each run of columns.
+
+        "by-element"   an offset into the lhs, the column, and a weight; runs of 8 columns
+        "by-vector"    four places in the reduction, each times 32; their weights, as two words
+                       that each hold a pair twice; and the column; runs of 64 columns
+    """
+
+    name = "kernel.add_outliers"
+
+    way = prop_def(StringAttr)
+    sums = operand_def(MemRefType)
+    table = operand_def(MemRefType.constr(i32))
+    starts = operand_def(MemRefType.constr(i32))
+
+    assembly_format = (
+        "$way $table `,` $starts `into` $sums attr-dict "
+        "`:` type($table) `,` type($starts) `,` type($sums)"
+    )
+
+    def __init__(self, way: str, sums: SSAValue, table: SSAValue, starts: SSAValue) -> None:
+        super().__init__(operands=[sums, table, starts], properties={"way": StringAttr(way)})
+
+    def verify_(self) -> None:
+        ways = BY_ELEMENT, BY_VECTOR
+        require(self.way.data in ways, f"the way must be one of {ways}, not {self.way}")
+        product = self.prev_op
+        require(
+            product is not None
+            and product.name == "linalg.generic"
+            and product.operands[-1] is self.sums,
+            "it must follow the linalg.generic that writes its sums",
+        )

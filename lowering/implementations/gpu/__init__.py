@@ -1,0 +1,1 @@
+"""The implementations for GPUs."""

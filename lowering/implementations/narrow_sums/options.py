@@ -1,0 +1,98 @@
+"""Where narrow sums apply, and what their outliers would cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qnnc.codegen.targets import Target
+from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
+from qnnc.dialects.sizes import estimate, is_fixed
+from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.lowering.implementations.choice import Choice, Tile
+from qnnc.lowering.implementations.contraction import Contraction
+from qnnc.lowering.implementations.dot_product.packing import pack_panels, pack_product
+from qnnc.lowering.implementations.dot_product.tiles import (
+    Problem,
+    fitting_tiles,
+    product_options,
+    repeats,
+)
+from qnnc.lowering.implementations.narrow_sums.saturation import WORD, split_outliers
+from qnnc.lowering.implementations.narrow_sums.table import (
+    RUN_COLUMNS,
+    VECTOR_ROWS,
+    bundled,
+    rows_at_once,
+)
+from qnnc.lowering.implementations.record import Option, Packing
+from qnnc.lowering.ir.affine import position
+from qnnc.lowering.ir.nest import Nest
+
+NAME = "narrow-sums"
+
+_MOST_TRANSPOSED_BYTES = 256 * 1024  # they are on the stack
+_SAMPLED_WEIGHTS = 2**15
+
+
+def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
+    instruction = next((each for each in target.instructions if each.saturates), None)
+    if instruction is None or (contraction := Contraction.match(nest)) is None:
+        return
+    weights = constant_value(nest.inputs[1].value)
+    dtypes = contraction.lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
+    if weights is None or dtypes != (instruction.lhs, instruction.rhs, np.int32):
+        return
+    is_broadcast = None in map(position, nest.inputs[1].indices)
+    if contraction.batch or contraction.group_width or is_broadcast:
+        return
+    if contraction.depth is None or not _has_fixed_strides(contraction):
+        return
+
+    problem, weights = Problem.of(contraction), weights.transpose(contraction.weight_axes)
+    sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
+    for joined in (1, 2, 4):
+        zeros = np.zeros((*sample.shape[:-1], -sample.shape[-1] % (WORD * joined)), np.int8)
+        panels = np.concatenate([sample, zeros], axis=-1).reshape(len(sample), -1, 1, WORD)
+        _, columns, _, values = split_outliers(np.ascontiguousarray(panels), joined)
+        each_column = len(values) / len(sample), len(bundled(columns, values)) / len(sample)
+        for cycles, tile in fitting_tiles(problem, instruction, target, joined):
+            for way, (fixed, *rates) in _corrections(problem, tile).items():
+                more = fixed + rates[0] * each_column[0] + rates[1] * each_column[1]
+                yield Option(cycles + more, Choice(NAME, instruction.name, tile, joined, way))
+
+
+@lru_cache(maxsize=1024)
+def _corrections(problem: Problem, tile: Tile) -> dict[str, tuple[float, float, float]]:
+    """For each way: its own cycles, and those for an outlier and for a bundle in every column."""
+    columns, depth = estimate(problem.columns), problem.depth * problem.taps
+    ways = {BY_ELEMENT: (0.0, 1.6 * estimate(problem.rows) * columns, 0.0)}
+    run = RUN_COLUMNS[BY_VECTOR]
+    can_transpose = problem.depth >= VECTOR_ROWS and problem.depth % 16 == 0
+    if can_transpose and VECTOR_ROWS * depth <= _MOST_TRANSPOSED_BYTES and run % tile.columns == 0:
+        chunks = repeats(problem.rows, rows_at_once(tile))
+        transposing = 12 * columns + 3 * depth * max(1, columns / (2 * run))
+        ways[BY_VECTOR] = chunks * transposing, 0, chunks * 9 * columns
+    return ways
+
+
+def _has_fixed_strides(contraction: Contraction) -> bool:
+    """The table holds offsets into the lhs, so the strides along the reduction must be numbers."""
+    assert contraction.depth is not None
+    nest, (depth, axis) = contraction.nest, contraction.depth
+    _, *inner = [
+        size for each, size in enumerate(shape_of(nest.inputs[0].value)) if each != axis
+    ] or [1]
+    return prod(nest.reduction) == nest.extents[depth] or is_fixed(*inner)
+
+
+def pack_narrow(nest: Nest, packing: Packing) -> SSAValue:
+    contraction = Contraction.of(nest)
+    if contraction.depth is None or _has_fixed_strides(contraction):
+        return pack_panels(contraction, packing)
+    # The layout has put a symbolic size inside the window since the choice was made.
+    _, choice = min(product_options(nest, packing.target), key=lambda option: option.cycles)
+    return pack_product(replace(nest, attributes=choice.on(nest)), packing)

@@ -1,0 +1,79 @@
+"""When products of bytes can be summed in 16 bits, and what to do with the weights that forbid it.
+
+A 16-bit lane takes two neighbouring products from each of `joined` consecutive words of four.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qnnc.dialects.tensors import Array
+
+WORD = 4
+_LIMIT = 2**15 // 255
+"""128: the largest total weight of one sign. 128 x 255 = 32640."""
+
+
+def fits_16_bits(weights: Array) -> Array:
+    """Whether every sum of some of the products along the last axis fits, for all uint8 inputs."""
+    pairs = np.ascontiguousarray(weights).reshape(-1, weights.shape[-1] // 2, 2)
+    return _lanes_fit(pairs).reshape(weights.shape[:-1])
+
+
+def _lanes_fit(pairs: Array) -> Array:
+    """Of groups x joined x the pairs of all the lanes, which lanes of each group fit.
+
+    The largest sum has 255 at each positive weight and 0 elsewhere; the smallest likewise.
+    """
+    positive, fits = np.maximum(pairs, np.int8(0)), True
+    for magnitudes in (positive, positive - pairs):
+        both = magnitudes.view(np.uint16)  # NumPy is slow to reduce a short axis
+        totals = (both & 255) + (both >> 8)
+        fits &= sum(totals[:, word] for word in range(totals.shape[1])) <= _LIMIT
+    return np.asarray(fits)
+
+
+class Split(NamedTuple):
+    """The weights are `kept`, plus each of `values` in its column, at its place in the sum.
+
+    They are in the order of their columns, and then of their places.
+    """
+
+    kept: Array
+    columns: Array
+    places: Array
+    values: Array
+
+
+def split_outliers(panels: Array, joined: int) -> Split:
+    """Lower as few weights as it takes for all the 16-bit sums to fit.
+
+    The weights are packed: by panel, step, column of the panel, and place in the word.
+    """
+    kept, (_, _, width, _) = panels.copy(), panels.shape
+    groups = kept.reshape(-1, joined, width * WORD)
+    group, lane = np.nonzero(~_lanes_fit(groups))
+    words, bytes = np.divmod(np.arange(2 * joined), 2)
+    members = (group[:, None] * joined + words) * (width * WORD) + 2 * lane[:, None] + bytes
+
+    original = kept.ravel()[members].astype(np.int16)
+    lowered = _lower_largest(-_lower_largest(-original))
+    kept.ravel()[members] = lowered
+    is_outlier = lowered != original
+    panel, step, column, place = np.unravel_index(members[is_outlier], panels.shape)
+    columns, places = panel * width + column, step * WORD + place
+    order = np.argsort(columns * panels[0].size + places)
+    values = (original - lowered)[is_outlier].astype(np.int8)
+    return Split(kept, columns[order], places[order], values[order])
+
+
+def _lower_largest(lanes: Array) -> Array:
+    lanes, rows = lanes.copy(), np.arange(len(lanes))
+    excess = np.maximum(lanes, 0) @ np.ones(lanes.shape[1], lanes.dtype) - _LIMIT
+    while (is_left := excess > 0).any():
+        rows, excess = rows[is_left], excess[is_left]
+        largest = rows, lanes[rows].argmax(axis=1)
+        lowering = np.minimum(excess, lanes[largest])
+        lanes[largest] -= lowering
+        excess -= lowering
+    return lanes

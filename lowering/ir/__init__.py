@@ -1,0 +1,1 @@
+"""Helpers for reading and writing IR on tensors. They hold no passes."""

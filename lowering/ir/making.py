@@ -1,0 +1,37 @@
+"""Making ops quickly. An op's constructor checks and builds far more than most rewrites do."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+_MOST_PATTERNS = 8192
+
+_Pattern = tuple[type[Operation], tuple[Attribute, ...], dict[str, Attribute], object]
+_patterns: dict[Hashable, _Pattern] = {}
+
+
+def make(constructor: Callable[..., Operation], *arguments: Any) -> Any:
+    """`constructor(*arguments)`, which runs only once for operands of the same types.
+
+    The op must have no region, and its operands must be the values among the arguments, in order.
+    """
+    operands, key = list[SSAValue](), list[Any]([constructor])
+    for each in arguments:
+        if isinstance(each, SSAValue):
+            operands.append(each)
+            each = each.type
+        # Attributes are slow to hash, and equal ones are nearly always the same object.
+        key.append(id(each) if isinstance(each, Attribute) else each)
+    if (pattern := _patterns.get(key := tuple(key))) is not None:
+        kind, types, properties, _ = pattern
+        return kind.create(operands=operands, result_types=types, properties=properties)
+
+    op = constructor(*arguments)
+    assert [*op.operands] == operands and not op.regions and not op.attributes
+    if len(_patterns) >= _MOST_PATTERNS:
+        _patterns.clear()
+    # The pattern keeps those attributes alive, so that no other takes their ids.
+    alive = [each.type if isinstance(each, SSAValue) else each for each in arguments]
+    _patterns[key] = type(op), tuple(op.result_types), dict(op.properties), alive
+    return op

@@ -1,0 +1,187 @@
+"""Sizes as `index` values.
+
+Below the qnn stage the symbols are named s0, s1 and so on. In a model that has any, the first
+argument of every function is the vector of their values.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from numbers import Integral
+from operator import add, floordiv, mul
+from typing import Any
+from weakref import WeakValueDictionary
+
+from xdsl.builder import Builder
+from xdsl.dialects import arith, memref, tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    i64,
+)
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects.program import Program
+from qnnc.dialects.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
+from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, with_gaps
+from qnnc.lowering.ir.making import make
+
+INDEX = IndexType()
+
+_OPERATORS: dict[type[Operation], Callable[[Any, Any], int]] = {
+    arith.AddiOp: add,
+    arith.MuliOp: mul,
+    arith.DivUIOp: floordiv,
+}
+_computed = WeakValueDictionary[tuple[int, int], SSAValue]()
+"""By the block's id and the size."""
+
+
+def numbered(position: int) -> Size:
+    return symbol(f"s{position}")
+
+
+def with_own_names(size: int, symbols: Sequence[str]) -> int:
+    return substitute(size, {f"s{index}": symbol(name) for index, name in enumerate(symbols)})
+
+
+def symbol_limits(program: Program) -> dict[str, int]:
+    """The largest value of each numbered symbol that has a condition such as `length <= 512`."""
+    return {
+        f"s{index}": limit
+        for index, name in enumerate(program.symbols)
+        for limit in (condition + symbol(name) for condition in program.conditions)
+        if is_fixed(limit)
+    }
+
+
+def position_of(name: str) -> int:
+    if not name.startswith("s") or not name[1:].isdecimal():
+        raise PassFailedException(f"below the qnn stage a symbol is s0, s1 and so on, not {name!r}")
+    return int(name[1:])
+
+
+@dataclass(frozen=True)
+class _Index:
+    builder: Builder
+    value: SSAValue
+
+    def _compute(self, kind: Callable[..., Operation], other: "_Index | int") -> "_Index":
+        rhs = other.value if isinstance(other, _Index) else index_value(self.builder, other)
+        return _Index(self.builder, self.builder.insert(make(kind, self.value, rhs)).results[0])
+
+    def __add__(self, other: "_Index | int") -> "_Index":
+        return self._compute(arith.AddiOp, other)
+
+    def __mul__(self, other: "_Index | int") -> "_Index":
+        return self._compute(arith.MuliOp, other)
+
+    def __floordiv__(self, other: int) -> "_Index":
+        return self._compute(arith.DivUIOp, other)
+
+
+def index_value(builder: Builder, size: int) -> SSAValue:
+    """A size, in the entry block of a function. A symbolic one is computed once, at its start."""
+    if is_fixed(size):
+        return builder.insert(make(_index_constant, size)).result
+    block = builder.insertion_point.block
+    value = _computed.get((id(block), size))
+    if value is None or value.owner.parent is not block:
+        start = Builder(InsertPoint.at_start(block))
+        symbols = {name: _load(start, block.args[0], name) for name in sorted(symbols_of(size))}
+        value = _computed[id(block), size] = evaluate(size, symbols).value
+    return value
+
+
+def _index_constant(value: int) -> Operation:
+    return arith.ConstantOp(IntegerAttr(value, INDEX))
+
+
+def _load(builder: Builder, vector: SSAValue, name: str) -> _Index:
+    position = [index_value(builder, position_of(name))]
+    if isinstance(vector.type, MemRefType):
+        element = builder.insert(memref.LoadOp.get(vector, position))
+    else:
+        element = builder.insert(tensor.ExtractOp(vector, position, i64))
+    return _Index(builder, builder.insert(arith.IndexCastOp(element, INDEX)).result)
+
+
+def known_size(value: SSAValue) -> int | None:
+    """The size that `index_value` computed, or None for any other index."""
+    match op := value.owner:
+        case arith.ConstantOp(value=IntegerAttr() as constant):
+            return constant.value.data
+        case arith.AddiOp() | arith.MuliOp() | arith.DivUIOp():
+            lhs = known_size(op.lhs)
+            rhs = None if lhs is None else known_size(op.rhs)
+            return None if rhs is None else _OPERATORS[type(op)](lhs, rhs)
+        case arith.IndexCastOp():
+            return known_size(op.input)
+        case (
+            tensor.ExtractOp(tensor=vector, indices=[at])
+            | memref.LoadOp(memref=vector, indices=[at])
+        ):
+            is_vector_of_sizes = isinstance(vector, BlockArgument) and vector.index == 0
+            position = known_size(at) if is_vector_of_sizes else None
+            return None if position is None else numbered(position)
+    return None
+
+
+def size_of(value: SSAValue) -> int:
+    if (size := known_size(value)) is None:
+        raise PassFailedException(
+            "a size must be computed from the vector of sizes with +, * and /"
+        )
+    return size
+
+
+def split_sizes(builder: Builder, sizes: Sequence[int]) -> tuple[list[int], list[SSAValue]]:
+    """As MLIR's ops take them: integers with gaps, and a value for each gap."""
+    values = [index_value(builder, size) for size in sizes if not is_fixed(size)]
+    return with_gaps(sizes), values
+
+
+def join_sizes(fixed: Sequence[Any], values: Sequence[SSAValue]) -> Shape:
+    symbolic = map(size_of, values)
+    return tuple(next(symbolic) if size == DYNAMIC_INDEX else size for size in fixed)
+
+
+def extents_of(value: SSAValue) -> Shape:
+    """The shape of a tensor, or of a memref, whose type does not say what its `?` are."""
+    match op := value.owner:
+        case memref.ReinterpretCastOp():
+            return join_sizes(op.static_sizes.get_values(), op.sizes)
+        case memref.AllocOp():
+            return join_sizes(shape_of(value), op.dynamic_sizes)
+    return shape_of(value)
+
+
+def strided_view(
+    flat: SSAValue, start: Any, shape: Shape, strides: Sequence[int], value: Callable[..., SSAValue]
+) -> Operation:
+    """A flat buffer as a tensor. `value` gives the value of a size or a start that is no number."""
+
+    def fixed(size: Any) -> int | None:
+        return size if isinstance(size, Integral) else None  # pyright: ignore[reportReturnType]
+
+    layout = NoneAttr()
+    is_dense = list(strides) == [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if start != 0 or not is_dense or not is_fixed(*strides):
+        layout = StridedLayoutAttr([*map(fixed, strides)], fixed(start))
+    type = MemRefType(element_type(dtype_of(flat)), with_gaps(shape), layout)
+    starts, sizes, steps = (
+        [value(each) if fixed(each) is None else each for each in listed]
+        for listed in ([start], shape, strides)
+    )
+    return memref.ReinterpretCastOp.from_dynamic(flat, starts, sizes, steps, type)
+
+
+def empty_tensor(builder: Builder, type: Any) -> SSAValue:
+    sizes = split_sizes(builder, shape_of(type))[1]
+    return builder.insert(tensor.EmptyOp.create(operands=sizes, result_types=[type])).tensor

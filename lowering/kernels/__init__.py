@@ -1,0 +1,1 @@
+"""Helpers for reading and writing the inside of a kernel. They hold no passes."""

@@ -1,1 +1,0 @@
-"""The passes in which GPUs differ from CPUs: implementations, packing, threads and intrinsics."""

@@ -1,0 +1,106 @@
+"""From the `linalg` ops that are left, and from short tests of many elements, to vectors."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, memref, scf, vector
+from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.dialects import kernel
+from qnnc.dialects.program import Program
+from qnnc.dialects.tensors import vector_type
+from qnnc.lowering.implementations import implementation_of
+from qnnc.lowering.ir.size_values import INDEX, known_size
+from qnnc.lowering.kernels import vectors
+from qnnc.lowering.kernels.blocks import LayerBlock
+from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.threads import code_of
+from qnnc.lowering.stages import commit_to_target, require_tasks
+
+_MOST_LANES = 64
+
+
+@dataclass(frozen=True)
+class Vectorize(ModulePass):
+    """Turn each `kernel.block` into loops over vectors, which lie along its columns.
+
+    A short loop that tests whether any of some adjacent elements passes becomes one vector.
+    """
+
+    name = "vectorize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        require_tasks(program, self)
+        target = commit_to_target(program)
+        for function in program.kernels:
+            code, ops = code_of(function, target), list(function.walk())
+            for each in ops:
+                if type(each) is kernel.BlockOp:
+                    _vectorize_block(code, each)
+                elif type(each) is scf.ForOp and _is_test_of_lanes(each):
+                    _vectorize_test(code, each)
+            _erase_views(ops)
+
+
+def _vectorize_block(code: Code, op: kernel.BlockOp) -> None:
+    block = LayerBlock.of(code, op)
+    implementation = implementation_of(block.layer, code.target)
+    if implementation.vectorize is None:
+        raise PassFailedException(
+            f"{implementation.name} works in tiles; run tile-reductions first"
+        )
+    if block.layer.reduction and block.layer.reduction.outliers:
+        raise PassFailedException(f"{implementation.name} cannot add outliers")
+    with code.replacing(op):
+        implementation.vectorize(code, block)
+
+
+def _erase_views(ops: list[Operation]) -> None:
+    """Only the generics read them."""
+    for op in reversed(ops):
+        is_view = type(op) in (memref.ReinterpretCastOp, memref.AllocOp)
+        if (is_view or op.result_types == (INDEX,)) and op.parent and not op.results[0].first_use:
+            op.parent.detach_op(op).drop_all_references()
+
+
+def _is_test_of_lanes(loop: scf.ForOp) -> bool:
+    """Whether it has the form that `any_of` writes: its index only steps through buffers."""
+    if loop.result_types != (i1,):
+        return False
+    (index, found), (*ops, last, terminator) = loop.body.block.args, loop.body.ops
+    start, count, step = map(known_size, (loop.lb, loop.ub, loop.step))
+    offsets = [op for op in ops if op.result_types == (INDEX,)]
+    return (
+        (start, step) == (0, 1)
+        and isinstance(count, int)
+        and 0 < count <= _MOST_LANES
+        and isinstance(last, arith.OrIOp)
+        and (last.lhs, *terminator.operands) == (found, last.result)
+        and found.has_one_use()
+        and all(len(op.results) == 1 and not op.regions for op in ops)
+        and all(use.operation in offsets for use in index.uses)
+        and all(isinstance(op, arith.AddiOp) and op.rhs is index is not op.lhs for op in offsets)
+        and not any(op.operands[0].owner in offsets for op in offsets)
+        and all(op.indices[0].owner in offsets for op in ops if isinstance(op, memref.LoadOp))
+    )
+
+
+def _vectorize_test(code: Code, loop: scf.ForOp) -> None:
+    lanes, (*ops, last, _) = known_size(loop.ub) or 1, loop.body.ops
+    values: dict[SSAValue, SSAValue] = {}
+    with code.replacing(loop):
+        for op in ops:
+            if isinstance(op, memref.LoadOp):
+                start = code.index(op.indices[0].owner.operands[0])  # pyright: ignore[reportAttributeAccessIssue]
+                values[op.res] = vectors.load(code, op.memref, start, 1, lanes)
+            elif op.result_types != (INDEX,):
+                for outer in (each for each in op.operands if each not in values):
+                    type = vector_type(outer.type, lanes)
+                    values[outer] = code.make(vector.BroadcastOp, outer, type)
+                values[op.results[0]] = vectors.on_vectors(code, op, values, lanes)
+        found = vectors.any_lane(code, values[last.operands[1]])
+        loop.results[0].replace_all_uses_with(code.make(arith.OrIOp, *loop.iter_args, found))
