@@ -1,7 +1,7 @@
 # Each target creates the environment that it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := codegen dialects frontend lowering quantization reference runtime tools transforms
+PACKAGES := artifact codegen dialects frontend lowering quantization reference runtime tools transforms
 
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -54,7 +54,7 @@ lint: .venv/qnnc-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typing && mkdir -p build/typing/qnnc
-	ln -s $(addprefix ../../../,$(wildcard api/*.py) $(PACKAGES)) build/typing/qnnc/
+	ln -s $(addprefix ../../../,$(wildcard api/*.py) api/driver $(PACKAGES)) build/typing/qnnc/
 	$(BIN)/basedpyright
 	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
 
 if TYPE_CHECKING:
+    from qnnc.artifact.tensor_spec import TensorSpec
     from qnnc.compiler import compile
+    from qnnc.exporter import export
     from qnnc.frontend.builder import Builder
-    from qnnc.quantizing import calibrate, compare, quantize
-    from qnnc.runtime.loading import load
+    from qnnc.loader import load
+    from qnnc.quantizer import calibrate, compare, quantize
     from qnnc.runtime.model import Model
-    from qnnc.runtime.tensor_spec import TensorSpec
-    from qnnc.shipping import export
 
     __version__: str
 
@@ -38,13 +38,13 @@ __all__ = [
 _HOMES = {
     "Builder": "qnnc.frontend.builder",
     "Model": "qnnc.runtime.model",
-    "TensorSpec": "qnnc.runtime.tensor_spec",
-    "calibrate": "qnnc.quantizing",
-    "compare": "qnnc.quantizing",
+    "TensorSpec": "qnnc.artifact.tensor_spec",
+    "calibrate": "qnnc.quantizer",
+    "compare": "qnnc.quantizer",
     "compile": "qnnc.compiler",
-    "export": "qnnc.shipping",
-    "load": "qnnc.runtime.loading",
-    "quantize": "qnnc.quantizing",
+    "export": "qnnc.exporter",
+    "load": "qnnc.loader",
+    "quantize": "qnnc.quantizer",
 }
 
 

@@ -12,11 +12,26 @@ import onnx
 from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
 
+from qnnc.artifact import Artifact
+from qnnc.artifact.sizes import SizeNeeded, is_fixed
+from qnnc.artifact.sizing import spelt
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import SizeNeeded, is_fixed
 from qnnc.dialects.verification import blaming_edits
+from qnnc.driver import cache
+from qnnc.driver.destinations import check_destination
+from qnnc.driver.emulation import emulated_model
+from qnnc.driver.packaging import assemble
+from qnnc.driver.reference_model import ReferenceModel
+from qnnc.driver.sources import Source, read_model, specialize_module, to_module
+from qnnc.driver.specialization import (
+    InputShapes,
+    fix_late,
+    innermost,
+    with_values,
+)
 from qnnc.errors import ModelError, TargetError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
@@ -31,26 +46,12 @@ from qnnc.lowering.extra_passes import (
 from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.lowering.pipeline import last_stage, pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target
-from qnnc.runtime import cache
-from qnnc.runtime.artifact import Artifact
-from qnnc.runtime.deferred import DeferredModel, admits
-from qnnc.runtime.emulation import emulated_model
 from qnnc.runtime.files import StrPath, read_bytes
-from qnnc.runtime.gpu.model import DeferredGpuModel, GpuModel
-from qnnc.runtime.interpreted import ReferenceModel
+from qnnc.runtime.gpu.model import GpuModel, SpecializingGpuModel
 from qnnc.runtime.model import Model
-from qnnc.runtime.native import NativeModel
-from qnnc.runtime.packaging import assemble
-from qnnc.runtime.sizing import spelt
-from qnnc.runtime.tensor_spec import TensorSpec
+from qnnc.runtime.native_model import NativeModel
+from qnnc.runtime.specializing_model import SpecializingModel, admits
 from qnnc.runtime.threads import thread_count
-from qnnc.sources import Source, read_model, specialize_module, to_module
-from qnnc.specialization import (
-    InputShapes,
-    fix_late,
-    innermost,
-    with_values,
-)
 from qnnc.transforms.folding import FoldConstants
 
 
@@ -99,8 +100,8 @@ def compile(
         {} if extra_passes is None else check_extra_passes(extra_passes),
     )
     compiled = _compile(job, shapes or {}, is_borrowed=source is model)
-    compiled._source_path = None if source is model else os.fspath(Path(origin).absolute())
-    compiled._tuning_path = job.tuning
+    paths = [] if source is model else [os.fspath(Path(origin).absolute())]
+    compiled._check_destination = partial(check_destination, models=paths, inputs=[job.tuning])
     return compiled
 
 
@@ -160,7 +161,7 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         general = f"the size {name!r} cannot stay symbolic ({error})"
         outputs = specs(declared_outputs(graph, job.outputs))
     target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
-    kind = DeferredGpuModel if target in GPU_TARGETS else DeferredModel
+    kind = SpecializingGpuModel if target in GPU_TARGETS else SpecializingModel
     compile_for = partial(_compile_for, job, shapes, isinstance(general, Model))
     return kind(target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for)
 

@@ -26,9 +26,9 @@ VIT_PRODUCTS = [(768, 768), (768, 3072), (3072, 768)]
 
 def newest_target() -> str:
     targets = [each for each in GPU_TARGETS.values() if each.platform == CUDA]
-    if reason := why_no_device(targets[0]):
+    if reason := why_no_device(targets[0].name):
         sys.exit(f"this benchmark needs a CUDA GPU: {reason}")
-    return [each.name for each in targets if why_no_device(each) is None][-1]
+    return [each.name for each in targets if why_no_device(each.name) is None][-1]
 
 
 def milliseconds(run: Callable[[], object], repeats: int) -> float:

@@ -23,7 +23,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from qnnc.codegen import abi
+from qnnc.artifact import abi
 from qnnc.codegen.gpu import hardware
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel

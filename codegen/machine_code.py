@@ -68,12 +68,6 @@ def read_ir(package: str, name: str, target: Target) -> str:
 
 
 @cache
-def initialize_llvm() -> None:
-    """Enough to link and run code. Every back end together would touch 10 MB more of memory."""
-    llvm.initialize_native_target()
-
-
-@cache
 def _initialize_back_ends() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

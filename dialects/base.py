@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.sizes import SizeNeeded, is_fixed, may_hold
+from qnnc.artifact.sizes import SizeNeeded, is_fixed, may_hold
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
     DType,

@@ -19,9 +19,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
-from qnnc.dialects.limits import MAX_ARENA_BYTES
-from qnnc.dialects.sizes import (
+from qnnc.artifact.limits import MAX_ARENA_BYTES
+from qnnc.artifact.sizes import (
     Size,
     always_holds,
     bounds,
@@ -31,6 +30,7 @@ from qnnc.dialects.sizes import (
     spell_condition,
     symbols_of,
 )
+from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
 from qnnc.dialects.tensors import Shape, integers, shape_of
 from qnnc.errors import UnsupportedError
 

@@ -29,7 +29,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.dialects.sizes import is_fixed, parse_size
+from qnnc.artifact.sizes import is_fixed, parse_size
 
 Array = NDArray[Any]
 DType = np.dtype[Any]

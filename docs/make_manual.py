@@ -25,7 +25,7 @@ from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.lowering.pipeline import PASSES
 from qnnc.tools import qopt
-from qnnc.tools.passes import Pass, documentation, usage
+from qnnc.tools.pass_registry import Pass, documentation, usage
 from qnnc.tools.universe import UNIVERSE
 
 DOCS = Path(__file__).resolve().parent

@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from qnnc.artifact.sizes import Size, symbol
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import Size, symbol
 from qnnc.dialects.tensors import BOOL, FLOAT32, TENSOR_DTYPES, Array, DType, Shape
 from qnnc.errors import ModelError
 

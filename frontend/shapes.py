@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from qnnc.dialects.sizes import Size, is_fixed, substitute
+from qnnc.artifact.sizes import Size, is_fixed, substitute
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import Sizes, to_sizes

@@ -14,12 +14,12 @@ from xdsl.ir import Attribute
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
+from qnnc.artifact.placeholders import refuse_placeholder
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
 from qnnc.dialects.verification import brief, verify
 from qnnc.errors import ModelError
-from qnnc.frontend.placeholders import refuse_placeholder
 from qnnc.frontend.text_parser import parse_module
 
 _LONGEST_LIST = 100

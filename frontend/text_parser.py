@@ -20,7 +20,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
-from qnnc.dialects.limits import MAX_INTEGER_BITS, MAX_LANES, Allowance
+from qnnc.artifact.limits import MAX_INTEGER_BITS, MAX_LANES, Allowance
 from qnnc.dialects.verification import symptom
 from qnnc.errors import QnncError
 

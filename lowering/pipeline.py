@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from qnnc.artifact.sizes import SizeNeeded, placing_symbols, symbol
 from qnnc.codegen.gpu.hardware import VULKAN
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import STAGES, Program, Stage
-from qnnc.dialects.sizes import SizeNeeded, placing_symbols, symbol
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
 from qnnc.lowering.ir.size_values import with_own_names

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qnnc.dialects.sizes import is_fixed
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.tensors import Array, DType, Shape
 from qnnc.errors import InputError
 from qnnc.frontend.declarations import Declaration

@@ -1,1 +1,1 @@
-"""Compiled models: running, saving, loading and caching them."""
+"""Running, saving and loading compiled models. It imports nothing of the compiler."""

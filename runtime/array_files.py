@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from qnnc.artifact.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.errors import InputError
-from qnnc.frontend.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.runtime.files import StrPath, reading
 
 LABELS = "labels"

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +13,8 @@ from qnnc.errors import QnncError
 from qnnc.runtime.termination import cleaning_up
 
 StrPath = str | os.PathLike[str]
+Input = StrPath | int | None
+"""A path, an open descriptor, or an option that was not given."""
 
 
 @contextmanager
@@ -27,6 +29,22 @@ def reading(path: StrPath, kind: type[QnncError] = QnncError) -> Iterator[Binary
 def read_bytes(path: StrPath) -> bytes:
     with reading(path) as file:
         return file.read()
+
+
+def check_writable(path: StrPath, inputs: Iterable[Input] = ()) -> None:
+    """Refuses the usual mistakes, and a path that leads to one of the files that the work reads."""
+    # Not by `Path`, which raises for a name that is too long.
+    if os.path.isdir(path):  # noqa: PTH112
+        raise QnncError(f"cannot write {path}: it is a folder")
+    if not os.path.isdir(folder := Path(path).parent):  # noqa: PTH112
+        raise QnncError(f"cannot write {path}: there is no folder {folder}")
+    if not os.path.isfile(replaced := os.path.realpath(path)):  # noqa: PTH113
+        return
+    for each in inputs:
+        with suppress(OSError, ValueError):  # reading it will say what is wrong
+            if each is not None and os.path.samefile(each, replaced):  # noqa: PTH121
+                which = "the standard input" if isinstance(each, int) else f"the input {each}"
+                raise QnncError(f"cannot write {path}: it would replace {which}")
 
 
 @contextmanager

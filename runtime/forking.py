@@ -8,8 +8,8 @@ from weakref import WeakSet
 
 from llvmlite.binding import ffi
 
-from qnnc.dialects.sizes import Size
-from qnnc.runtime.artifact import Artifact
+from qnnc.artifact import Artifact
+from qnnc.artifact.sizes import Size
 
 _locks: "WeakSet[ProcessLock]" = WeakSet()
 

@@ -6,12 +6,10 @@ import weakref
 
 import llvmlite.binding as llvm
 
-from qnnc.codegen import abi
-from qnnc.codegen.machine_code import initialize_llvm
-from qnnc.codegen.targets import why_not_here
+from qnnc.artifact import Artifact, abi, aligned_bytes
+from qnnc.artifact.host import why_not_here
 from qnnc.errors import ModelError, TargetError
 from qnnc.runtime import forking  # noqa: F401, for what it does at a fork
-from qnnc.runtime.artifact import Artifact, aligned_bytes
 
 
 class LinkedCode:
@@ -20,7 +18,7 @@ class LinkedCode:
     def __init__(self, artifact: Artifact) -> None:
         if reason := why_not_here(artifact.triple, artifact.features):
             raise TargetError(f"a model for {artifact.target} cannot run here: {reason}")
-        initialize_llvm()
+        llvm.initialize_native_target()  # every back end together would touch 10 MB more
         builder = (
             llvm.JITLibraryBuilder().add_object_img(artifact.object_code).add_current_process()
         )

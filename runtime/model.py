@@ -1,28 +1,29 @@
 """What every compiled model offers, whatever runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qnnc.dialects.index_ranges import STRAY_INDICES
+from qnnc.artifact import Artifact
+from qnnc.artifact.index_ranges import STRAY_INDICES
+from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
+from qnnc.artifact.sizing import Shape, Sizing
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import as_array, converted, is_array
-from qnnc.runtime.destinations import check_destination
-from qnnc.runtime.files import StrPath
-from qnnc.runtime.padding import TRUE_SHAPES, trimmed
-from qnnc.runtime.sizing import Shape, Sizing
-from qnnc.runtime.tensor_spec import TensorSpec
+from qnnc.runtime.files import StrPath, check_writable
+from qnnc.runtime.qnnc_file import write_artifact
 
 
 class Model(ABC):
     """A model that is ready to run. Get one from `qnnc.compile` or `qnnc.load`."""
 
     sizing: Sizing
-    _source_path: str | None = None
-    _tuning_path: str | None = None
+    _check_destination: Callable[[StrPath], None] = staticmethod(check_writable)
+    """`qnnc.compile` puts one here that knows which files it read."""
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class Model(ABC):
 
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`, but never over a file that `compile` read."""
-        check_destination(path, models=[self._source_path], inputs=[self._tuning_path])
+        self._check_destination(path)
         self._write(path)
 
     @abstractmethod
@@ -98,6 +99,23 @@ class Model(ABC):
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
         return f"<qnnc.Model for {self.target}: {inputs} -> {outputs}>"
+
+
+class CompiledModel(Model):
+    """A model that runs an artifact's code."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        super().__init__(artifact.target, artifact.instruction, artifact.inputs, artifact.outputs)
+        self.artifact = artifact
+        self.sizing = artifact.sizing
+
+    @property
+    def arena_bytes(self) -> int | str:
+        """The memory that one run needs for its intermediate tensors: a number, or a formula."""
+        return self.artifact.arena_bytes
+
+    def _write(self, path: StrPath) -> None:
+        write_artifact(self.artifact, path)
 
 
 def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:

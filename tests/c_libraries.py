@@ -40,7 +40,7 @@ def launcher(target, cpu=None):
     if cpu is None and record.why_not_here() is None:
         return []
     require_emulation(target)
-    return Guest(record, cpu).command
+    return Guest(record.name, record.triple, cpu).command
 
 
 def execute(command, input=b""):

@@ -17,9 +17,9 @@ import numpy as np
 import pytest
 
 import qnnc
-from qnnc.runtime.gpu.plan import Plan
-from qnnc.runtime.gpu.ptx import Interpreter
-from qnnc.runtime.gpu.ptx.memory import GlobalMemory
+from qnnc.artifact.gpu_plan import Plan
+from qnnc.runtime.emulation.ptx import Interpreter
+from qnnc.runtime.emulation.ptx.memory import GlobalMemory
 
 OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS = 2, 100, 201, 700
 CONTEXT, MODULE, STREAM = 0x1000, 0x2000, 0x3000

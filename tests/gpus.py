@@ -12,9 +12,9 @@ from support import assert_same_bits, random_inputs
 
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS
+from qnnc.runtime.emulation.ptx import Interpreter
 from qnnc.runtime.files import scratch_folder
 from qnnc.runtime.gpu.devices import why_no_device
-from qnnc.runtime.gpu.ptx import Interpreter
 
 ON_DEVICE = bool(os.environ.get("QNNC_TEST_GPU"))
 DP4A, TURING, AMPERE, HOPPER = CUDA = ["cuda-sm61", "cuda-sm75", "cuda-sm80", "cuda-sm90"]
@@ -26,7 +26,7 @@ def on_targets(*targets):
 
 
 def require_device(target):
-    if reason := why_no_device(GPU_TARGETS[target], emulate=not ON_DEVICE):
+    if reason := why_no_device(target, emulate=not ON_DEVICE):
         (pytest.skip if ON_DEVICE else unavailable)(f"cannot run {target}: {reason}")
 
 

@@ -9,9 +9,9 @@ from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import TARGETS, find_target
 from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
+from qnnc.driver.emulation import emulated_model, why_not_emulated
+from qnnc.driver.packaging import assemble
 from qnnc.lowering.pipeline import pipeline, run_passes
-from qnnc.runtime.emulation import emulated_model, why_not_emulated
-from qnnc.runtime.packaging import assemble
 
 on_every_target = pytest.mark.parametrize("target", list(TARGETS))
 

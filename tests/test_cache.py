@@ -14,7 +14,7 @@ from support import DIGITS, ROOT, Graph, assert_same_bits, random_inputs
 
 import qnnc
 from qnnc import compiler
-from qnnc.runtime import cache
+from qnnc.driver import cache
 
 
 @pytest.fixture
@@ -63,11 +63,12 @@ def test_key_covers_every_source_file(tmp_path, monkeypatch):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc"))
     monkeypatch.setattr(cache.resources, "files", files)
     fingerprints = [cache._compiler_fingerprint()]
-    for name in ("api/compiler.py", "codegen/library/header.h", "codegen/thread_pool.ll"):
+    names = ["api/compiler.py", "api/driver/packaging.py", "artifact/sizes.py"]
+    for name in (*names, "codegen/library/header.h", "codegen/thread_pool.ll"):
         with (tmp_path / name).open("r+") as file:
             file.write("\n")
         fingerprints.append(cache._compiler_fingerprint())
-    assert len(set(fingerprints)) == 4
+    assert len(set(fingerprints)) == 6
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_processes_share_it(compiles, cache_dir, tmp_path):
     """Each compiles the model, and then writes, evicts and reads other entries beside the rest."""
     script = """if True:
         import os, sys, qnnc
-        from qnnc.runtime import cache
+        from qnnc.driver import cache
         artifact = qnnc.compile(sys.argv[1]).artifact
         sys.stdout.write("ready\\n"), sys.stdout.flush(), sys.stdin.read()
         os.environ |= {"QNNC_CACHE_DIR": sys.argv[2], "QNNC_CACHE_BYTES": "2e4"}

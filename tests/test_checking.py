@@ -6,11 +6,11 @@ from runnable import require_emulation
 from support import DIGITS, assert_matches_reference, on_native_targets
 
 import qnnc
+from qnnc.artifact import Artifact, aligned_bytes
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import find_target
-from qnnc.runtime.artifact import Artifact, aligned_bytes
-from qnnc.runtime.emulation import emulated_model
-from qnnc.runtime.native import NativeModel
+from qnnc.driver.emulation import emulated_model
+from qnnc.runtime.native_model import NativeModel
 
 X = np.arange(5, dtype=np.uint8)
 

@@ -20,12 +20,14 @@ from c_libraries import (
 )
 
 import qnnc
-from qnnc.codegen.cpu_features import X86_FEATURES
+from qnnc.artifact.cpu_features import X86_FEATURES
+from qnnc.artifact.host import host_features
 from qnnc.codegen.library import standalone_object
 from qnnc.codegen.library.cpu_check import cpu_check
 from qnnc.codegen.library.interface import Interface
-from qnnc.codegen.targets import TARGETS, find_target, host_features
-from qnnc.runtime.linking import link, shared_library_linker
+from qnnc.codegen.targets import TARGETS, find_target
+from qnnc.driver.library_files import shared_library_linker
+from qnnc.runtime.system_tools import link
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds Linux programs")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")

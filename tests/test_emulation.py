@@ -10,10 +10,10 @@ from runnable import compile_emulated, on_every_target, require_emulation, unava
 from support import DIGITS, Graph, assert_same_bits, random_array, random_inputs
 
 import qnnc
+from qnnc.artifact import Artifact, aligned_bytes
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import TARGETS
-from qnnc.runtime.artifact import Artifact, aligned_bytes
-from qnnc.runtime.emulation import emulated_model, why_not_emulated
+from qnnc.driver.emulation import emulated_model, why_not_emulated
 from qnnc.tools import cli
 
 ARM_TARGETS = [target for target in TARGETS.values() if target.name.startswith("arm-")]

@@ -14,7 +14,7 @@ from support import Graph
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS
 from qnnc.runtime.gpu.devices import why_no_device
-from qnnc.runtime.programs import find_program
+from qnnc.runtime.system_tools import find_program
 
 X = {"x": np.arange(4, dtype=np.int8)}
 
@@ -35,7 +35,7 @@ def test_a_library_drives_a_fake_driver(library, tmp_path):
 
 @pytest.mark.parametrize("target", [AMPERE, VULKAN])
 def test_without_a_gpu_nothing_falls_back_on_the_cpu(target):
-    if why_no_device(GPU_TARGETS[target]) is None:
+    if why_no_device(target) is None:
         pytest.skip(f"this machine runs {target}")
     with pytest.raises(qnnc.QnncError, match=f"a model for {target} cannot run here: .*(no|not) "):
         small_model(target).run(X)
@@ -45,7 +45,7 @@ if ON_DEVICE:
 
     def test_there_is_a_gpu():
         """Otherwise every test that needs one would be skipped, and the run would pass."""
-        reasons = [why_no_device(target) for target in GPU_TARGETS.values()]
+        reasons = [why_no_device(target) for target in GPU_TARGETS]
         assert None in reasons, f"no GPU target runs here: {reasons[0]}"
 
 

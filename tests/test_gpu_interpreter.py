@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qnnc.runtime.gpu import ptx
-from qnnc.runtime.gpu.plan import Launch, Plan, View
+from qnnc.artifact.gpu_plan import Launch, Plan, View
+from qnnc.runtime.emulation import ptx
 
 # Each thread has its number in %r0, and its own words of the two buffers at %rd1 and %rd2, and of
 # shared memory at %r1. Its neighbour's word of shared memory is at %r2. Its result is %r9.
@@ -164,4 +164,5 @@ def test_it_imports_nothing_from_the_code_generator():
     nodes = (node for tree in trees for node in ast.walk(tree))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     own = {name for name in modules if name.startswith("qnnc")}
-    assert own and all(name.startswith(("qnnc.runtime.gpu.", "qnnc.errors")) for name in own)
+    allowed = ptx.__name__, "qnnc.runtime.gpu.device", "qnnc.artifact.gpu_plan", "qnnc.errors"
+    assert own and all(name.startswith(allowed) for name in own)

@@ -26,9 +26,9 @@ from test_symbolic import encoder, tokens
 
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS
-from qnnc.runtime.gpu import target_rows
-from qnnc.runtime.programs import NO_LLD, find_lld, find_program
+from qnnc.runtime.system_tools import NO_LLD, find_lld, find_program
 from qnnc.tools import qopt
+from qnnc.tools.inspect_targets import gpu_rows
 
 F32, I64 = np.float32, np.int64
 
@@ -174,7 +174,7 @@ def test_a_gpu_model_is_no_c_library(tmp_path):
 
 
 def test_every_gpu_target_is_listed():
-    rows = {name: (instruction, status) for name, instruction, status in target_rows()}
+    rows = {name: (instruction, status) for name, instruction, status in gpu_rows()}
     assert list(rows) == list(GPU_TARGETS)
     assert rows[DP4A][0] == "dp4a.s8.s8" and rows[DP4A][1].startswith("runs ")
     assert rows["rocm-gfx906"][1].startswith("builds only")

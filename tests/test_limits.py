@@ -10,7 +10,8 @@ from onnx import helper
 from support import ROOT, Graph, assert_same_bits
 
 import qnnc
-from qnnc.dialects import base, limits
+from qnnc.artifact import limits
+from qnnc.dialects import base
 from qnnc.frontend.onnx import import_model
 from qnnc.frontend.text import parse, to_text
 

@@ -20,7 +20,7 @@ from onnx import numpy_helper
 from support import ROOT, Graph
 
 import qnnc
-from qnnc.inspection import inspect_file
+from qnnc.inspector import inspect_file
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from float_models import cnn, images, stacked
 from foreign_arrays import OnlyDlpack
 
 import qnnc
-from qnnc.dialects.sizes import symbol
+from qnnc.artifact.sizes import symbol
 from qnnc.quantization.options import Options
 from qnnc.quantization.ranges import choose_range
 from qnnc.quantization.samples import Samples

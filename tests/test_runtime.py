@@ -12,7 +12,7 @@ from fresh_python import run_python
 from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
-from qnnc.runtime.artifact import MAGIC
+from qnnc.runtime.qnnc_file import MAGIC
 
 
 def build_network():

@@ -29,6 +29,7 @@ from runnable import require_emulation
 from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array
 
 import qnnc
+from qnnc.codegen.emulation import harness
 from qnnc.codegen.library.interface import prefix_for
 from qnnc.codegen.machine_code import plain_object
 from qnnc.codegen.targets import TARGETS, find_target
@@ -240,8 +241,9 @@ def test_hexagon_object_runs(tmp_path):
       call i32 @write(i32 1, ptr @y, i32 56)
       ret i32 %status
     }"""
-    guest = Guest(target)
-    linked = guest.link(plain_object([main], target), (tmp_path / "net.o").read_bytes())
+    guest = Guest(target.name, target.triple)
+    libc = harness(target)[1:]
+    linked = guest.link(plain_object([main], target), (tmp_path / "net.o").read_bytes(), *libc)
     assert guest.run(linked, bytes(X)) == bytes(X.astype(np.int32) @ WEIGHTS)
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 import pytest
 
 import qnnc
-from qnnc.dialects.sizes import (
+from qnnc.artifact.sizes import (
     SizeNeeded,
     bounds,
     evaluate,

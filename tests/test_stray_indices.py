@@ -14,7 +14,7 @@ from test_selected_rows import SIZE, Head, feeds
 
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS
-from qnnc.runtime import checking
+from qnnc.runtime import bounds_checking
 from qnnc.tools import cli, qopt
 
 F32, I32, I64 = np.float32, np.int32, np.int64
@@ -77,7 +77,7 @@ def test_every_target(target):
 
 def test_saved_and_loaded_behind_guard_pages(tmp_path, monkeypatch):
     qnnc.compile(embedding()).save(tmp_path / "net.qnnc")
-    monkeypatch.setenv(checking.VARIABLE, "1")
+    monkeypatch.setenv(bounds_checking.VARIABLE, "1")
     assert_checks_embedding(qnnc.load(tmp_path / "net.qnnc"))
 
 

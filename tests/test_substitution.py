@@ -13,11 +13,11 @@ from runnable import compile_runnable
 from support import ROOT, assert_same_bits, random_array, random_inputs
 
 import qnnc
-from qnnc.codegen import targets
+from qnnc.artifact import host
+from qnnc.codegen.emulation import substitute
 from qnnc.codegen.instructions import VPMADDUBSW
 from qnnc.codegen.targets import TARGETS
-from qnnc.runtime.emulation import emulated_model
-from qnnc.runtime.emulation.substituted import substitute
+from qnnc.driver.emulation import emulated_model
 from qnnc.tools import qopt
 
 X86 = [name for name in TARGETS if name.startswith("x86-")]
@@ -56,7 +56,7 @@ def test_emulation_uses_no_more_than_avx2_on_any_cpu(target):
 
 
 def test_emulation_needs_no_avx2(monkeypatch):
-    monkeypatch.setattr(targets, "host_features", frozenset)
+    monkeypatch.setattr(host, "host_features", frozenset)
     model = qnnc.compile(products_and_tables(), AVX2.name, emulate=True)
     assert model.artifact.features == ()
     assert_exact(model)

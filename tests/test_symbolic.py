@@ -260,8 +260,8 @@ def test_an_image_size_specializes_on_first_use(compiled_shapes, caplog):
 
 
 def test_few_specializations_are_kept(compiled_shapes, monkeypatch):
-    monkeypatch.setattr("qnnc.runtime.deferred.MAX_SPECIALIZATIONS", 2)
-    monkeypatch.setattr("qnnc.runtime.cache.fetch", lambda key: None)
+    monkeypatch.setattr("qnnc.runtime.specializing_model.MAX_SPECIALIZATIONS", 2)
+    monkeypatch.setattr("qnnc.driver.cache.fetch", lambda key: None)
     model = qnnc.compile(pooled_image())
     for side in (3, 4, 3, 5, 3, 4):
         model.run({"x": np.zeros((1, 2, side, side), F32)})

@@ -7,7 +7,7 @@ import pytest
 from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
-from qnnc import tuning
+from qnnc import tuner
 from qnnc.tools import cli
 
 
@@ -22,7 +22,7 @@ def model(tmp_path):
 
 @pytest.fixture
 def log(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "_CHOICES", 3)
+    monkeypatch.setattr(tuner, "_CHOICES", 3)
     path = tmp_path / "log.jsonl"
     assert cli.main(["tune", model, "-o", str(path)]) == 0
     return path
@@ -60,14 +60,14 @@ def test_tuning_resumes_past_a_damaged_line(model, log, caplog):
 
 
 def test_an_interruption_keeps_the_finished_rounds(model, tmp_path, monkeypatch):
-    measure, log = tuning._measure, tmp_path / "log.jsonl"
+    measure, log = tuner._measure, tmp_path / "log.jsonl"
 
     def interrupted(*arguments):
         if log.read_text():
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(tuning, "_measure", interrupted)
+    monkeypatch.setattr(tuner, "_measure", interrupted)
     assert cli.main(["tune", model, "-o", str(log)]) == 130
     assert len(records(log)) == 1
 
@@ -102,7 +102,7 @@ def test_the_profile_gives_each_layer_a_rate(model, capsys):
 
 
 def test_a_model_with_symbolic_sizes(tmp_path, monkeypatch, caplog, capsys):
-    monkeypatch.setattr(tuning, "_CHOICES", 2)
+    monkeypatch.setattr(tuner, "_CHOICES", 2)
     b, log = qnnc.Builder(), str(tmp_path / "log.jsonl")
     sums = b.dense(b.input("x", ("batch", "length", 64), "uint8"), np.ones((64, 64), np.int8))
     (path := tmp_path / "model.mlir").write_text(str(b.build(sums)))

@@ -9,7 +9,7 @@ from runnable import unavailable
 
 from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
 from qnnc.frontend.text import to_text
-from qnnc.runtime.programs import find_program
+from qnnc.runtime.system_tools import find_program
 
 _TO_LLVM = (
     "--one-shot-bufferize=bufferize-function-boundaries "

@@ -23,7 +23,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
 
 def _parser() -> "ArgumentParser":
-    from qnnc.tools.subcommands import create_parser
+    from qnnc.tools.cli_parser import create_parser
 
     return create_parser()
 

@@ -16,19 +16,19 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from qnnc import reference
+from qnnc.artifact.sizes import spell_condition
+from qnnc.artifact.sizing import Sizing
 from qnnc.codegen.targets import REFERENCE
 from qnnc.dialects import qnn
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import spell_condition
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
 from qnnc.dialects.verification import brief
+from qnnc.driver.packaging import tensor_specs
 from qnnc.errors import ModelError, QnncError
 from qnnc.lowering.interpreter import evaluate_op
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
-from qnnc.runtime.packaging import tensor_specs
-from qnnc.runtime.sizing import Sizing
 from qnnc.tools.samples import split_samples
 from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
 from qnnc.transforms.legalize_bias import LegalizeBias

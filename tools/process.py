@@ -28,7 +28,7 @@ def run_command(name: str, command: Callable[[Arguments], None], arguments: Argu
         with checked_output():
             command(arguments)
     except QnncError as error:
-        from qnnc.tools.commands import spelt_with_options  # here, for a quick start
+        from qnnc.tools.shared_options import spelt_with_options  # here, for a quick start
 
         message = spelt_with_options(str(error))
     except MemoryError as error:

@@ -11,7 +11,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
-    from qnnc.tools.pass_driver import run
+    from qnnc.tools.qopt_driver import run
 
     run(arguments)
 

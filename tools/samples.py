@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
-from qnnc.runtime.tensor_spec import TensorSpec
-from qnnc.tools.arrays import Arrays, read_inputs
+from qnnc.tools.npz_files import Arrays, read_inputs
 
 
 def read_samples(model: Model, path: StrPath) -> list[Arrays]:

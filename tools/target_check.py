@@ -10,20 +10,20 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from qnnc import reference
+from qnnc.artifact.sizes import symbol
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.targets import REFERENCE
 from qnnc.compiler import compile
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.program import NODE, Program
-from qnnc.dialects.sizes import symbol
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.driver.sources import read_model, to_module
 from qnnc.errors import ModelError
 from qnnc.frontend.declarations import Declaration
 from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.quantization.progress import progress
 from qnnc.quantization.samples import Data, Samples
-from qnnc.runtime.tensor_spec import TensorSpec
-from qnnc.sources import read_model, to_module
 from qnnc.tools.samples import random_inputs
 from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
 

@@ -17,11 +17,11 @@ from xdsl.pattern_rewriter import (
 )
 
 from qnnc import reference
+from qnnc.artifact.limits import Allowance
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.limits import Allowance
 from qnnc.dialects.nn.window import WindowOp
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, shape_of
 from qnnc.transforms.size_arithmetic import fold_sizes
 

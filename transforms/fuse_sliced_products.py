@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, Shape, constant_value, dtype_of, shape_of
 from qnnc.reference.interpreter import meaning
 from qnnc.transforms.rewriting import Rewrite, Rule, apply_rules, rebuilt

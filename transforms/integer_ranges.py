@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import qnn
 from qnnc.dialects.qnn.products import LONGEST_SYMBOLIC_SUM
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, constant_value, dtype_of, shape_of
 
 INT32_MAX = 2**31 - 1

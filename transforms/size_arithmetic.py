@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from qnnc.artifact.sizes import SizeNeeded, always_holds, is_fixed, may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.sizes import SizeNeeded, always_holds, is_fixed, may_hold
 from qnnc.dialects.tensors import (
     ACCUMULATORS,
     BOOL,

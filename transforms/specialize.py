@@ -12,10 +12,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed, may_hold, spell_condition, substitute
 from qnnc.dialects import nn
 from qnnc.dialects.base import stated_sizes
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import is_fixed, may_hold, spell_condition, substitute
 from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
 
 

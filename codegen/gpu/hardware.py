@@ -56,10 +56,6 @@ ROCM = Platform(
 )
 VULKAN = Platform("vulkan", "wgsl-unknown-vulkan")
 """It never reaches LLVM: WGSL is printed from the loops stage."""
-KERNEL_HEADING = "// kernel "
-"""In WGSL, this and a name start each kernel's shader."""
-GRID_WIDTH = 32768
-"""Vulkan's grids may be only so wide, so the blocks continue on further rows."""
 
 LOAD_MATRICES = "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.b16"
 COMMIT_COPIES = "llvm.nvvm.cp.async.commit.group"

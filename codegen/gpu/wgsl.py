@@ -17,8 +17,9 @@ from xdsl.dialects import arith, func, gpu, memref, scf, vector
 from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, IntegerAttr, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from qnnc.artifact.gpu_plan import GRID_WIDTH, KERNEL_HEADING
 from qnnc.codegen.gpu import wgsl_scalars as scalars
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, GRID_WIDTH, KERNEL_HEADING
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
 from qnnc.dialects.kernel.gpu import ALIGNMENT
 from qnnc.dialects.program import Program

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from qnnc.codegen.cpu_features import ARM_FEATURES, X86_FEATURES
+from qnnc.artifact.cpu_features import ARM_FEATURES, X86_FEATURES
 from qnnc.codegen.library.constants import string_constant
 from qnnc.codegen.machine_code import read_ir
 from qnnc.codegen.targets import Target

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
+from qnnc.artifact.index_ranges import complaint
+from qnnc.artifact.sizes import MAX_SIZE, evaluate, is_fixed
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.library.constants import string_constant
 from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
-from qnnc.dialects.index_ranges import complaint
-from qnnc.dialects.sizes import MAX_SIZE, evaluate, is_fixed
 
 
 def describe(interface: Interface, target: Target) -> str:

@@ -5,9 +5,9 @@ from codecs import BOM_UTF8
 from importlib import resources
 from string import Template, ascii_letters, digits
 
+from qnnc.artifact.sizes import spell_condition
 from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import spell_condition
 
 # Neither a backslash nor the `?` of a trigraph, which could join the next line to a comment.
 _PLAIN = frozenset((ascii_letters + digits + " _.,:/+-*<=()[]'").encode())

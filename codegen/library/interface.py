@@ -1,13 +1,17 @@
 """What a standalone library tells its callers about the model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qnnc.artifact import Artifact
+from qnnc.artifact.index_ranges import STRAY_INDICES, IndexRange
+from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
+from qnnc.artifact.sizes import symbol
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.library.libc_names import TAKEN
-from qnnc.dialects.index_ranges import IndexRange
 from qnnc.errors import QnncError
 
 _INT64 = np.dtype(np.int64)
@@ -50,3 +54,33 @@ def prefix_for(stem: str) -> str:
     prefix = "_".join(re.findall(r"[A-Za-z0-9]+", stem))
     is_usable = prefix[:1].isalpha() and prefix not in TAKEN
     return prefix if is_usable else f"model_{prefix}".rstrip("_")
+
+
+def interface_of(artifact: Artifact, prefix: str) -> Interface:
+    sizing = artifact.sizing
+    inputs = tuple(
+        Tensor(
+            spec.name,
+            spec.dtype,
+            tuple(symbol(size) if isinstance(size, str) else size for size in spec.shape),
+        )
+        for spec in artifact.inputs
+    )
+    outputs = tuple(
+        Tensor(spec.name, spec.dtype, shape, _padded_axis(spec))
+        for spec, shape in zip(artifact.outputs, sizing.output_shapes, strict=True)
+        if spec.name not in (TRUE_SHAPES, STRAY_INDICES)
+    )
+    interface = Interface(
+        prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions
+    )
+    if not artifact.index_ranges:
+        return interface
+    return replace(
+        interface, index_ranges=artifact.index_ranges, index_dtype=artifact.outputs[-1].dtype
+    )
+
+
+def _padded_axis(spec: TensorSpec) -> int | None:
+    axes = (axis for axis, size in enumerate(spec.shape) if str(size).startswith(AT_MOST))
+    return next(axes, None)

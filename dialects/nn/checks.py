@@ -4,11 +4,11 @@ from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
+from qnnc.artifact.index_ranges import IndexRange
+from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold
 from qnnc.dialects.base import TYPES, TensorOp, check_dtype, check_rank, require
-from qnnc.dialects.index_ranges import IndexRange
 from qnnc.dialects.nn.symbolic import SizesOp
 from qnnc.dialects.program import NODE
-from qnnc.dialects.sizes import MAX_SIZE, is_fixed, may_hold
 from qnnc.dialects.tensors import ACCUMULATORS, INTEGERS, Shape, constant_value, dtype_of, shape_of
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
+from qnnc.artifact.limits import MAX_TRANSPOSED_STRIDES
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
@@ -16,7 +17,6 @@ from qnnc.dialects.base import (
     check_rank,
     require,
 )
-from qnnc.dialects.limits import MAX_TRANSPOSED_STRIDES
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
 from qnnc.dialects.tensors import FLOAT32, Shape, integers, shape_of
 

@@ -19,6 +19,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.artifact.sizes import may_hold
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
@@ -29,7 +30,6 @@ from qnnc.dialects.base import (
     require,
     with_extent,
 )
-from qnnc.dialects.sizes import may_hold
 from qnnc.dialects.tensors import FLOAT32, NUMBERS, Shape, shape_of, tensor_type
 
 _INT64 = np.dtype(np.int64)

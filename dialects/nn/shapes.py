@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
+from qnnc.artifact.sizes import count_of, is_fixed, may_hold, sized_range
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
@@ -17,7 +18,6 @@ from qnnc.dialects.base import (
     require,
     stated_sizes,
 )
-from qnnc.dialects.sizes import count_of, is_fixed, may_hold, sized_range
 from qnnc.dialects.tensors import INTEGERS, Shape, constant_value, dtype_of, integers, shape_of
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.irdl import irdl_op_definition, prop_def
 
+from qnnc.artifact.sizes import parse_size
 from qnnc.dialects.base import TensorOp, check_dtype, check_rank, require
-from qnnc.dialects.sizes import parse_size
 from qnnc.dialects.tensors import ACCUMULATORS, Array, DType, Shape, shape_of
 
 

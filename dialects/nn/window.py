@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import I64, DenseArrayBase
 from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
+from qnnc.artifact.limits import MAX_WINDOW_CELLS
+from qnnc.artifact.sizes import may_hold
 from qnnc.dialects.base import TensorOp, require
-from qnnc.dialects.limits import MAX_WINDOW_CELLS
-from qnnc.dialects.sizes import may_hold
 from qnnc.dialects.tensors import Shape, integers
 
 WINDOW = " (`strides` $strides^)? (`dilations` $dilations^)? (`padding` $padding^)?"

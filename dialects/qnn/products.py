@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.base import TYPES, check_dtype, with_extent
 from qnnc.dialects.nn.products import (
     CONVOLUTION,
@@ -23,7 +24,6 @@ from qnnc.dialects.nn.products import (
     TransposedConvolution,
 )
 from qnnc.dialects.qnn.parameters import Forms
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import ACCUMULATORS, NARROW_INTEGERS, Shape, dtype_of, shape_of
 
 LONGEST_SYMBOLIC_SUM = 2**15

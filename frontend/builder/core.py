@@ -10,10 +10,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.artifact.sizes import symbol
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp, check_tensor_type
 from qnnc.dialects.program import Program, default_output_names
-from qnnc.dialects.sizes import symbol
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of, shape_of, tensor_type
 from qnnc.dialects.verification import verify
 from qnnc.errors import ModelError

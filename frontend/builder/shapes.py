@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import whole_range
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis
-from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import Ints, Sizes, to_array, to_int, to_ints, to_rounding, to_sizes

@@ -9,11 +9,11 @@ from xdsl.builder import Builder
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
+from qnnc.artifact.limits import MAX_OPS_FOR_A_NODE, Allowance
+from qnnc.artifact.sizes import Size
 from qnnc.dialects import nn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.limits import MAX_OPS_FOR_A_NODE, Allowance
 from qnnc.dialects.program import NODE
-from qnnc.dialects.sizes import Size
 from qnnc.dialects.tensors import Array, DType
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, dtype_of_value, materialize

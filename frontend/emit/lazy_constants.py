@@ -6,9 +6,9 @@ import numpy as np
 from xdsl.builder import Builder
 from xdsl.ir import Operation, SSAValue
 
+from qnnc.artifact.sizes import SizeNeeded, is_fixed, symbols_of
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_tensor_type
-from qnnc.dialects.sizes import SizeNeeded, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
     Array,

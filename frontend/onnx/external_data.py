@@ -9,9 +9,9 @@ import onnx
 from onnx.checker import ValidationError
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
-from qnnc.dialects.limits import Allowance
+from qnnc.artifact.limits import Allowance
+from qnnc.artifact.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.errors import ModelError
-from qnnc.frontend.placeholders import TELLING_BYTES, refuse_placeholder
 
 
 def load_external_data(model: onnx.ModelProto, path: Path) -> None:

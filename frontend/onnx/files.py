@@ -6,9 +6,9 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from qnnc.artifact.placeholders import refuse_placeholder
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.external_data import external_locations, load_external_data
-from qnnc.frontend.placeholders import refuse_placeholder
 
 _IR_TEXT = re.compile(rb"(builtin\.module|module|func\.func|//) ")
 

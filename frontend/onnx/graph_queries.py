@@ -7,7 +7,7 @@ import onnx
 from onnx.checker import ValidationError
 from onnx.inliner import inline_local_functions
 
-from qnnc.dialects.limits import MAX_NODES
+from qnnc.artifact.limits import MAX_NODES
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.function_calls import inlined_nodes

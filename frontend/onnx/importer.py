@@ -11,10 +11,10 @@ from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.artifact.limits import Allowance
+from qnnc.artifact.sizes import SizeNeeded, symbols_of
 from qnnc.dialects.base import check_tensor_type
-from qnnc.dialects.limits import Allowance
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import SizeNeeded, symbols_of
 from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError

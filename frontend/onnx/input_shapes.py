@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from qnnc.dialects.sizes import is_fixed, symbol
+from qnnc.artifact.sizes import is_fixed, symbol
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes

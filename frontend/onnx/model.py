@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
+from qnnc.artifact.sizes import SizeNeeded, placing_symbols
 from qnnc.dialects.base import SizesDiffer
-from qnnc.dialects.sizes import SizeNeeded, placing_symbols
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.graph_queries import needed_nodes, op_type_of, without_functions

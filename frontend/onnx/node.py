@@ -8,8 +8,8 @@ import onnx
 from onnx import helper
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import SizeNeeded, may_hold
 from qnnc.dialects import nn
-from qnnc.dialects.sizes import SizeNeeded, may_hold
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.emitter import Emitter

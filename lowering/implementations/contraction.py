@@ -9,8 +9,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.instructions import DotProduct
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of
 from qnnc.lowering.ir.affine import Linear, position, used_dims
 from qnnc.lowering.ir.bodies import yielded

@@ -21,10 +21,10 @@ from xdsl.dialects.builtin import IntegerAttr, i8, i16
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless, vector_type
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Depthwise

@@ -11,8 +11,8 @@ from math import inf, prod
 from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.choice import LOOPS, Choice
 from qnnc.lowering.implementations.record import ChainRows, Implementation, Option

@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate, is_fixed, may_hold
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate, is_fixed, may_hold
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.loops import SCALAR_OPS_PER_TASK
 from qnnc.lowering.implementations.record import ChainRows, Implementation, Option

@@ -12,8 +12,8 @@ from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
+from qnnc.artifact.sizes import evaluate
 from qnnc.dialects.program import describe
-from qnnc.dialects.sizes import evaluate
 from qnnc.dialects.tensors import Array, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.lowering.interpreter.control_flow import Values, evaluate_routine_op, run_region

@@ -10,8 +10,8 @@ from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Operation, SSAValue
 
+from qnnc.artifact.sizes import evaluate
 from qnnc.dialects.program import describe
-from qnnc.dialects.sizes import evaluate
 from qnnc.dialects.tensors import Array
 from qnnc.errors import ModelError
 from qnnc.lowering.interpreter.scalars import evaluate_scalar

@@ -15,8 +15,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.program import describe
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, tensor_type
 from qnnc.lowering.ir.affine import Indices, dims, position
 from qnnc.lowering.ir.bodies import build_body, unattached, yielded

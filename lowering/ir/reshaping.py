@@ -9,7 +9,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, i64
 from xdsl.ir import SSAValue
 
-from qnnc.dialects.sizes import is_fixed
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.tensors import Shape, constant_op, dtype_of, shape_of, tensor_type
 from qnnc.lowering.ir.size_values import split_sizes
 

@@ -27,8 +27,8 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
 from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, with_gaps
 from qnnc.lowering.ir.making import make
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import kernel
-from qnnc.dialects.sizes import is_fixed
 from qnnc.lowering.ir.affine import position
 from qnnc.lowering.ir.nest import Nest, generics
 from qnnc.lowering.ir.structured import Index, ScalarCode

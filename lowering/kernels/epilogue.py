@@ -5,7 +5,7 @@ from math import gcd
 
 from xdsl.ir import SSAValue
 
-from qnnc.dialects.sizes import is_fixed
+from qnnc.artifact.sizes import is_fixed
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.blocks import LayerBlock, Span

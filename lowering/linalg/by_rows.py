@@ -7,7 +7,7 @@ from math import prod
 from xdsl.dialects import func, tensor
 from xdsl.dialects.linalg.ops import GenericOp
 
-from qnnc.dialects.sizes import estimate
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction

@@ -15,9 +15,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from qnnc.artifact.sizes import bounds
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import bounds
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.ir.size_values import symbol_limits
 from qnnc.lowering.linalg.by_rows import ByRows

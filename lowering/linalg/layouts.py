@@ -19,8 +19,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice

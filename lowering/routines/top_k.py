@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from qnnc.dialects.sizes import estimate
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects.tensors import DType, Shape
 from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index, ScalarCode

@@ -14,9 +14,9 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate, evaluate, is_fixed, symbols_of
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.program import describe
-from qnnc.dialects.sizes import estimate, evaluate, is_fixed, symbols_of
 from qnnc.dialects.tensors import (
     Array,
     Shape,

@@ -1,7 +1,7 @@
 """`nn.check_indices`. Each becomes a reduction, and `main` returns their results in one vector.
 
 The module's `qnnc.index_ranges` lists each check's node and range, and `qnnc.stray_indices` gives
-the vector's type. dialects/index_ranges.py says what the vector means.
+the vector's type. artifact/index_ranges.py says what the vector means.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from qnnc.artifact.index_ranges import IndexRange
+from qnnc.artifact.sizes import parse_size
 from qnnc.dialects import nn
 from qnnc.dialects.base import require
-from qnnc.dialects.index_ranges import IndexRange
 from qnnc.dialects.program import NODE, Program
-from qnnc.dialects.sizes import parse_size
 from qnnc.dialects.tensors import ACCUMULATORS, DType, dtype_of, tensor_type
 from qnnc.lowering.ir.expressions import Expr, Read, maximum, where
 from qnnc.lowering.ir.size_values import with_own_names

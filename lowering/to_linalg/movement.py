@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of
 from qnnc.lowering.ir.affine import dims, inverse, times
 from qnnc.lowering.ir.expressions import Expr, Known, Read, known, maximum, minimum, where

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
+from qnnc.artifact.limits import Allowance
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.limits import Allowance
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.expressions import Expr, known, maximum

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
+from qnnc.artifact.sizes import MAX_SIZE, may_hold
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import MAX_SIZE, may_hold
 from qnnc.dialects.tensors import Array, DType, Shape, constant_value
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.expressions import (

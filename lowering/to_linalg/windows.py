@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from xdsl.ir.affine import AffineExpr
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Shape
 from qnnc.lowering.ir.affine import Indices, times
 from qnnc.lowering.ir.expressions import Expr

@@ -16,7 +16,7 @@ from xdsl.dialects import func, llvm
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qnnc.codegen import abi
+from qnnc.artifact import abi
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 from typing import TypeVar
 
-from qnnc.dialects.sizes import is_fixed, unit_of
+from qnnc.artifact.sizes import is_fixed, unit_of
 
 ALIGNMENT = 64
 _SMALL_COUNT = 4 * ALIGNMENT

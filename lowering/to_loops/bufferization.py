@@ -25,9 +25,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.program import Program, describe, inherit_node
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import (
     DType,
     Shape,

@@ -9,7 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.dialects.sizes import bounds, estimate
+from qnnc.artifact.sizes import bounds, estimate
 from qnnc.dialects.tensors import Shape, dtype_of, element_type
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import Choice

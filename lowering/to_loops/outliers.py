@@ -18,10 +18,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import packed_tile

@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation
 from xdsl.passes import ModulePass
 
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.kernels.blocks import LayerBlock

@@ -1,18 +1,15 @@
-"""Building a program for another CPU, and running it under qemu-user."""
+"""Linking a program for another CPU, and running it under qemu-user."""
 
 import os
 import signal
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from qnnc.codegen.machine_code import plain_object, read_ir
-from qnnc.codegen.targets import Target
+from qnnc.artifact.host import architecture_of
 from qnnc.errors import QnncError, TargetError
 from qnnc.runtime.files import scratch_folder
-from qnnc.runtime.linking import link
-from qnnc.runtime.programs import NO_LLD, complaint, find_lld, find_program, run_program
+from qnnc.runtime.system_tools import NO_LLD, complaint, find_lld, find_program, link, run_program
 
 _OUT_OF_MEMORY = 100  # main.ll's exit status
 
@@ -35,10 +32,10 @@ class _Glibc:
         return None
 
 
-# For each architecture, the system's C library, or an IR file that stands in for it.
-_C_LIBRARIES: dict[str, _Glibc | str] = {
+# For each architecture, the system's C library. With None, a program brings its own.
+_C_LIBRARIES: dict[str, _Glibc | None] = {
     "aarch64": _Glibc("aarch64-linux-gnu", "ld-linux-aarch64.so.1", "libc6-dev-arm64-cross"),
-    "hexagon": "hexagon_libc.ll",
+    "hexagon": None,
 }
 
 
@@ -46,19 +43,20 @@ class Fault(QnncError):
     """The program touched memory that it may not."""
 
 
-def has_guest(target: Target) -> bool:
-    return target.architecture in _C_LIBRARIES
+def has_guest(triple: str) -> bool:
+    return architecture_of(triple) in _C_LIBRARIES
 
 
 class Guest:
     """A target's Linux, as qemu offers it. Raises TargetError where something is missing."""
 
-    def __init__(self, target: Target, cpu: str | None = None) -> None:
+    def __init__(self, target: str, triple: str, cpu: str | None = None) -> None:
         if sys.platform != "linux":
             raise TargetError("qemu-user runs on Linux only")
-        name = f"qemu-{target.architecture}"
+        architecture = architecture_of(triple)
+        name = f"qemu-{architecture}"
         qemu, lld = find_program(name, f"{name}-static"), find_lld()
-        library = _C_LIBRARIES[target.architecture]
+        library = _C_LIBRARIES[architecture]
         missing = [] if qemu else [f"{name} is not installed; it is in the package qemu-user"]
         missing += [] if lld else [NO_LLD]
 
@@ -66,9 +64,8 @@ class Guest:
         # What is preloaded here is built for this CPU, and the guest's loader would complain.
         self.command = [qemu or "", "-U", "LD_PRELOAD", *(["-cpu", cpu] if cpu else [])]
         """What goes before a program's own command line."""
-        self._own_files: tuple[str, ...] = ()
-        if isinstance(library, str):
-            self._own_files, self._link_arguments = (library,), ["-static"]
+        if library is None:
+            self._link_arguments = ["-static"]
         elif found := library.find():
             root, folder = found
             self.command += ["-L", str(root)]
@@ -88,8 +85,7 @@ class Guest:
 
     def link(self, *objects: bytes) -> bytes:
         """A program from objects, one of which defines `main`."""
-        own = [own_object(name, self._target) for name in self._own_files]
-        return link(self._lld, [*objects, *own], self._link_arguments)
+        return link(self._lld, objects, self._link_arguments)
 
     def run(self, program: bytes, input: bytes | bytearray = b"") -> bytes:
         """The program's standard output."""
@@ -100,7 +96,7 @@ class Guest:
             result = run_program([*self.command, str(path)], folder, input)
         if result.returncode == -signal.SIGILL:
             raise TargetError(
-                f"qemu's {self._cpu or 'default'} CPU lacks an instruction of {self._target.name}"
+                f"qemu's {self._cpu or 'default'} CPU lacks an instruction of {self._target}"
             )
         if result.returncode == _OUT_OF_MEMORY:
             raise MemoryError("the emulated model ran out of memory")
@@ -108,9 +104,3 @@ class Guest:
             kind = Fault if -result.returncode in (signal.SIGSEGV, signal.SIGBUS) else QnncError
             raise kind(f"the emulated model failed: {complaint(result)}")
         return result.stdout
-
-
-@cache
-def own_object(name: str, target: Target) -> bytes:
-    """One of this package's IR files, compiled."""
-    return plain_object([read_ir("qnnc.runtime.emulation", name, target)], target)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.errors import TargetError
 from qnnc.runtime.gpu.cuda_drivers import Bindings, Driver, PyCuda
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device
-from qnnc.runtime.gpu.plan import Launch, Plan
 
 _LIBRARIES: dict[str, Callable[..., Driver]] = {
     "pycuda.driver": PyCuda,
@@ -14,9 +14,9 @@ _LIBRARIES: dict[str, Callable[..., Driver]] = {
 }
 
 
-def open_driver(processor: str) -> Driver:
-    """For the first visible GPU, which must run PTX for a processor such as `sm_80`."""
-    driver, needed = _first_driver(), divmod(int(processor.removeprefix("sm_")), 10)
+def open_driver(target: str) -> Driver:
+    """For the first visible GPU, which must run PTX for a target such as `cuda-sm80`."""
+    driver, needed = _first_driver(), divmod(int(target.removeprefix("cuda-sm")), 10)
     if (found := driver.compute_capability) < needed:
         raise TargetError(
             "it needs compute capability {}.{}, and the GPU has {}.{}".format(*needed, *found)

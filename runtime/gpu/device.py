@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.errors import InputError, QnncError
-from qnnc.runtime.gpu.plan import Launch, Plan
 
 Bytes = NDArray[np.uint8]
 Buffer = Any

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import detached
 from qnnc.runtime.model import Model, checked_array
-from qnnc.runtime.tensor_spec import TensorSpec
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.artifact import Artifact
+from qnnc.artifact.gpu_plan import Plan
+from qnnc.artifact.sizing import Resolved
 from qnnc.runtime.arrays import bytes_of
-from qnnc.runtime.artifact import Artifact
-from qnnc.runtime.compiled import CompiledModel
-from qnnc.runtime.deferred import DeferredModel
 from qnnc.runtime.forking import ProcessLock
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device
 from qnnc.runtime.gpu.device_arrays import DeviceArray, TakesDeviceArrays
 from qnnc.runtime.gpu.devices import open_device
-from qnnc.runtime.gpu.plan import Plan
-from qnnc.runtime.sizing import Resolved
-from qnnc.runtime.stray_indices import refuse_stray_indices
+from qnnc.runtime.model import CompiledModel
+from qnnc.runtime.specializing_model import SpecializingModel
 
 _REMEMBERED_SHAPES = 64
 
@@ -59,10 +58,10 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
         outputs = [np.empty(shape, spec.dtype) for shape, spec in specs]
         with self._lock:
             self._opened().run(sizes, inputs, outputs)
-        return refuse_stray_indices(self.artifact, inputs, outputs)
+        return self.artifact.refuse_stray_indices(inputs, outputs)
 
 
-class DeferredGpuModel(TakesDeviceArrays, DeferredModel):
+class SpecializingGpuModel(TakesDeviceArrays, SpecializingModel):
     pass
 
 

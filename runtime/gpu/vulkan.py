@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from qnnc.codegen.gpu.hardware import GRID_WIDTH, KERNEL_HEADING
+from qnnc.artifact.gpu_plan import GRID_WIDTH, KERNEL_HEADING, Launch, Plan
 from qnnc.errors import TargetError
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device, out_of_memory
-from qnnc.runtime.gpu.plan import Launch, Plan
 
 _FEATURES = {"shader-int64", "shader-f64"}
 """Asked for where the adapter has them. Most models need neither."""

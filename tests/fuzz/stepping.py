@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.rewriter import Rewriter
 
 import qnnc
+from qnnc.artifact.sizes import Size
 from qnnc.dialects.program import Program, default_output_names
-from qnnc.dialects.sizes import Size
 from qnnc.dialects.tensors import shape_of
 from qnnc.transforms.specialize import substitute_sizes
 

@@ -9,8 +9,8 @@ from itertools import product
 
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import whole_range
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.transforms.expansion.expander import Expander, Expansion
 

@@ -3,8 +3,8 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import FLOAT32, Shape, constant_value, dtype_of, integers, shape_of
 from qnnc.transforms.rewriting import Rewrite, Rule, rebuilt
 from qnnc.transforms.to_integer.movement_ops import Layout, apply_to

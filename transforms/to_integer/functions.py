@@ -4,8 +4,8 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from qnnc import reference
+from qnnc.artifact.sizes import MAX_SIZE, is_fixed
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import MAX_SIZE, is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.float_paths import is_finite

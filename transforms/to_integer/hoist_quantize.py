@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.float_paths import comes_from_integers, only_feeds

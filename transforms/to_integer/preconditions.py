@@ -4,9 +4,9 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from qnnc import reference
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import (
     FLOAT16,
     FLOAT32,

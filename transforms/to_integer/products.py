@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.transforms.integer_ranges import exact_product
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule

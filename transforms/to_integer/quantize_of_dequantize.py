@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.movement_ops import broadcast_axis

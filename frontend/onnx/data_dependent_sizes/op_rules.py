@@ -9,9 +9,9 @@ from math import prod
 
 import numpy as np
 
+from qnnc.artifact.sizes import MAX_SIZE, always_holds, is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis
-from qnnc.dialects.sizes import MAX_SIZE, always_holds, is_fixed
 from qnnc.dialects.tensors import Shape
 from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import (
     Rows,

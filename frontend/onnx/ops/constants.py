@@ -7,9 +7,9 @@ import numpy as np
 from onnx import AttributeProto
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import SizeNeeded, is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import MAX_ELEMENTS, check_rank_limit
-from qnnc.dialects.sizes import SizeNeeded, is_fixed
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value

@@ -5,9 +5,9 @@ from functools import reduce
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import sized_range
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.sizes import sized_range
 from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.node import Node

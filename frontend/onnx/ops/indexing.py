@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import MAX_SIZE, count_of, is_fixed, may_hold, sized_range, whole_range
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
-from qnnc.dialects.sizes import MAX_SIZE, count_of, is_fixed, may_hold, sized_range, whole_range
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, shape_of_value

@@ -8,9 +8,9 @@ import numpy as np
 from onnx import AttributeProto, NodeProto, helper
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import whole_range
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_rank
-from qnnc.dialects.sizes import whole_range
 from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.element_types import Tensor

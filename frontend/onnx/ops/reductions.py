@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, with_extent
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import BOOL, FLOAT32, FLOAT64, DType, Shape, dtype_of, shape_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.float64_functions import apply

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import MAX_ELEMENTS, check_axes, check_axis
-from qnnc.dialects.sizes import is_fixed
 from qnnc.dialects.tensors import FLOAT32, NARROW_INTEGERS, Array, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import is_empty

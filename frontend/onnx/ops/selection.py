@@ -7,9 +7,9 @@ from operator import sub
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
-from qnnc.dialects.sizes import may_hold
 from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known

@@ -8,7 +8,7 @@ from contextlib import suppress
 import onnx
 from onnx.defs import OpSchema
 
-from qnnc.dialects.sizes import symbol
+from qnnc.artifact.sizes import symbol
 from qnnc.dialects.tensors import FLOAT32, DType, Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import shape_of_value

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 import onnx
 
+from qnnc.artifact.sizes import SizeNeeded, substitute, symbols_of, with_places
 from qnnc.dialects.base import SizesDiffer
-from qnnc.dialects.sizes import SizeNeeded, substitute, symbols_of, with_places
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import is_empty

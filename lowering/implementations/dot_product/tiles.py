@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import DType, constant_value
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.contraction import Contraction

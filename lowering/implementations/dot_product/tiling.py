@@ -19,9 +19,9 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.contraction import Contraction

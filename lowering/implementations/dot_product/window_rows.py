@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from xdsl.builder import Builder
 
-from qnnc.dialects.sizes import is_fixed
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.tensors import constant_op, constant_value, shape_of
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product.operands import pack_lhs

@@ -11,9 +11,9 @@ from math import prod
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.codegen.targets import GpuTarget
-from qnnc.dialects.sizes import estimate
 from qnnc.lowering.implementations import rows as by_rows
 from qnnc.lowering.implementations.choice import LOOPS, Choice
 from qnnc.lowering.implementations.gpu.accesses import Strip, lanes_dividing, widest_lanes

@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.contraction import Contraction

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction

@@ -20,8 +20,8 @@ from xdsl.dialects.builtin import IntegerAttr, i16, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate
 from qnnc.codegen.targets import Target
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.dot_product.tiling import (

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 import qnnc
 from fuzz.case import Case
 from fuzz.graphs.choices import F32, I16, I32, U8
-from qnnc.dialects.sizes import is_fixed
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.tensors import dtype_of, shape_of
 
 _TABLES = ("sigmoid", "abs", "erf", "exp", "gelu", "hard_swish", "log", "rsqrt", "sqrt", "tanh")

@@ -6,10 +6,10 @@ from math import inf, prod
 
 import numpy as np
 
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.gpu.hardware import WIDEST_ACCESS, is_warp_wide
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import GpuTarget
-from qnnc.dialects.sizes import estimate, is_fixed
 from qnnc.dialects.tensors import constant_value, dtype_of
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.contraction import Contraction

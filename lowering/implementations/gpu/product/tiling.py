@@ -16,9 +16,9 @@ from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import estimate
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WIDEST_ACCESS
 from qnnc.codegen.targets import GpuTarget
-from qnnc.dialects.sizes import estimate
 from qnnc.dialects.tensors import Shape
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction

@@ -1,0 +1,1 @@
+"""The steps around the pipeline, where files, the compiler and the runtime meet."""

@@ -1,0 +1,38 @@
+"""Whether a file may be written, which is found out before the work that would fill it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from qnnc.errors import QnncError
+from qnnc.runtime.files import Input, StrPath, check_writable, read_bytes, reading
+from qnnc.runtime.qnnc_file import MAGIC
+
+
+def check_destination(
+    path: StrPath, *, models: Iterable[object] = (), inputs: Iterable[Input] = ()
+) -> None:
+    """Of `models`, those that are paths count as inputs, with their external data."""
+    check_writable(path, chain(inputs, _model_files(models)))
+
+
+def _model_files(models: Iterable[object]) -> Iterator[StrPath]:
+    for model in models:
+        if isinstance(model, str | os.PathLike):
+            yield model
+            with suppress(QnncError):  # reading it will say what is wrong
+                yield from _external_data(Path(model))
+
+
+def _external_data(model: Path) -> list[Path]:
+    # A pipe can be read only once, and has no folder.
+    if model.suffix.lower() == ".mlir" or not os.path.isfile(model):  # noqa: PTH113
+        return []
+    with reading(model) as file:
+        if file.read(len(MAGIC)) == MAGIC:
+            return []
+    from qnnc.frontend.onnx.files import external_files  # the others do without onnx
+
+    return external_files(read_bytes(model), model)

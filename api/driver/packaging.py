@@ -1,0 +1,78 @@
+"""Making a model from a module that has been through the pipeline."""
+
+import numpy as np
+from xdsl.dialects import llvm, memref
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Attribute
+
+from qnnc.artifact import Artifact, aligned_bytes
+from qnnc.artifact.index_ranges import STRAY_INDICES
+from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
+from qnnc.artifact.sizes import is_fixed, spell_condition
+from qnnc.artifact.sizing import spelt
+from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.codegen.llvm_ir import to_llvm_ir
+from qnnc.codegen.machine_code import to_object
+from qnnc.codegen.targets import GpuTarget, Target
+from qnnc.dialects.program import WEIGHTS, Program
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.driver.gpu_packaging import make_plan
+from qnnc.errors import ModelError
+from qnnc.lowering.ir.size_values import with_own_names
+from qnnc.lowering.to_linalg.index_checks import reported_dtype, reported_ranges
+
+
+def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    """The model's inputs and its outputs."""
+
+    def spec(name: str, type: Attribute, padded_axis: int | None = None) -> TensorSpec:
+        shape = [spelt(size, symbols) for size in shape_of(type)]
+        if padded_axis is not None:
+            shape[padded_axis] = f"{AT_MOST}{shape_of(type)[padded_axis]}"
+        return TensorSpec(name, dtype_of(type), tuple(shape))
+
+    signature, symbols = program.signature, program.symbols
+    names = program.output_names
+    if program.padded_axes:
+        names[-1] = TRUE_SHAPES
+    padded_axes = map(program.padded_axes.get, range(len(signature.outputs)))
+    inputs = tuple(map(spec, program.input_names, signature.inputs))
+    outputs = tuple(map(spec, names, signature.outputs, padded_axes))
+    if checks := len(reported_ranges(program)):
+        outputs += (TensorSpec(STRAY_INDICES, reported_dtype(program), (checks,)),)
+    return inputs, outputs
+
+
+def assemble(program: Program, target: Target) -> Artifact:
+    if isinstance(target, GpuTarget):
+        return package(program, target, make_plan(program, target).to_bytes())
+    return package(program, target, to_object(to_llvm_ir(program.module, target), target))
+
+
+def package(program: Program, target: Target, code: bytes) -> Artifact:
+    """The code, with the weights and the signature that go with it."""
+    contents = np.frombuffer(_weights(program), np.uint8)
+    weights = aligned_bytes(len(contents))
+    weights[:] = contents
+    arena_bytes = with_own_names(program.arena_bytes, program.symbols)
+    return Artifact(
+        target.name,
+        target.triple,
+        target.features,
+        program.instruction,
+        *tensor_specs(program),
+        arena_bytes if is_fixed(arena_bytes) else str(arena_bytes),
+        code,
+        weights,
+        tuple(map(spell_condition, program.conditions)),
+        reported_ranges(program),
+    )
+
+
+def _weights(program: Program) -> bytes:
+    for op in program.module.ops:
+        if isinstance(op, llvm.GlobalOp | memref.GlobalOp) and op.sym_name.data == WEIGHTS:
+            value = op.value if isinstance(op, llvm.GlobalOp) else op.initial_value
+            if isinstance(value, DenseIntOrFPElementsAttr):
+                return value.data.data
+    raise ModelError(f"the module has no @{WEIGHTS} global; was it printed with constants elided?")

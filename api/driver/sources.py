@@ -1,0 +1,84 @@
+"""From a file, text or an ONNX model to a module.
+
+Importing onnx takes as long as importing the rest of the compiler, so IR text does without it.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from qnnc.dialects.program import Program
+from qnnc.dialects.verification import verify
+from qnnc.driver.specialization import symbol_values
+from qnnc.errors import ModelError
+from qnnc.frontend import text
+from qnnc.frontend.shapes import Shapes, choose_shapes
+from qnnc.lowering.pipeline import reporting_diagnostics
+from qnnc.runtime.files import StrPath, read_bytes
+from qnnc.runtime.qnnc_file import MAGIC
+from qnnc.transforms.specialize import specialize
+
+if TYPE_CHECKING:
+    import onnx
+
+Source: TypeAlias = "onnx.ModelProto | ModuleOp | str"
+"""A model that has been read. A string is IR text."""
+
+
+def read_model(path: StrPath) -> "onnx.ModelProto | str":
+    """A file's ONNX model, or its IR text if it is named `.mlir`."""
+    data = read_bytes(path)
+    if data.startswith(MAGIC):
+        raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
+    if Path(path).suffix.lower() == ".mlir":
+        return text.decode(data, os.fspath(path))
+    from qnnc.frontend.onnx.files import parse_onnx
+
+    return parse_onnx(data, Path(path))
+
+
+def to_module(
+    source: Source,
+    origin: str,
+    shapes: Shapes | None = None,
+    outputs: Sequence[str] | None = None,
+    context: Context | None = None,
+    first_line: int = 1,
+) -> ModuleOp:
+    """A verified module that the caller may change. The last two arguments are for text."""
+    if not isinstance(source, str | ModuleOp):
+        return _import(source, shapes, outputs)
+    if outputs is not None:
+        raise ModelError("outputs can be chosen for ONNX models only")
+    if isinstance(source, str):
+        module = text.parse(source, origin, context, first_line)
+    else:
+        verify(source)
+        module = source.clone()
+    with reporting_diagnostics():
+        specialize_module(Program(module), shapes or {})
+    return module
+
+
+def specialize_module(program: Program, shapes: Shapes) -> None:
+    if not shapes:
+        return
+    if program.stage != "qnn":
+        raise ModelError(f"shapes can be chosen at the qnn stage, not at the {program.stage} stage")
+    specialize(program, symbol_values(program, choose_shapes(program.input_shapes, shapes)))
+
+
+def _import(source: object, shapes: Shapes | None, outputs: Sequence[str] | None) -> ModuleOp:
+    import onnx
+
+    from qnnc.frontend.onnx import import_model
+
+    if not isinstance(source, onnx.ModelProto):
+        raise ModelError(
+            f"a model is a path, an onnx.ModelProto or a module, not {type(source).__name__}"
+        )
+    return import_model(source, shapes, outputs)

@@ -1,0 +1,59 @@
+"""`qnnc.export`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+
+from qnnc.artifact.sizes import SizeNeeded
+from qnnc.codegen.llvm_ir import to_llvm_ir
+from qnnc.codegen.targets import GpuTarget
+from qnnc.compiler import lower, rewritten_program
+from qnnc.dialects.verification import blaming_edits
+from qnnc.driver.library_files import LibraryWriter
+from qnnc.driver.packaging import package
+from qnnc.errors import TargetError, UnsupportedError
+from qnnc.frontend.shapes import Shapes
+from qnnc.lowering.pipeline import reporting_diagnostics
+from qnnc.lowering.stages import choose_target
+from qnnc.runtime.files import StrPath
+
+
+def export(
+    model: StrPath | onnx.ModelProto | ModuleOp,
+    path: StrPath,
+    target: str | None = None,
+    *,
+    prefix: str | None = None,
+    shapes: Shapes | None = None,
+    outputs: Sequence[str] | None = None,
+    strict: bool = False,
+    tuning: StrPath | None = None,
+) -> Path:
+    """Compile a model for C, and return the path of the header, which is written beside `path`.
+
+    Args:
+        path: a shared library, `*.so`, or an object, `*.o`.
+        prefix: starts every name in the header. By default it comes from `path`.
+
+    The other arguments are those of `qnnc.compile`.
+    """
+    try:
+        with reporting_diagnostics():
+            program = rewritten_program(
+                model, target, shapes=shapes, outputs=outputs, strict=strict
+            )
+            chosen = choose_target(program, target)
+            if isinstance(chosen, GpuTarget):
+                raise TargetError(
+                    f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
+                )
+            writer = LibraryWriter(Path(path), chosen, prefix, model, tuning)
+            with blaming_edits(program):
+                lower(program, chosen, None if tuning is None else os.fspath(tuning))
+                artifact = package(program, chosen, b"")  # the writer makes its own object
+                return writer.write(artifact, to_llvm_ir(program.module, chosen))
+    except SizeNeeded as error:
+        raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

@@ -1,0 +1,58 @@
+"""What describes a compiled model. The compiler and the runtime share this, and nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.artifact.index_ranges import STRAY_INDICES, IndexRange
+from qnnc.artifact.sizing import Sizing, bind
+from qnnc.artifact.tensor_spec import TensorSpec
+
+_ALIGNMENT = 64
+
+
+def aligned_bytes(size: int) -> NDArray[np.uint8]:
+    """Uninitialized memory that starts on a cache line."""
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """The result of compiling."""
+
+    target: str
+    triple: str
+    features: tuple[str, ...]
+    instruction: str | None
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    arena_bytes: int | str
+    """A string is a size in terms of the inputs' symbols."""
+    object_code: bytes
+    weights: NDArray[np.uint8]
+    """From `aligned_bytes`."""
+    conditions: tuple[str, ...] = ()
+    index_ranges: tuple[IndexRange, ...] = ()
+    """One for each element of the output named `STRAY_INDICES`, if there is one."""
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        outputs = [spec.with_padding() for spec in self.outputs]
+        return Sizing.of(self.inputs, outputs, self.arena_bytes, self.conditions)
+
+    def refuse_stray_indices(
+        self, inputs: Sequence[Any], outputs: list[NDArray[Any]]
+    ) -> list[NDArray[Any]]:
+        """The outputs that the code filled, without its report. See index_ranges.py."""
+        if self.index_ranges:
+            strays = outputs.pop([spec.name for spec in self.outputs].index(STRAY_INDICES))
+            for range, index in zip(self.index_ranges, strays.tolist(), strict=True):
+                if index:
+                    raise range.error(index, bind(self.inputs, [each.shape for each in inputs]))
+        return outputs

@@ -1,0 +1,418 @@
+"""Sizes that are known only when a model runs.
+
+A `Size` is a polynomial over the inputs' symbols, and stands wherever an `int` does in a shape.
+Equality means equal for all inputs, so `size != 1` holds for a size that may turn out to be 1.
+A question whose answer depends on the inputs raises `SizeNeeded`, so code that was written for
+integers is either right for sizes too, or makes the compiler specialize the model.
+"""
+
+import ast
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from keyword import iskeyword
+from math import gcd, prod
+from numbers import Rational, Real
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
+
+from qnnc.errors import ModelError, UnsupportedError
+
+MAX_SIZE = 2**31 - 1
+"""Each symbol is from 1 to this."""
+TYPICAL_SIZE = 32
+_LONGEST = 4096
+"""In symbols and numbers. Repeated products would make a formula grow exponentially."""
+
+_StandsForInt = int if TYPE_CHECKING else object
+
+
+class SizeNeeded(UnsupportedError):
+    """The model can be compiled only once one of `symbols` is fixed."""
+
+    def __init__(self, message: str, symbols: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.symbols = frozenset(symbols)
+
+    @classmethod
+    def of(cls, *sizes: int) -> Self:
+        symbols = symbols_of(*sizes)
+        return cls(f"{' or '.join(map(repr, sorted(symbols)))} must be known to compile", symbols)
+
+
+class Quotient(NamedTuple):
+    """Rounded down. The dividend is never negative."""
+
+    dividend: "Size"
+    divisor: int
+
+
+Monomial = tuple[str | Quotient, ...]
+_Terms = tuple[tuple[Monomial, int], ...]
+
+
+class Size(_StandsForInt):
+    """Immutable. Arithmetic whose result is constant gives a plain `int`."""
+
+    __array_ufunc__ = None  # so that NumPy's integers leave arithmetic to the methods here
+
+    terms: _Terms
+    """Highest degree first."""
+
+    def __new__(cls, terms: _Terms) -> Self:
+        size = super().__new__(cls)
+        size.terms = terms
+        return size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (self.terms,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Size) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __add__(self, other: Any) -> Any:
+        if (terms := _terms(other)) is None:
+            return self._need() if isinstance(other, Real) else NotImplemented
+        return _collect([*self.terms, *terms])
+
+    def __mul__(self, other: Any) -> Any:
+        if (terms := _terms(other)) is None:
+            return self._need() if isinstance(other, Real) else NotImplemented
+        if len(self.terms) * len(terms) > _LONGEST:
+            raise SizeNeeded.of(self, other)
+        return _product(self.terms, terms)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> int:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other if isinstance(other, Real) else NotImplemented
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __floordiv__(self, other: Any) -> Any:
+        if _terms(other) is None:
+            return NotImplemented
+        return (
+            _divide_exactly(self, other) if isinstance(other, Size) else _divide(self, int(other))
+        )
+
+    def __rfloordiv__(self, other: int) -> int:
+        return _divide_exactly(other, self)
+
+    def __mod__(self, other: Any) -> Any:
+        return NotImplemented if _terms(other) is None else self - self // other * other
+
+    def __rmod__(self, other: int) -> int:
+        return other - other // self * self
+
+    def __divmod__(self, other: int) -> tuple[int, int]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: int) -> tuple[int, int]:
+        return other // self, other % self
+
+    def __ge__(self, other: int) -> bool:
+        if _terms(other) is None:
+            self._need()
+        low, high = bounds(self - other)
+        if low < 0 <= high:
+            raise SizeNeeded.of(self, other)
+        return low >= 0
+
+    def __gt__(self, other: int) -> bool:
+        return self >= other + 1
+
+    def __le__(self, other: int) -> bool:
+        return not self > other
+
+    def __lt__(self, other: int) -> bool:
+        return not self >= other
+
+    def _need(self, *_: object) -> NoReturn:
+        raise SizeNeeded.of(self)
+
+    __index__ = __int__ = __float__ = __truediv__ = __rtruediv__ = bit_length = _need
+    __pow__ = __rpow__ = __abs__ = _need
+    numerator = denominator = property(_need)  # pyright: ignore[reportIncompatibleMethodOverride]
+
+    @property
+    def name(self) -> str | None:
+        """The symbol that this is, if it is no more than that."""
+        match self.terms:
+            case (((str(name),), 1),):
+                return name
+        return None
+
+    @cached_property
+    def _length(self) -> int:
+        atoms = (atom for monomial, _ in self.terms for atom in monomial)
+        return len(self.terms) + sum(
+            1 if isinstance(atom, str) else 1 + atom.dividend._length for atom in atoms
+        )
+
+    @cached_property
+    def _text(self) -> str:
+        def factor(atom: str | Quotient) -> str:
+            if isinstance(atom, str):
+                is_plain = atom.isascii() and atom.isidentifier() and not iskeyword(atom)
+                return atom if is_plain else ascii(atom)
+            dividend = atom.dividend if atom.dividend.name is not None else f"({atom.dividend})"
+            return f"({dividend} // {atom.divisor})"
+
+        text = ""
+        for monomial, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            factors = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
+            text += " - " if coefficient < 0 else " + "
+            text += " * ".join([*factors, *map(factor, monomial)])
+        return text.removeprefix(" + ").lstrip()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return self._text
+
+
+Rational.register(Size)  # so that a `Fraction` asks for its value
+
+
+def symbol(name: str) -> Size:
+    return Size((((name,), 1),))
+
+
+def is_fixed(*sizes: int) -> bool:
+    return Size not in map(type, sizes)
+
+
+def symbols_of(*sizes: int) -> set[str]:
+    atoms = (atom for size in sizes for monomial, _ in _terms(size) or () for atom in monomial)
+    return {
+        name
+        for atom in atoms
+        for name in ([atom] if isinstance(atom, str) else symbols_of(atom.dividend))
+    }
+
+
+def evaluate(size: int, values: Mapping[str, Any]) -> Any:
+    """With each symbol replaced by its value, which may be anything that has +, * and //."""
+    if not isinstance(size, Size):
+        return size
+
+    def term(monomial: Monomial, coefficient: int) -> Any:
+        factors = [
+            values[atom] if isinstance(atom, str) else evaluate(atom.dividend, values) // atom[1]
+            for atom in monomial
+        ]
+        if coefficient != 1 or not factors:
+            factors.append(coefficient)
+        return reduce(operator.mul, factors)
+
+    return reduce(operator.add, (term(*each) for each in size.terms))
+
+
+def substitute(size: int, values: Mapping[str, int]) -> int:
+    """Symbols without a value stay."""
+    return evaluate(size, {name: values.get(name, symbol(name)) for name in symbols_of(size)})
+
+
+def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
+    """A number for heuristics, which may decide how fast code is but never what it computes."""
+    if not isinstance(size, Size):
+        return size
+    return max(1, evaluate(size, dict.fromkeys(symbols_of(size), each)))
+
+
+def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int]:
+    """The size is within these for all inputs, or for those within some symbols' `limits`."""
+
+    def of_atom(atom: str | Quotient) -> tuple[int, ...]:
+        if isinstance(atom, str):
+            return 1, (limits or {}).get(atom, MAX_SIZE)
+        return tuple(end // atom.divisor for end in bounds(atom.dividend, limits))
+
+    ends = [
+        sorted(map(prod, zip((coefficient, coefficient), *map(of_atom, monomial), strict=True)))
+        for monomial, coefficient in _terms(size) or ()
+    ]
+    return sum(low for low, _ in ends), sum(high for _, high in ends)
+
+
+def may_hold(condition: int) -> bool:
+    """A condition is a size that must not be negative."""
+    return bounds(condition)[1] >= 0
+
+
+def always_holds(condition: int) -> bool:
+    return bounds(condition)[0] >= 0
+
+
+def spell_condition(condition: int) -> str:
+    smaller = -_collect(term for term in _terms(condition) or () if term[1] < 0)
+    return f"{smaller} <= {condition + smaller}"
+
+
+def with_places(message: str, shapes: Mapping[str, Sequence[int | str]]) -> str:
+    """Says where among the inputs' shapes each symbol in a message is. Exporters make up names."""
+    places: dict[str, str] = {}
+    for input, shape in shapes.items():
+        for axis, size in enumerate(shape):
+            if isinstance(name := size.name if isinstance(size, Size) else size, str):
+                places.setdefault(name, f"{name!r} is axis {axis} of input {input!r}")
+    missing = [
+        place
+        for name, place in places.items()
+        if place not in message and re.search(rf"(?<![\w/]){re.escape(name)}(?![\w/])", message)
+    ]
+    return f"{message}, where {' and '.join(missing)}" if missing else message
+
+
+@contextmanager
+def placing_symbols(shapes: Mapping[str, Sequence[int | str]]) -> Iterator[None]:
+    """Gives an error's message `with_places`."""
+    try:
+        yield
+    except ModelError as error:
+        if (message := with_places(str(error), shapes)) != str(error):
+            error.args = (message,)
+        raise
+
+
+def unit_of(size: int) -> tuple[int, int]:
+    """The largest integer factor of a size, and the other factor."""
+    count = gcd(*(coefficient for _, coefficient in _terms(size) or ()))
+    return count, size // count
+
+
+@dataclass(frozen=True)
+class _SymbolicRange:
+    start: int
+    size: int
+    step: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.size * self.step
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self, *_: object) -> NoReturn:
+        raise SizeNeeded.of(self.start, self.size)
+
+    __iter__ = __getitem__ = __len__
+
+
+def sized_range(start: int, count: int, step: int = 1) -> range:
+    """A `range`, or for symbolic sizes what stands for one."""
+    if is_fixed(start, count):
+        return range(start, start + count * step, step)
+    return cast(range, _SymbolicRange(start, count, step))
+
+
+def whole_range(size: int) -> range:
+    return sized_range(0, size)
+
+
+def count_of(taken: range) -> int:
+    return taken.size if isinstance(taken, _SymbolicRange) else len(taken)
+
+
+_OPERATORS: dict[type[ast.AST], Callable[[Any, Any], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.LtE: lambda smaller, larger: larger - smaller,
+}
+
+
+@lru_cache(maxsize=1024)
+def parse_size(text: str) -> int:
+    """Reads what `str` and `spell_condition` write."""
+
+    def read(node: ast.expr) -> int:
+        match node:
+            case ast.Name(name) | ast.Constant(str(name)):
+                return symbol(name)
+            case ast.Constant(int(value)):
+                return value
+            case ast.UnaryOp(ast.USub(), operand):
+                return -read(operand)
+            case ast.BinOp(lhs, op, rhs) | ast.Compare(lhs, [op], [rhs]):
+                return _OPERATORS[type(op)](read(lhs), read(rhs))
+        raise ValueError
+
+    try:
+        return read(ast.parse(text.strip(), mode="eval").body)
+    except (RecursionError, MemoryError):  # Python's parser raises either
+        raise ModelError(f"the size {text[:100]!r} is nested too deeply") from None
+    except (SyntaxError, ValueError, KeyError, ZeroDivisionError, SizeNeeded):
+        raise ModelError(f"{text[:100]!r} is not a size such as '2 * batch + 1'") from None
+
+
+def _terms(value: object) -> _Terms | None:
+    if isinstance(value, Size):
+        return value.terms
+    try:
+        return (((), operator.index(value)),)  # pyright: ignore[reportArgumentType]
+    except TypeError:
+        return None
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> int:
+    sums = Counter[Monomial]()
+    for monomial, coefficient in terms:
+        sums[tuple(sorted(monomial, key=repr))] += coefficient
+    kept = [term for term in sums.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return sums[()]
+    size = Size(tuple(sorted(kept, key=lambda term: (-len(term[0]), [*map(repr, term[0])]))))
+    if size._length > _LONGEST:
+        raise SizeNeeded.of(size)
+    return size
+
+
+@lru_cache(maxsize=1024)  # a model's layers repeat their sizes
+def _product(lhs: _Terms, rhs: _Terms) -> int:
+    return _collect((ours + theirs, a * b) for ours, a in lhs for theirs, b in rhs)
+
+
+@lru_cache(maxsize=1024)
+def _divide(size: Size, divisor: int) -> int:
+    if divisor < 0:
+        return -size // -divisor
+    if all(coefficient < 0 for monomial, coefficient in size.terms if monomial):
+        return -((divisor - 1 - size) // divisor)
+    whole = _collect((monomial, coefficient // divisor) for monomial, coefficient in size.terms)
+    rest = size - whole * divisor
+    if not isinstance(rest, Size):
+        return whole
+    common = gcd(divisor, *(coefficient for monomial, coefficient in rest.terms if monomial))
+    rest = _collect((monomial, coefficient // common) for monomial, coefficient in rest.terms)
+    assert isinstance(rest, Size)
+    return whole + Size((((Quotient(rest, divisor // common),), 1),))
+
+
+def _divide_exactly(dividend: int, divisor: Size) -> int:
+    """Long division, which must leave nothing over."""
+    (leading, factor), quotient, rest = divisor.terms[0], 0, dividend
+    while rest != 0:
+        monomial, coefficient = rest.terms[0] if isinstance(rest, Size) else ((), rest)
+        if coefficient % factor or not Counter(leading) <= Counter(monomial):
+            raise SizeNeeded.of(dividend, divisor)
+        atoms = tuple((Counter(monomial) - Counter(leading)).elements())
+        step = _collect([(atoms, coefficient // factor)])
+        quotient, rest = quotient + step, rest - step * divisor
+    return quotient

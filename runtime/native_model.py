@@ -1,0 +1,100 @@
+"""Running a model's machine code in this process."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.artifact import Artifact, abi, aligned_bytes
+from qnnc.artifact.sizing import Shape
+from qnnc.errors import QnncError
+from qnnc.runtime.bounds_checking import is_checking, run_checked, run_in_child
+from qnnc.runtime.linked_code import Context, LinkedCode
+from qnnc.runtime.model import CompiledModel
+from qnnc.runtime.threads import thread_count
+
+_REMEMBERED_SHAPES = 1024
+_CACHE_LINE = 64
+
+
+class _Call(NamedTuple):
+    """All that the shapes of the inputs decide."""
+
+    sizes: list[NDArray[np.int64]]
+    """The vector of sizes, if the model takes one."""
+    outputs: list[tuple[Shape, np.dtype[Any]]]
+    arena_bytes: int
+
+
+def _plan_call(artifact: Artifact, *shapes: Shape) -> _Call:
+    values, output_shapes, arena_bytes = artifact.sizing.resolve(shapes)
+    sizes = [np.array(list(values.values()), np.int64)] if values else []
+    dtypes = (spec.dtype for spec in artifact.outputs)
+    return _Call(sizes, list(zip(output_shapes, dtypes, strict=True)), arena_bytes)
+
+
+class NativeModel(CompiledModel):
+    """Machine code. It is linked on first use, so a model for another CPU can still be saved."""
+
+    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+        super().__init__(artifact)
+        self._chosen_threads = threads
+        self.threads = thread_count(threads)
+        self._weights = artifact.weights.ctypes.data
+        self._library: LinkedCode | None = None
+        self._idle_contexts: list[Context] = []
+        self._is_checked = is_checking()
+        self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(["_library", "_idle_contexts", "_plan_call"])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # for a subclass's own
+        NativeModel.__init__(self, _realigned(self.artifact), self._chosen_threads)
+
+    def link(self) -> LinkedCode:
+        if self._library is None:
+            self._library = LinkedCode(self.artifact)
+        return self._library
+
+    def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        library = self.link()
+        call = self._plan_call(*[array.shape for array in inputs])
+        outputs = [np.empty(*each) for each in call.outputs]
+        given = [*call.sizes, *inputs]
+        if self._is_checked:
+            execute = partial(run_in_child, library, self.threads)
+            status = run_checked(execute, self.artifact, given, outputs, call.arena_bytes)
+        else:
+            # Each concurrent caller takes a context of its own, so there is no lock to hold.
+            try:
+                context = self._idle_contexts.pop()
+            except IndexError:
+                context = Context(library, self.threads)
+            if context.arena_bytes < call.arena_bytes:
+                context.grow(call.arena_bytes)
+            status = library.run(
+                context.handle, self._weights, _pointers(given), _pointers(outputs)
+            )
+            self._idle_contexts.append(context)
+        if status != abi.SUCCESS:
+            raise QnncError(f"the model failed with status {status}")
+        return self.artifact.refuse_stray_indices(inputs, outputs)
+
+
+def _realigned(artifact: Artifact) -> Artifact:
+    """Pickle keeps no alignment, and weights that straddle cache lines are slow."""
+    if artifact.weights.ctypes.data % _CACHE_LINE == 0:
+        return artifact
+    weights = aligned_bytes(artifact.weights.size)
+    weights[:] = artifact.weights
+    return replace(artifact, weights=weights)
+
+
+def _pointers(arrays: Sequence[NDArray[Any]]) -> ctypes.Array[ctypes.c_void_p]:
+    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])

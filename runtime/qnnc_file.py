@@ -1,0 +1,122 @@
+"""The `.qnnc` file, which holds an artifact. docs/files.md has the format."""
+
+import hashlib
+import json
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.artifact import Artifact, aligned_bytes
+from qnnc.artifact.index_ranges import IndexRange
+from qnnc.artifact.placeholders import refuse_placeholder
+from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.errors import ModelError
+from qnnc.runtime.files import StrPath, reading, writing
+
+MAGIC = b"\x89QNNC\r\n\x1a"
+FORMAT_VERSION = 1
+
+_PREAMBLE = struct.Struct("<8sI32s")  # the magic, the version, and the SHA-256 of all that follows
+_SIZES = struct.Struct("<3Q")  # of the header, the object and the weights
+
+
+def is_compiled(path: StrPath) -> bool:
+    """Whether a file is meant to be a `.qnnc`. A pipe is left unread."""
+    if Path(path).suffix.lower() == ".qnnc":
+        return True
+    if not os.path.isfile(path):  # noqa: PTH113, since `Path` raises where access is denied
+        return False
+    with reading(path) as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def write_artifact(artifact: Artifact, path: StrPath) -> None:
+    header = json.dumps(
+        {
+            "target": artifact.target,
+            "triple": artifact.triple,
+            "features": artifact.features,
+            "instruction": artifact.instruction,
+            "inputs": [_spec_to_json(spec) for spec in artifact.inputs],
+            "outputs": [_spec_to_json(spec) for spec in artifact.outputs],
+            "arena_bytes": artifact.arena_bytes,
+            **({"conditions": artifact.conditions} if artifact.conditions else {}),
+            **({"index_ranges": artifact.index_ranges} if artifact.index_ranges else {}),
+        }
+    ).encode()
+    sections = [header, artifact.object_code, artifact.weights.data]
+    sections.insert(0, _SIZES.pack(*map(len, sections)))
+    with writing(path) as file:
+        file.write(_PREAMBLE.pack(MAGIC, FORMAT_VERSION, _checksum(sections)))
+        file.writelines(sections)
+
+
+def read_artifact(path: StrPath) -> Artifact:
+    with reading(path) as file:
+        start = file.read(_PREAMBLE.size + _SIZES.size)
+        refuse_placeholder(path, start)
+        if not MAGIC.startswith(start[: len(MAGIC)]):
+            raise ModelError(f"{path} is not a .qnnc file, or its start is damaged")
+        if len(start) < _PREAMBLE.size + _SIZES.size:
+            raise ModelError(f"{path} is damaged: it is cut short")
+        _, version, checksum = _PREAMBLE.unpack_from(start)
+        if version < FORMAT_VERSION:
+            raise ModelError(f"{path} is damaged: there is no format version {version}")
+        if version > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has the newer format version {version}, and this qnnc reads version "
+                f"{FORMAT_VERSION}; upgrade qnnc"
+            )
+        sizes = _SIZES.unpack_from(start, _PREAMBLE.size)
+        expected, actual = len(start) + sum(sizes), os.fstat(file.fileno()).st_size
+        if expected != actual:
+            raise ModelError(f"{path} is damaged: it has {actual} bytes instead of {expected}")
+        header, object_code = file.read(sizes[0]), file.read(sizes[1])
+        weights = aligned_bytes(sizes[2])
+        file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
+    if _checksum([start[_PREAMBLE.size :], header, object_code, weights.data]) != checksum:
+        raise ModelError(f"{path} is damaged: its checksum does not match")
+    try:
+        artifact = _from_header(json.loads(header), object_code, weights)
+        artifact.sizing  # noqa: B018, so that a bad formula is found here
+    except (KeyError, TypeError, ValueError, RecursionError, ModelError) as error:
+        raise ModelError(
+            f"{path} has a header that this qnnc cannot read ({error!r:.200}); "
+            "it is damaged, or from a newer release"
+        ) from None
+    return artifact
+
+
+def _from_header(fields: Any, object_code: bytes, weights: NDArray[np.uint8]) -> Artifact:
+    return Artifact(
+        fields["target"],
+        fields["triple"],
+        tuple(fields["features"]),
+        fields["instruction"],
+        tuple(map(_spec_from_json, fields["inputs"])),
+        tuple(map(_spec_from_json, fields["outputs"])),
+        fields["arena_bytes"],
+        object_code,
+        weights,
+        tuple(fields.get("conditions", ())),
+        tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),
+    )
+
+
+def _checksum(sections: list[bytes | memoryview]) -> bytes:
+    digest = hashlib.sha256()
+    for section in sections:
+        digest.update(section)
+    return digest.digest()
+
+
+def _spec_to_json(spec: TensorSpec) -> dict[str, Any]:
+    return {"name": spec.name, "dtype": spec.dtype.name, "shape": spec.shape}
+
+
+def _spec_from_json(fields: dict[str, Any]) -> TensorSpec:
+    return TensorSpec(fields["name"], np.dtype(fields["dtype"]), tuple(fields["shape"]))

@@ -1,0 +1,122 @@
+"""The commands that time each layer: `qnnc bench --profile` and `qnnc tune`."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+import onnx
+from tqdm import tqdm
+
+from qnnc.artifact.sizes import SizeNeeded
+from qnnc.dialects.program import Program
+from qnnc.driver.destinations import check_destination
+from qnnc.driver.sources import read_model, to_module
+from qnnc.errors import UnsupportedError
+from qnnc.frontend.onnx.input_shapes import input_names
+from qnnc.frontend.shapes import Shapes
+from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
+from qnnc.profiler import MakeInputs, profile
+from qnnc.runtime.array_files import check_array_file
+from qnnc.runtime.model import Model
+from qnnc.runtime.threads import thread_count
+from qnnc.tools.npz_files import Arrays, read_inputs
+from qnnc.tools.samples import random_inputs, split_samples
+from qnnc.tools.tables import print_table, printable
+from qnnc.tuner import Outcome, tune
+
+_TYPICAL_LENGTH = 64
+_T = TypeVar("_T")
+
+
+def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInputs], _T]) -> _T:
+    """Sizes stay symbolic, as in `compile`, unless one cannot and `--inputs` gives it."""
+    source, shapes = read_model(options.model), dict(options.shape)
+    if options.inputs:
+        check_array_file(options.inputs)
+
+    @cache
+    def arrays(*names: str) -> Arrays:
+        return read_inputs(options.inputs, names)
+
+    def inputs(model: Model) -> Arrays:
+        if not options.inputs:
+            return _typical_inputs(model)
+        return split_samples(model, arrays(*(spec.name for spec in model.inputs)))[0]
+
+    def attempt(shapes: Shapes) -> _T:
+        with reporting_diagnostics():
+            return use(
+                Program(to_module(source, options.model, shapes, options.output_names)), inputs
+            )
+
+    try:
+        return attempt(shapes)
+    except SizeNeeded as error:
+        if not options.inputs:
+            raise UnsupportedError(f"{error}; give --shape or --inputs") from None
+    if isinstance(source, onnx.ModelProto):
+        names = input_names(source.graph)
+    else:
+        names = Program(to_module(source, options.model)).input_names
+    return attempt({name: x.shape for name, x in arrays(*names).items()} | shapes)
+
+
+def _typical_inputs(model: Model) -> Arrays:
+    """A symbolic batch is 1."""
+    batches = {spec.shape[0] for spec in model.inputs if spec.shape}
+
+    def typical(size: int | str) -> int:
+        return size if isinstance(size, int) else 1 if size in batches else _TYPICAL_LENGTH
+
+    return random_inputs(model, {each.name: [*map(typical, each.shape)] for each in model.inputs})
+
+
+def print_profile(options: argparse.Namespace) -> None:
+    threads = thread_count(options.threads)
+    settings = {"strict": options.strict, "tuning": options.tuning, "runs": options.runs}
+    report = _with_program(
+        options,
+        lambda program, inputs: profile(
+            program, options.target, inputs, threads=threads, **settings
+        ),
+    )
+    total, peak = sum(seconds for _, seconds in report.layers), report.peak_macs_per_second
+    rows: list[tuple[str, ...]] = [
+        ("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak")
+    ]
+    for layer, seconds in report.layers:
+        rate = layer.macs / seconds if seconds else 0
+        speed = (f"{rate / 1e9:.1f}", f"{rate / peak:.0%}") if rate else ("", "")
+        times = f"{1e3 * seconds:.3f}", f"{seconds / total:.1%}"
+        rows.append((printable(layer.node), layer.op, layer.implementation, *times, *speed))
+    print_table(rows)
+    print(
+        f"\n{report.target}, {threads} thread(s), best of {options.runs} runs: "
+        f"{1e3 * total:.3f} ms in all; the measured peak is {peak / 1e9:.1f} GMAC/s"
+    )
+
+
+def run_tuner(options: argparse.Namespace) -> None:
+    check_destination(options.output, models=[options.model], inputs=[options.inputs])
+    threads = thread_count(options.threads)
+    with tqdm(unit="choice", disable=not sys.stderr.isatty()) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total, bar.n = total, done
+            bar.refresh()
+
+        def measure(program: Program, inputs: MakeInputs) -> Outcome:
+            if options.strict and program.stage == "qnn":
+                run_passes(program.module, pipeline(program, options.target, "qnn", strict=True))
+            settings = {"threads": threads, "seconds": options.budget, "progress": progress}
+            return tune(program, options.target, options.output, inputs, **settings)
+
+        outcome = _with_program(options, measure)
+    print(f"{outcome.workloads} workload(s); {outcome.measured} choice(s) measured")
+    if outcome.default_seconds:
+        before, after = 1e3 * outcome.default_seconds, 1e3 * outcome.tuned_seconds
+        print(f"their layers take {before:.3f} ms by default, and {after:.3f} ms with the log")
+    if outcome.left:
+        print(f"{outcome.left} choice(s) are left; run the same command again to go on")
