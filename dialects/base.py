@@ -1,6 +1,6 @@
 """What every `nn` and `qnn` op shares: one result, whose shape follows from the operands."""
 
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -34,7 +34,13 @@ MAX_ELEMENTS = 2**31 - 1
 MAX_RANK = 32
 
 
-class TensorOp(IRDLOperation, ABC):
+class _OpClass(ABCMeta):
+    # Rewrites ask mostly what kind an op is. ABCMeta answers five times slower than `type` does,
+    # for the sake of registered subclasses, and ops have none.
+    __instancecheck__ = type.__instancecheck__
+
+
+class TensorOp(IRDLOperation, metaclass=_OpClass):
     """A pure function of tensors. Its constructor infers the result's shape, and verifies."""
 
     result = result_def(TensorType)

@@ -5,15 +5,12 @@ from math import prod
 
 from xdsl.builder import Builder
 from xdsl.context import Context
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
 )
 
 from qnnc import reference
@@ -24,7 +21,21 @@ from qnnc.dialects.base import TensorOp
 from qnnc.dialects.nn.window import WindowOp
 from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, shape_of
 from qnnc.transforms.size_arithmetic import fold_sizes
+from qnnc.transforms.worklist import apply_rules
 
+_MayDoNothing = (
+    nn.ReshapeOp
+    | nn.TransposeOp
+    | nn.SliceOp
+    | nn.CastOp
+    | nn.BroadcastOp
+    | nn.PadOp
+    | nn.ConcatenateOp
+    | nn.InterleaveOp
+)
+_Rounding = nn.UnaryOp | nn.PowerOp | nn.ReduceOp | nn.SoftmaxOp | nn.Product | nn.AvgPool2DOp
+_Exact = nn.FloorOp | nn.RoundOp | nn.AbsOp | nn.SqrtOp
+_Known = nn.SizesOp | arith.ConstantOp
 _MOST_STEPS = 2**28
 _STEPS_PER_TAP = 4096
 """What a few calls of NumPy cost, in elements."""
@@ -69,19 +80,18 @@ def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAVal
     # Dequantized weights stay as they are, for their product to take the integers.
     if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
         return None
+    if not all(isinstance(operand.owner, _Known) for operand in op.operands):
+        return None
     array = _evaluated(op, allowance)
     return fold_sizes(op) if array is None else constant_op(array)
 
 
 def _is_identity(op: TensorOp) -> bool:
-    if not op.operands or op.operands[0].type != op.result.type:
+    if not isinstance(op, _MayDoNothing) or op.operands[0].type != op.result.type:
         return False
     if isinstance(op, nn.TransposeOp):
         return op.permutation.get_values() == tuple(range(len(shape_of(op.input))))
-    if isinstance(op, nn.SliceOp):
-        return all(step > 0 for step in op.steps.get_values())
-    joins = nn.ConcatenateOp | nn.InterleaveOp
-    return isinstance(op, nn.ReshapeOp | nn.CastOp | nn.BroadcastOp | nn.PadOp | joins)
+    return not isinstance(op, nn.SliceOp) or all(step > 0 for step in op.steps.get_values())
 
 
 def insert_folded(builder: Builder, op: TensorOp, allowance: Allowance | None = None) -> SSAValue:
@@ -98,17 +108,16 @@ def _is_approximate(op: TensorOp) -> bool:
 
     Fixing a size turns run-time values into constants, and that must not change a result.
     """
-    if isinstance(op, nn.FloorOp | nn.RoundOp | nn.AbsOp | nn.SqrtOp):
-        return False
-    kinds = nn.UnaryOp | nn.PowerOp | nn.ReduceOp | nn.SoftmaxOp | nn.Product | nn.AvgPool2DOp
-    return isinstance(op, kinds) and dtype_of(op.result).kind == "f"
+    return (
+        isinstance(op, _Rounding) and not isinstance(op, _Exact) and dtype_of(op.result).kind == "f"
+    )
 
 
 @dataclass
-class Fold(RewritePattern):
+class Fold:
+    root = TensorOp
     allowance: Allowance | None = None
 
-    @op_type_rewrite_pattern
     def match_and_rewrite(self, op: TensorOp, rewriter: PatternRewriter) -> None:
         folded = None if _is_approximate(op) else fold(op, self.allowance)
         if isinstance(folded, SSAValue):
@@ -126,4 +135,4 @@ class FoldConstants(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         read = (constant_value(operand) for each in op.walk() for operand in each.operands)
         pattern = Fold(Allowance(sum(array.nbytes for array in read if array is not None)))
-        PatternRewriteWalker(GreedyRewritePatternApplier([pattern])).rewrite_module(op)
+        apply_rules(op, [pattern])

@@ -18,7 +18,8 @@ from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import Array, Shape, constant_value, dtype_of, shape_of
 from qnnc.reference.interpreter import meaning
-from qnnc.transforms.rewriting import Rewrite, Rule, apply_rules, rebuilt
+from qnnc.transforms.rewriting import Rewrite, Rule, rebuilt
+from qnnc.transforms.worklist import apply_rules
 
 Conversion = qnn.QuantizeOp | qnn.RequantizeOp | qnn.DequantizeOp
 MatrixProduct = qnn.DenseOp | qnn.BatchMatmulOp

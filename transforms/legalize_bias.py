@@ -7,20 +7,18 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
 )
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of
-from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
+from qnnc.transforms.integer_ranges import total_fits_32_bits
+from qnnc.transforms.worklist import apply_rules
 
 
-class AddBiasAsFloat(RewritePattern):
-    @op_type_rewrite_pattern
+class AddBiasAsFloat:
+    root = qnn.RequantizeOp
+
     def match_and_rewrite(self, op: qnn.RequantizeOp, rewriter: PatternRewriter) -> None:
         if op.bias is None or (bias := constant_value(op.bias)) is None or bias.dtype.kind == "f":
             return
@@ -28,7 +26,7 @@ class AddBiasAsFloat(RewritePattern):
             return
         if not isinstance(op.input.owner, qnn.QuantizedProduct) or dtype_of(op.input) != np.int32:
             return
-        if largest_magnitude(op.input) + largest_magnitude(op.bias) > INT32_MAX:
+        if not total_fits_32_bits(op.input, op.bias):
             op.operands[len(op.operands) - 1] = rewriter.insert(
                 constant_op(bias.astype(np.float32))
             ).result
@@ -45,4 +43,4 @@ class LegalizeBias(ModulePass):
     name = "legalize-bias"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PatternRewriteWalker(GreedyRewritePatternApplier([AddBiasAsFloat()])).rewrite_module(op)
+        apply_rules(op, [AddBiasAsFloat()])

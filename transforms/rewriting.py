@@ -6,13 +6,10 @@ from types import UnionType
 from typing import Any, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
 )
 
 from qnnc.dialects.base import TensorOp
@@ -48,7 +45,7 @@ class Rewrite:
 
 
 @dataclass
-class Rule(RewritePattern):
+class Rule:
     """Replaces an op of type `root` by what `rewrite` returns. Rules check first, then emit."""
 
     root: type[TensorOp] | UnionType
@@ -57,8 +54,6 @@ class Rule(RewritePattern):
     """Whether its reason for declining says less than that of a rule tried before it."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, self.root):
-            return
         try:
             with np.errstate(all="ignore"):
                 replacement = self.rewrite(op, Rewrite(rewriter))
@@ -68,11 +63,6 @@ class Rule(RewritePattern):
             return
         if replacement is not None:
             rewriter.replace(op, [], [replacement])
-
-
-def apply_rules(module: ModuleOp, rules: Sequence[RewritePattern]) -> bool:
-    """Rewrite until no rule applies, trying the rules in order. Says whether any did."""
-    return PatternRewriteWalker(GreedyRewritePatternApplier([*rules])).rewrite_module(module)
 
 
 def rebuilt(

@@ -8,7 +8,6 @@ from xdsl.builder import Builder
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.transforms.dead_code_elimination import dce
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.limits import Allowance
@@ -38,6 +37,7 @@ from qnnc.frontend.onnx.graph_queries import (
 from qnnc.frontend.onnx.node import Node, Result, node_name
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.unread_attributes import check_attributes
+from qnnc.transforms.worklist import apply_rules
 
 _OLDEST_OPSET = 10
 
@@ -118,7 +118,7 @@ class Importer:
             program.padded_axes = axes
         implied = program.all_conditions() if program.symbols else ()
         program.conditions = [*self._assumptions, *implied]
-        dce(program.module)
+        apply_rules(program.module, [])  # erases what no output needs
         return program.module
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker
 
 from qnnc.transforms.expansion import composites, transposed_convolution
 from qnnc.transforms.expansion.lookup_table_folding import MergeIntoTable
+from qnnc.transforms.worklist import apply_rules
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,4 @@ class ExpandCompositeOps(ModulePass):
     name = "expand-composite-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        patterns = GreedyRewritePatternApplier(
-            [MergeIntoTable(), *composites.PATTERNS, *transposed_convolution.PATTERNS]
-        )
-        PatternRewriteWalker(patterns).rewrite_module(op)
+        apply_rules(op, [MergeIntoTable(), *composites.PATTERNS, *transposed_convolution.PATTERNS])

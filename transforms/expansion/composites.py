@@ -10,7 +10,7 @@ from qnnc.transforms.expansion.expander import Expander, Expansion
 
 
 class ExpandConcatenate(Expansion):
-    ROOT = qnn.ConcatenateOp
+    root = qnn.ConcatenateOp
 
     def expand(self, op: qnn.ConcatenateOp, emit: Expander) -> SSAValue:
         parts = [
@@ -23,7 +23,7 @@ class ExpandConcatenate(Expansion):
 
 
 class ExpandMul(Expansion):
-    ROOT = qnn.MulOp
+    root = qnn.MulOp
 
     def expand(self, op: qnn.MulOp, emit: Expander) -> SSAValue:
         axis = op.channel_axis
@@ -38,7 +38,7 @@ class ExpandMul(Expansion):
 
 
 class ExpandOperandRounding(Expansion):
-    ROOT = qnn.AdditiveOp
+    root = qnn.AdditiveOp
 
     def expand(self, op: qnn.AdditiveOp, emit: Expander) -> SSAValue | None:
         if op.operand_rounding is None:
@@ -62,7 +62,7 @@ class ExpandOperandRounding(Expansion):
 class ExpandTable(Expansion):
     """A table in the order of the input's bit patterns: a negative index counts from the end."""
 
-    ROOT = qnn.TableOp
+    root = qnn.TableOp
 
     def expand(self, op: qnn.TableOp, emit: Expander) -> SSAValue:
         parameters = [each for each in map(constant_value, op.parameters()) if each is not None]
@@ -76,7 +76,7 @@ class ExpandTable(Expansion):
 
 
 class ExpandBlocks(Expansion):
-    ROOT = qnn.BlockedOp
+    root = qnn.BlockedOp
 
     def expand(self, op: qnn.BlockedOp, emit: Expander) -> SSAValue:
         axis = op.axis.value.data
@@ -96,7 +96,7 @@ class ExpandBlocks(Expansion):
 
 
 class ExpandSimulated(Expansion):
-    ROOT = qnn.SimulatedOp
+    root = qnn.SimulatedOp
 
     def expand(self, op: qnn.SimulatedOp, emit: Expander) -> SSAValue:
         axis, code, result = op.channel_axis, emit.along(op.code, None), op.input

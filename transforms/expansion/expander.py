@@ -1,14 +1,14 @@
 """What the expansions share."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
@@ -53,14 +53,12 @@ class Expander:
         )
 
 
-class Expansion(RewritePattern):
-    ROOT: ClassVar[type[TensorOp] | UnionType]
+class Expansion(ABC):
+    root: type[TensorOp] | UnionType
 
     @abstractmethod
     def expand(self, op: Any, emit: Expander) -> SSAValue | None: ...
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, TensorOp) or not isinstance(op, self.ROOT):
-            return
+    def match_and_rewrite(self, op: TensorOp, rewriter: PatternRewriter, /) -> None:
         if (result := self.expand(op, Expander(op, rewriter))) is not None:
             rewriter.replace(op, [], [result])

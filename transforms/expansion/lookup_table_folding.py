@@ -13,7 +13,7 @@ from qnnc.transforms.expansion.expander import Expander, Expansion
 class MergeIntoTable(Expansion):
     """f(table[x], x) -> another table[x]. SiLU, `x * sigmoid(x)`, thus becomes one lookup."""
 
-    ROOT = qnn.MulOp | qnn.AdditiveOp | qnn.TableOp | qnn.RequantizeOp | nn.MaximumOp | nn.MinimumOp
+    root = qnn.MulOp | qnn.AdditiveOp | qnn.TableOp | qnn.RequantizeOp | nn.MaximumOp | nn.MinimumOp
 
     def expand(self, op: TensorOp, emit: Expander) -> SSAValue | None:
         lookups = {each: found for each in op.operands if (found := _lookup(each))}

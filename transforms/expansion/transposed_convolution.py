@@ -56,7 +56,7 @@ def _phases(op: nn.TransposedConvolution, axis: int) -> list[_Phase]:
 
 
 class ExpandTransposedConvolution(Expansion):
-    ROOT = nn.TransposedConvolution
+    root = nn.TransposedConvolution
 
     def expand(self, op: nn.TransposedConvolution, emit: Expander) -> SSAValue:
         groups, dtype = op.groups.value.data, dtype_of(op.result)
@@ -89,7 +89,7 @@ class ExpandTransposedConvolution(Expansion):
 class RequantizeEachPhase(Expansion):
     """Requantizing first lets it fuse with each phase, and leaves only bytes to interleave."""
 
-    ROOT = qnn.RequantizeOp
+    root = qnn.RequantizeOp
 
     def expand(self, op: qnn.RequantizeOp, emit: Expander) -> SSAValue | None:
         woven, axis = op.input.owner, op.channel_axis

@@ -13,8 +13,9 @@ from qnnc.dialects.tensors import constant_value
 from qnnc.transforms.expansion.composites import ExpandConcatenate
 from qnnc.transforms.folding import Fold
 from qnnc.transforms.merge_duplicates import merge_duplicates
-from qnnc.transforms.rewriting import Rewrite, Rule, apply_rules
+from qnnc.transforms.rewriting import Rewrite, Rule
 from qnnc.transforms.simplify import convolutions, gelu, layouts
+from qnnc.transforms.worklist import apply_rules
 
 
 def drop_full_range_clamp(op: nn.MaximumOp | nn.MinimumOp, rewrite: Rewrite) -> SSAValue | None:

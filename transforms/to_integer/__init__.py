@@ -15,7 +15,6 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import describe
 from qnnc.transforms.merge_duplicates import merge_duplicates
-from qnnc.transforms.rewriting import apply_rules
 from qnnc.transforms.simplify import layouts
 from qnnc.transforms.to_integer import (
     float16_roundings,
@@ -27,6 +26,7 @@ from qnnc.transforms.to_integer import (
     sink_dequantize,
 )
 from qnnc.transforms.to_integer.staying_float import float_leftovers, why_float
+from qnnc.transforms.worklist import apply_rules
 
 __all__ = ["FakeQuantizationToInteger", "why_float"]
 
