@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import DenseArrayBase, TensorType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
@@ -56,7 +56,13 @@ class TensorOp(IRDLOperation, metaclass=_OpClass):
     ) -> None:
         """`stated_shape` is for ops that take their symbolic sizes from their result's type."""
         type = tensor_type(() if is_fixed(*stated_shape) and operands else stated_shape, dtype)
-        super().__init__(operands=operands, result_types=[type], properties=properties)
+        # IRDL's constructor would take as long as all the rest, to check how operands are grouped.
+        Operation.__init__(
+            self,
+            operands=[value for group in operands for value in _values_in(group)],
+            result_types=[type],
+            properties={name: value for name, value in properties.items() if value is not None},
+        )
         try:
             inferred = tensor_type(self.infer_shape(), dtype)
             check_tensor_type(inferred)
@@ -66,7 +72,8 @@ class TensorOp(IRDLOperation, metaclass=_OpClass):
         except SizeNeeded:
             self.drop_all_references()
             raise
-        Rewriter.replace_value_with_new_type(self.result, inferred)
+        if inferred is not type:
+            Rewriter.replace_value_with_new_type(self.result, inferred)
 
     @abstractmethod
     def infer_shape(self) -> Shape:
@@ -83,6 +90,10 @@ class TensorOp(IRDLOperation, metaclass=_OpClass):
         require(expected == actual, f"the result must have shape {expected}, not {actual}")
 
 
+def _values_in(group: SSAValue | Sequence[SSAValue] | None) -> Sequence[SSAValue]:
+    return [group] if isinstance(group, SSAValue) else group or []
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise VerifyException(message)
@@ -90,12 +101,16 @@ def require(condition: object, message: str) -> None:
 
 @lru_cache(maxsize=1024)
 def check_tensor_type(type: Attribute) -> None:
-    require(isinstance(type, TensorType), f"expected a tensor, not {type}")
+    # Printing a type is slow, so these messages are made only when they are needed.
+    if not isinstance(type, TensorType):
+        raise VerifyException(f"expected a tensor, not {type}")
     shape = shape_of(type)
     require(all(may_hold(size - 1) for size in shape), f"sizes must be positive, not {shape}")
     check_rank_limit(shape)
-    require(may_hold(MAX_ELEMENTS - prod(shape)), f"{type} has more than {MAX_ELEMENTS} elements")
-    require(dtype_of(type) in TENSOR_DTYPES, f"{type} must hold one of {spell(TENSOR_DTYPES)}")
+    if not may_hold(MAX_ELEMENTS - prod(shape)):
+        raise VerifyException(f"{type} has more than {MAX_ELEMENTS} elements")
+    if dtype_of(type) not in TENSOR_DTYPES:
+        raise VerifyException(f"{type} must hold one of {spell(TENSOR_DTYPES)}")
 
 
 def check_rank_limit(shape: Sequence[int]) -> None:
