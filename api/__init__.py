@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
+from qnnc.garbage import without_garbage_collection
 
 if TYPE_CHECKING:
     from qnnc.artifact.tensor_spec import TensorSpec
@@ -53,7 +54,8 @@ def _find(name: str) -> Any:
         return import_module("importlib.metadata").version("qnnc")
     if name not in _HOMES:
         raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    with without_garbage_collection():
+        return getattr(import_module(_HOMES[name]), name)
 
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of its results

@@ -1,8 +1,9 @@
-"""`qnnc.compile`."""
+"""`qnnc.compile`. What a plain compile for a CPU does not need is imported where it is used."""
 
+import hashlib
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,10 +23,9 @@ from qnnc.dialects.program import Program
 from qnnc.dialects.verification import blaming_edits
 from qnnc.driver import cache
 from qnnc.driver.destinations import check_destination
-from qnnc.driver.emulation import emulated_model
 from qnnc.driver.packaging import assemble
-from qnnc.driver.reference_model import ReferenceModel
-from qnnc.driver.sources import Source, read_model, specialize_module, to_module
+from qnnc.driver.progress import showing_progress
+from qnnc.driver.sources import Source, parse_model, specialize_module, to_module
 from qnnc.driver.specialization import (
     InputShapes,
     fix_late,
@@ -37,6 +37,7 @@ from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
 from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.frontend.shapes import Shapes
+from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.extra_passes import (
     ExtraPasses,
     PassesByStage,
@@ -47,7 +48,6 @@ from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.lowering.pipeline import last_stage, pipeline, reporting_diagnostics, run_passes
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath, read_bytes
-from qnnc.runtime.gpu.model import GpuModel, SpecializingGpuModel
 from qnnc.runtime.model import Model
 from qnnc.runtime.native_model import NativeModel
 from qnnc.runtime.specializing_model import SpecializingModel, admits
@@ -85,11 +85,12 @@ def compile(
     if strict and not rewrites:
         raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
     thread_count(threads)  # a mistake should cost no compile
-    source, origin = _read(model)
+    source, origin, digest = _read(model)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     job = _Job(
         source,
         origin,
+        digest,
         target,
         threads,
         outputs,
@@ -138,11 +139,23 @@ def lower(
     run_passes(program.module, passes, text.create_context())
 
 
-def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str]:
-    """The model, and what messages call it."""
-    if isinstance(model, str | os.PathLike):
-        return read_model(model), os.fspath(model)
-    return model, "the model"
+def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str, bytes | None]:
+    """The model, what messages call it, and its file's SHA-256 if that file holds all of it."""
+    if not isinstance(model, str | os.PathLike):
+        return model, "the model", None
+    data = read_bytes(model)
+    is_whole = b"location" not in data  # the key by which a tensor names its external data
+    digest = hashlib.sha256(data).digest() if is_whole else None
+    return parse_model(data, model), os.fspath(model), digest
+
+
+def _digest(source: Source) -> bytes | None:
+    if isinstance(source, str):
+        return hashlib.sha256(source.encode()).digest()
+    if isinstance(source, onnx.ModelProto):
+        with suppress(EncodeError, ValueError):  # protobuf stops at 2 GB
+            return hashlib.sha256(source.SerializeToString(deterministic=True)).digest()
+    return None  # printing a module to hash it would cost as much as it saves
 
 
 def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) -> Model:
@@ -161,7 +174,9 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         general = f"the size {name!r} cannot stay symbolic ({error})"
         outputs = specs(declared_outputs(graph, job.outputs))
     target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
-    kind = SpecializingGpuModel if target in GPU_TARGETS else SpecializingModel
+    kind = SpecializingModel
+    if target in GPU_TARGETS:
+        from qnnc.runtime.gpu.model import SpecializingGpuModel as kind
     compile_for = partial(_compile_for, job, shapes, isinstance(general, Model))
     return kind(target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for)
 
@@ -188,6 +203,8 @@ def _compile_for(
 class _Job:
     source: Source
     origin: str
+    digest: bytes | None
+    """Of the source, if it is known already."""
     target: str | None
     threads: int | None
     outputs: Sequence[str] | None
@@ -198,8 +215,15 @@ class _Job:
     extra_passes: PassesByStage = field(default_factory=dict)
 
     def compile(self, shapes: Shapes) -> Model:
+        # The IR dies with the inner call, so that one collection afterwards frees all of it.
+        with without_garbage_collection(), showing_progress():
+            return self._compile(shapes)
+
+    def _compile(self, shapes: Shapes) -> Model:
         with reporting_diagnostics():
             if self.target == REFERENCE:
+                from qnnc.driver.reference_model import ReferenceModel
+
                 require_stages(self.extra_passes, "qnn", "qnn")
                 program = self.rewritten(shapes)
                 run_passes(program.module, self.extra_passes.get("qnn", ()), text.create_context())
@@ -216,6 +240,8 @@ class _Job:
                 lower(program, target, self.tuning, self.extra_passes)
                 artifact = assemble(program, target)
         if self.emulate and target.name not in GPU_TARGETS:
+            from qnnc.driver.emulation import emulated_model
+
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
         if key is not None:
             cache.keep(key, artifact)
@@ -223,6 +249,8 @@ class _Job:
 
     def _model(self, artifact: Artifact) -> Model:
         if artifact.target in GPU_TARGETS:
+            from qnnc.runtime.gpu.model import GpuModel
+
             return GpuModel(artifact, self.emulate)
         return NativeModel(artifact, self.threads)
 
@@ -255,18 +283,11 @@ class _Job:
         return program
 
     def _cache_key(self, shapes: Shapes) -> str | None:
-        if isinstance(self.source, onnx.ModelProto):
-            try:
-                contents = self.source.SerializeToString(deterministic=True)
-            except (EncodeError, ValueError):  # protobuf stops at 2 GB
-                return None
-        elif isinstance(self.source, str):
-            contents = self.source.encode()
-        else:
-            return None  # printing a module to hash it would cost as much as it saves
+        if (digest := self.digest or _digest(self.source)) is None:
+            return None
         # Only text may name a target of its own, which makes None differ from the host.
         is_default = self.target is None and isinstance(self.source, str)
         target = find_target(self.target or HOST), is_default
         options = target, shapes, self.outputs, self.rewrites, self.strict
         log = b"" if self.tuning is None else read_bytes(self.tuning)
-        return cache.cache_key(contents, repr(options).encode(), log)
+        return cache.cache_key(digest, repr(options).encode(), log)

@@ -14,8 +14,10 @@ from qnnc.compiler import lower, rewritten_program
 from qnnc.dialects.verification import blaming_edits
 from qnnc.driver.library_files import LibraryWriter
 from qnnc.driver.packaging import package
+from qnnc.driver.progress import report, showing_progress
 from qnnc.errors import TargetError, UnsupportedError
 from qnnc.frontend.shapes import Shapes
+from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath
@@ -41,7 +43,7 @@ def export(
     The other arguments are those of `qnnc.compile`.
     """
     try:
-        with reporting_diagnostics():
+        with without_garbage_collection(), showing_progress(), reporting_diagnostics():
             program = rewritten_program(
                 model, target, shapes=shapes, outputs=outputs, strict=strict
             )
@@ -53,7 +55,8 @@ def export(
             writer = LibraryWriter(Path(path), chosen, prefix, model, tuning)
             with blaming_edits(program):
                 lower(program, chosen, None if tuning is None else os.fspath(tuning))
-                artifact = package(program, chosen, b"")  # the writer makes its own object
+                artifact = package(program, chosen)  # the writer makes its own object
+                report("machine code")
                 return writer.write(artifact, to_llvm_ir(program.module, chosen))
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

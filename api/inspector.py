@@ -14,9 +14,11 @@ from qnnc.artifact.sizes import SizeNeeded
 from qnnc.dialects import nn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.driver.progress import showing_progress
 from qnnc.driver.sources import read_model, to_module
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.shapes import Shapes
+from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.implementations.choice import IMPLEMENTATION, LOOPS, Choice
 from qnnc.lowering.ir.nest import Nest, generics
 from qnnc.lowering.ir.size_values import with_own_names
@@ -52,7 +54,7 @@ def inspect_file(
     tuning: str | None = None,
 ) -> Report:
     try:
-        with reporting_diagnostics():
+        with without_garbage_collection(), showing_progress(), reporting_diagnostics():
             program = Program(to_module(read_model(path), path, shapes, outputs))
             return _inspect(program, target, strict, tuning)
     except SizeNeeded as error:

@@ -8,7 +8,8 @@ from functools import partial
 import onnx
 
 from qnnc.artifact.sizes import SizeNeeded
-from qnnc.compiler import compile, read_model
+from qnnc.compiler import compile
+from qnnc.driver.sources import read_model
 from qnnc.errors import InputError, ModelError, QnncError
 from qnnc.frontend.onnx import import_model
 from qnnc.frontend.onnx.input_shapes import Shapes

@@ -1,5 +1,6 @@
 """What describes a compiled model. The compiler and the runtime share this, and nothing else."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,7 +35,8 @@ class Artifact:
     outputs: tuple[TensorSpec, ...]
     arena_bytes: int | str
     """A string is a size in terms of the inputs' symbols."""
-    object_code: bytes
+    objects: tuple[bytes, ...]
+    """They link with each other. A GPU has one, its `Plan`."""
     weights: NDArray[np.uint8]
     """From `aligned_bytes`."""
     conditions: tuple[str, ...] = ()
@@ -45,6 +47,11 @@ class Artifact:
     def sizing(self) -> Sizing:
         outputs = [spec.with_padding() for spec in self.outputs]
         return Sizing.of(self.inputs, outputs, self.arena_bytes, self.conditions)
+
+    @cached_property
+    def weights_digest(self) -> bytes:
+        """Their SHA-256, which the cache and each save share."""
+        return hashlib.sha256(self.weights.data).digest()
 
     def refuse_stray_indices(
         self, inputs: Sequence[Any], outputs: list[NDArray[Any]]

@@ -1,10 +1,19 @@
-"""Whether code that was built for a triple and some features runs on this machine."""
+"""This machine as LLVM sees it, and whether code for a triple and some features runs on it."""
 
+import os
 from functools import cache
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from qnnc.artifact.cpu_features import arm_host_features
+
+# LLVM has locks and tables of its own, so a fork waits until no thread is inside it.
+_lock = ffi.lib._lock._lock
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def architecture_of(triple: str) -> str:

@@ -6,7 +6,7 @@ out: the code takes them by pointer.
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -37,6 +37,8 @@ _BINARY = (
     llvm.AbstractFloatArithOp,
 )
 _CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
+_PART_CHARACTERS = 30_000
+"""Enough that LLVM's few milliseconds for each module, and the loader's pages, do not count."""
 _NO_SIGNED_WRAP = IntegerAttr(1, 32)
 _PORTABLE_INTRINSICS = {
     f"llvm.{name}"
@@ -45,18 +47,66 @@ _PORTABLE_INTRINSICS = {
 
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> str:
-    parts = [f'target triple = "{target.triple}"']
+    texts = (
+        _shared_variable(op)
+        if isinstance(op, llvm.GlobalOp)
+        else _FunctionPrinter(op, target).text(is_exported=op.sym_name.data == abi.RUN)
+        for op in _definitions(module, target)
+    )
+    return "\n\n".join([f'target triple = "{target.triple}"', *texts]) + "\n"
+
+
+def to_llvm_parts(module: ModuleOp, target: Target) -> Iterator[str]:
+    """A CPU's code as modules that compile apart: the plan, and then the kernels that it launches.
+
+    The module alone decides the parts, so that the code does not depend on the number of threads.
+    """
+    definitions = _definitions(module, target)
+    functions = {op.sym_name.data: op for op in definitions if isinstance(op, llvm.FuncOp)}
+    if abi.RUN not in functions:
+        raise ModelError(f"the module has no function @{abi.RUN}")
+    addresses = (op for op in functions[abi.RUN].walk() if type(op) is llvm.AddressOfOp)
+    launched = {op.global_name.string_value() for op in addresses} - {abi.RUN}
+    texts: dict[str, str] = {}
+
+    def add(name: str, is_exported: bool = False) -> None:
+        """A function goes with a private copy of all that it calls."""
+        function = functions[name]
+        if not is_exported and (name in launched or name == abi.RUN):
+            texts.setdefault(name, _declaration(function))
+        elif is_exported or name not in texts:
+            printer = _FunctionPrinter(function, target)
+            texts[name] = printer.text(is_exported)
+            for other in filter(functions.__contains__, printer.references):
+                add(other)
+
+    for name in [abi.RUN, *filter(launched.__contains__, functions)]:
+        add(name, is_exported=True)
+        if name == abi.RUN or sum(map(len, texts.values())) >= _PART_CHARACTERS:
+            yield "\n\n".join(texts.values())
+            texts.clear()
+    if texts:
+        yield "\n\n".join(texts.values())
+
+
+def _definitions(module: ModuleOp, target: Target) -> Iterator[llvm.FuncOp | llvm.GlobalOp]:
     is_gpu = isinstance(target, GpuTarget)
     for op in module.ops:
-        if isinstance(op, llvm.FuncOp):
-            parts.append(_FunctionPrinter(op, target).text())
-        elif is_gpu and isinstance(op, llvm.GlobalOp):
-            parts.append(_shared_variable(op))
-        elif is_gpu and isinstance(op, func.FuncOp | memref.GlobalOp):
-            continue  # the plan and the weights, which are the runtime's
-        elif not isinstance(op, llvm.GlobalOp):
+        if isinstance(op, llvm.FuncOp) or (is_gpu and isinstance(op, llvm.GlobalOp)):
+            yield op
+        # The weights and a GPU's plan are the runtime's.
+        elif not isinstance(op, func.FuncOp | memref.GlobalOp if is_gpu else llvm.GlobalOp):
             raise ModelError(f"{op.name} is not an op of the llvm stage")
-    return "\n\n".join(parts) + "\n"
+
+
+def _declaration(function: llvm.FuncOp) -> str:
+    name, signature = _symbol(function.sym_name.data), function.function_type
+    return f"declare {_type(signature.output)} {name}({', '.join(map(_type, signature.inputs))})"
+
+
+@cache
+def _is_binary(kind: type[Operation]) -> bool:
+    return issubclass(kind, _BINARY)
 
 
 def _shared_variable(op: llvm.GlobalOp) -> str:
@@ -134,32 +184,37 @@ class _FunctionPrinter:
         self._labels = {block: f"b{index}" for index, block in enumerate(function.body.blocks)}
         self._names: dict[SSAValue, str] = {}
         self._incoming: defaultdict[SSAValue, list[str]] = defaultdict(list)
+        self._spellings: dict[int, str] = {}
+        """Of types and constants, by identity: hashing one costs about as much as spelling it."""
+        self.references: dict[str, None] = {}
+        """The symbols that the text names."""
 
         for block in function.body.blocks:
             self._names.update((each, f"%v{len(self._names)}") for each in block.args)
             for op in block.ops:
-                self._names.update((each, self._name_result(op)) for each in op.results)
+                for each in op.results:
+                    self._names[each] = self._name_result(op)
         for block, label in self._labels.items():
             for successor, arguments in _edges(block.last_op):
                 for parameter, argument in zip(successor.args, arguments, strict=False):
                     self._incoming[parameter].append(f"[ {self._names[argument]}, %{label} ]")
 
-    def _name_result(self, op: Operation) -> str:
+    def _name_result(self, op: Any) -> str:
         """Constants are no instructions in LLVM IR: they are spelt out wherever they are used."""
-        match op:
-            case llvm.ConstantOp():
-                return _constant(op.value)
-            case llvm.UndefOp():
+        match type(op):
+            case llvm.ConstantOp:
+                return self._spelt(op.value, _constant)
+            case llvm.UndefOp:
                 return "poison"
-            case llvm.AddressOfOp():
-                return _symbol(op.global_name.string_value())
+            case llvm.AddressOfOp:
+                return self._reference(op.global_name.string_value())
         return f"%v{len(self._names)}"
 
-    def text(self) -> str:
+    def text(self, is_exported: bool) -> str:
         function, signature = self._function, self._function.function_type
         head = f"{_type(signature.output)} {_symbol(function.sym_name.data)}"
         if not function.body.blocks:
-            return f"declare {head}({', '.join(map(_type, signature.inputs))})"
+            return _declaration(function)
 
         entry = function.body.blocks[0]
         attributes = function.arg_attrs.data if function.arg_attrs else ()
@@ -172,7 +227,7 @@ class _FunctionPrinter:
             kind = f"{target.platform.calling_convention} "
             promises = f"convergent {target.platform.kernel_attributes}"
         else:
-            kind = "" if function.sym_name.data == abi.RUN else "internal "
+            kind = "" if is_exported else "internal "
             # Inlined into its one caller, a kernel would be optimized a second time.
             promises = f'{"noinline " * bool(unaliased)}"tune-cpu"="{target.tuned_for}"'
         lines = [f"define {kind}{head}({parameters}) nounwind {promises} {{"]
@@ -182,42 +237,52 @@ class _FunctionPrinter:
                 incoming = ", ".join(self._incoming[each])
                 lines.append(f"  {self._names[each]} = phi {_type(each.type)} {incoming}")
             for op in block.ops:
-                if not isinstance(op, llvm.ConstantOp | llvm.UndefOp | llvm.AddressOfOp):
+                if type(op) not in (llvm.ConstantOp, llvm.UndefOp, llvm.AddressOfOp):
                     assignment = "".join(f"{self._names[each]} = " for each in op.results)
                     lines.append(f"  {assignment}{self._instruction(op)}")
         return "\n".join([*lines, "}"])
 
+    def _spelt(self, attribute: Attribute, spell: Callable[[Attribute], str] = _type) -> str:
+        if (text := self._spellings.get(id(attribute))) is None:
+            text = self._spellings[id(attribute)] = spell(attribute)
+        return text
+
+    def _reference(self, name: str) -> str:
+        self.references[name] = None
+        return _symbol(name)
+
     def _typed(self, values: Iterable[SSAValue]) -> str:
-        return ", ".join(f"{_type(value.type)} {self._names[value]}" for value in values)
+        return ", ".join([f"{self._spelt(value.type)} {self._names[value]}" for value in values])
 
     def _pair(self, op: Operation) -> str:
-        return f"{self._typed(op.operands[:1])}, {self._names[op.operands[1]]}"
+        lhs, rhs = op.operands
+        return f"{self._spelt(lhs.type)} {self._names[lhs]}, {self._names[rhs]}"
 
-    def _instruction(self, op: Operation) -> str:
+    def _instruction(self, op: Any) -> str:
+        """Classes are compared, because `isinstance` is slow for xDSL's."""
         mnemonic = op.name.partition(".")[2]
+        if _is_binary(type(op)):
+            never_wraps = op.properties.get("overflowFlags") == _NO_SIGNED_WRAP
+            return f"{mnemonic} {'nsw ' * never_wraps}{self._pair(op)}"
         operands = self._typed(op.operands)
-        result = _type(op.results[0].type) if op.results else "void"
-        if isinstance(op, llvm.ArithmeticBinOpOverflow) and op.overflowFlags == _NO_SIGNED_WRAP:
-            return f"{mnemonic} nsw {self._pair(op)}"
-        if isinstance(op, _BINARY):
-            return f"{mnemonic} {self._pair(op)}"
-        if isinstance(op, _CASTS):
+        result = self._spelt(op.results[0].type) if op.results else "void"
+        if type(op) in _CASTS:
             return f"{mnemonic} {operands} to {result}"
-        match op:
-            case kernel.CastOp():
+        match type(op):
+            case kernel.CastOp:
                 return f"{op.kind.data} {operands} to {result}"
-            case kernel.CompareOp():
+            case kernel.CompareOp:
                 kind = "fcmp" if op.predicate.data.startswith("o") else "icmp"
                 return f"{kind} {op.predicate.data} {self._pair(op)}"
-            case llvm.ICmpOp():
+            case llvm.ICmpOp:
                 predicate = llvm.ICmpPredicateFlag.from_int(op.predicate.value.data)
                 return f"icmp {predicate.value} {self._pair(op)}"
-            case kernel.SelectOp() | kernel.ExtractElementOp() | llvm.InsertElementOp():
+            case kernel.SelectOp | kernel.ExtractElementOp | llvm.InsertElementOp:
                 return f"{mnemonic} {operands}"
-            case llvm.ShuffleVectorOp():
+            case llvm.ShuffleVectorOp:
                 lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
                 return f"shufflevector {operands}, <{len(lanes)} x i32> <{', '.join(lanes)}>"
-            case llvm.GEPOp():
+            case llvm.GEPOp:
                 dynamic = iter(op.ssa_indices)
                 indices = ", ".join(
                     self._typed([next(dynamic)])
@@ -225,29 +290,29 @@ class _FunctionPrinter:
                     else f"i64 {index}"
                     for index in op.rawConstantIndices.get_values()
                 )
-                pointer = f"{_type(op.elem_type)}, {self._typed([op.ptr])}"
+                pointer = f"{self._spelt(op.elem_type)}, {self._typed([op.ptr])}"
                 return f"getelementptr {'inbounds ' * bool(op.inbounds)}{pointer}, {indices}"
-            case llvm.AllocaOp():
+            case llvm.AllocaOp:
                 space = result.replace("ptr ", ", ").removeprefix("ptr")
                 return f"alloca {_type(op.elem_type)}, {operands}{_alignment(op)}{space}"
-            case llvm.ExtractValueOp():
+            case llvm.ExtractValueOp:
                 return f"extractvalue {operands}, {op.position.get_values()[0]}"
-            case kernel.FenceOp():
+            case kernel.FenceOp:
                 return f'fence syncscope("workgroup") {op.ordering.data}'
-            case llvm.LoadOp():
+            case llvm.LoadOp:
                 return f"load {result}, {operands}{_alignment(op)}"
-            case llvm.StoreOp():
+            case llvm.StoreOp:
                 return f"store {operands}{_alignment(op)}"
-            case llvm.CallOp() if op.callee is not None:
-                return f"call {result} {_symbol(op.callee.string_value())}({operands})"
-            case llvm.CallIntrinsicOp():
+            case llvm.CallOp if op.callee is not None:
+                return f"call {result} {self._reference(op.callee.string_value())}({operands})"
+            case llvm.CallIntrinsicOp:
                 return f"call {result} {self._intrinsic(op.intrin.data)}({operands})"
-            case llvm.BrOp():
+            case llvm.BrOp:
                 return f"br label %{self._labels[op.successor]}"
-            case llvm.CondBrOp():
+            case llvm.CondBrOp:
                 labels = ", ".join(f"label %{self._labels[block]}" for block in op.successors)
                 return f"br {self._typed([op.cond])}, {labels}"
-            case llvm.ReturnOp():
+            case llvm.ReturnOp:
                 return f"ret {operands or 'void'}"
         raise ModelError(f"{op.name} is not an op of the llvm stage")
 

@@ -1,17 +1,20 @@
 """From LLVM IR to assembly or an object, through llvmlite."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from importlib import resources
 
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from qnnc.codegen import llvm_threads
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import GpuTarget, Target
+from qnnc.codegen.workers import Job, in_parallel
 from qnnc.errors import ModelError, QnncError, TargetError
 
 _API = "api."
+_FULL_EFFORT = 3
 
 
 def to_assembly(llvm_ir: str, target: Target) -> str:
@@ -21,8 +24,23 @@ def to_assembly(llvm_ir: str, target: Target) -> str:
 
 def to_object(llvm_ir: str, target: Target) -> bytes:
     """A self-contained object: the model and its thread pool, needing only libc."""
-    machine = _machine(target)
-    return machine.emit_object(_optimize([llvm_ir, *_runtime(target)], target, machine))
+    return plain_object([llvm_ir, *_runtime(target)], target)
+
+
+def to_objects(
+    parts: Iterable[str], target: Target, threads: int, report: Callable[[int, int], None]
+) -> tuple[bytes, ...]:
+    """The same code as several objects, made in parallel. The first part is the plan."""
+
+    def jobs() -> Iterator[Job[bytes]]:
+        for number, part in enumerate(parts):
+            # The plan has no loops to speak of, and one huge block, over which LLVM's instruction
+            # selection and scheduling would take five times as long to save a tenth of it.
+            yield partial(plain_object, [part], target, _FULL_EFFORT if number else 0)
+        yield partial(_runtime_object, target)
+
+    _machine(target)  # so that the options and the back ends are set before any worker starts
+    return tuple(in_parallel(jobs(), threads, report))
 
 
 def library_object(
@@ -54,10 +72,16 @@ def library_object(
     return machine.emit_object(module)
 
 
-def plain_object(parts: Sequence[str], target: Target) -> bytes:
+def plain_object(parts: Sequence[str], target: Target, effort: int = _FULL_EFFORT) -> bytes:
     """An object of these modules and nothing else."""
-    machine = _machine(target)
-    return machine.emit_object(_optimize(parts, target, machine))
+    machine = _machine(target, effort)
+    with _optimize(parts, target, machine) as module:
+        return llvm_threads.emit_object(machine, module)
+
+
+@cache
+def _runtime_object(target: Target) -> bytes:
+    return plain_object(_runtime(target), target)
 
 
 def read_ir(package: str, name: str, target: Target) -> str:
@@ -73,12 +97,7 @@ def _initialize_back_ends() -> None:
     llvm.initialize_all_asmprinters()
 
 
-@cache
-def _set_option(option: str) -> None:
-    llvm.set_option("qnnc", option)
-
-
-def _machine(target: Target) -> llvm.TargetMachine:
+def _machine(target: Target, effort: int = _FULL_EFFORT) -> llvm.TargetMachine:
     _initialize_back_ends()
     try:
         backend = llvm.Target.from_triple(target.triple)
@@ -87,10 +106,10 @@ def _machine(target: Target) -> llvm.TargetMachine:
             f"this build of llvmlite cannot generate code for {target.triple}"
         ) from None
     for option in find_architecture(target.architecture).llvm_options:
-        _set_option(option)
+        llvm_threads.set_option(option)
     features = ",".join(f"+{feature}" for feature in target.features)
     # With these models an object both loads into the JIT and links into a shared library.
-    return backend.create_target_machine(target.cpu, features, 3, "pic", "small")
+    return backend.create_target_machine(target.cpu, features, effort, "pic", "small")
 
 
 def _runtime(target: Target) -> list[str]:
@@ -126,7 +145,7 @@ def _optimize(
     options.loop_interleaving = options.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, options)
     with builder.getModulePassManager() as passes:
-        passes.run(module, builder)
+        llvm_threads.run_passes(passes, module, builder)
         # llvmlite's order of base classes hides this method, so closing frees nothing.
         NewPassManager._dispose(passes)
         passes.detach()
@@ -136,7 +155,7 @@ def _optimize(
 def _parse(
     llvm_ir: str, target: Target, machine: llvm.TargetMachine, context: llvm.ContextRef
 ) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(llvm_ir, context)
+    module = llvm_threads.parse(llvm_ir, context)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     try:
         module.verify()

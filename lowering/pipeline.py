@@ -1,8 +1,8 @@
 """The one pipeline. `qopt`, `qnnc.compile` and the tests all run these passes and no others."""
 
-import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +15,7 @@ from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
+from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.linalg.fusion import FuseEpilogues
@@ -57,6 +58,9 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
     "llvm": (ConvertLoopsToLlvm,),
 }
 """The passes that make each stage."""
+
+on_step = ContextVar[Callable[[str], None]]("on_step", default=lambda name: None)
+"""Hears the name of each pass as it starts."""
 
 
 def pipeline(
@@ -106,8 +110,9 @@ def run_passes(
     context: Context | None = None,
     after_each: Callable[[ModulePass], None] | None = None,
 ) -> None:
-    with reporting_diagnostics(), _naming_symbols(Program(module)), _without_garbage_collection():
+    with reporting_diagnostics(), _naming_symbols(Program(module)), without_garbage_collection():
         for each in passes:
+            on_step.get()(each.name)
             each.apply(context or Context(), module)
             if after_each is not None:
                 after_each(each)
@@ -135,15 +140,3 @@ def _naming_symbols(program: Program) -> Iterator[None]:
                 raise
             named = (with_own_names(symbol(each), program.symbols) for each in error.symbols)
             raise SizeNeeded.of(*named) from None
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """The collector would scan the growing IR again and again, and find nothing to free."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

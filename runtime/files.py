@@ -48,7 +48,7 @@ def check_writable(path: StrPath, inputs: Iterable[Input] = ()) -> None:
 
 
 @contextmanager
-def writing(path: StrPath) -> Iterator[BinaryIO]:
+def writing(path: StrPath, is_durable: bool = True) -> Iterator[BinaryIO]:
     """A file that appears at `path` whole or not at all. What was there survives a failure."""
     try:
         if Path(path).exists() and not Path(path).is_file():
@@ -62,7 +62,8 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
             with _named_last(temporary) as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                if is_durable:
+                    os.fsync(file.fileno())
             with suppress(OSError):  # there is no old file, or its file system has no modes
                 shutil.copymode(destination, temporary)
             temporary.replace(destination)

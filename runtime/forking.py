@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakSet
 
-from llvmlite.binding import ffi
-
 from qnnc.artifact import Artifact
 from qnnc.artifact.sizes import Size
 
@@ -32,7 +30,6 @@ class ProcessLock:
 
 
 def _start_child() -> None:
-    _llvm_lock.release()
     for each in _locks:
         each._lock = threading.RLock()
     # Before Python 3.12, all the instances of a class share a lock for each cached property.
@@ -42,9 +39,5 @@ def _start_child() -> None:
                 vars(attribute)["lock"] = threading.RLock()
 
 
-# LLVM has locks and tables of its own, so a fork waits until no thread is inside it.
-_llvm_lock = ffi.lib._lock._lock
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_start_child
-    )
+    os.register_at_fork(after_in_child=_start_child)

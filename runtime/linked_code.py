@@ -1,4 +1,4 @@
-"""A model's object, linked into this process, and the contexts in which it runs."""
+"""A model's objects, linked into this process, and the contexts in which it runs."""
 
 import ctypes
 import sys
@@ -13,15 +13,15 @@ from qnnc.runtime import forking  # noqa: F401, for what it does at a fork
 
 
 class LinkedCode:
-    """An object, linked into this process. Calls through ctypes release the GIL."""
+    """Calls through ctypes release the GIL."""
 
     def __init__(self, artifact: Artifact) -> None:
         if reason := why_not_here(artifact.triple, artifact.features):
             raise TargetError(f"a model for {artifact.target} cannot run here: {reason}")
         llvm.initialize_native_target()  # every back end together would touch 10 MB more
-        builder = (
-            llvm.JITLibraryBuilder().add_object_img(artifact.object_code).add_current_process()
-        )
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for each in artifact.objects:
+            builder.add_object_img(each)
         for name in (abi.CREATE, abi.DESTROY, abi.RUN):
             builder.export_symbol(name)
         # JITLink maps an object in one piece. The default linker maps each section apart, and

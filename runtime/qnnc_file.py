@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import struct
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading, writing
 
 MAGIC = b"\x89QNNC\r\n\x1a"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_PREAMBLE = struct.Struct("<8sI32s")  # the magic, the version, and the SHA-256 of all that follows
-_SIZES = struct.Struct("<3Q")  # of the header, the object and the weights
+_PREAMBLE = struct.Struct("<8sI32s")  # the magic, the version, and the checksum
+_SIZES = struct.Struct("<3Q")  # of the header, the objects and the weights
 
 
 def is_compiled(path: StrPath) -> bool:
@@ -34,7 +35,7 @@ def is_compiled(path: StrPath) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def write_artifact(artifact: Artifact, path: StrPath) -> None:
+def write_artifact(artifact: Artifact, path: StrPath, is_durable: bool = True) -> None:
     header = json.dumps(
         {
             "target": artifact.target,
@@ -44,14 +45,16 @@ def write_artifact(artifact: Artifact, path: StrPath) -> None:
             "inputs": [_spec_to_json(spec) for spec in artifact.inputs],
             "outputs": [_spec_to_json(spec) for spec in artifact.outputs],
             "arena_bytes": artifact.arena_bytes,
+            "objects": [len(each) for each in artifact.objects],
             **({"conditions": artifact.conditions} if artifact.conditions else {}),
             **({"index_ranges": artifact.index_ranges} if artifact.index_ranges else {}),
         }
     ).encode()
-    sections = [header, artifact.object_code, artifact.weights.data]
+    sections = [header, b"".join(artifact.objects), artifact.weights.data]
     sections.insert(0, _SIZES.pack(*map(len, sections)))
-    with writing(path) as file:
-        file.write(_PREAMBLE.pack(MAGIC, FORMAT_VERSION, _checksum(sections)))
+    checksum = _checksum([*sections[:-1], artifact.weights_digest])
+    with writing(path, is_durable) as file:
+        file.write(_PREAMBLE.pack(MAGIC, FORMAT_VERSION, checksum))
         file.writelines(sections)
 
 
@@ -64,7 +67,7 @@ def read_artifact(path: StrPath) -> Artifact:
         if len(start) < _PREAMBLE.size + _SIZES.size:
             raise ModelError(f"{path} is damaged: it is cut short")
         _, version, checksum = _PREAMBLE.unpack_from(start)
-        if version < FORMAT_VERSION:
+        if version < 1:
             raise ModelError(f"{path} is damaged: there is no format version {version}")
         if version > FORMAT_VERSION:
             raise ModelError(
@@ -75,13 +78,14 @@ def read_artifact(path: StrPath) -> Artifact:
         expected, actual = len(start) + sum(sizes), os.fstat(file.fileno()).st_size
         if expected != actual:
             raise ModelError(f"{path} is damaged: it has {actual} bytes instead of {expected}")
-        header, object_code = file.read(sizes[0]), file.read(sizes[1])
+        header, code = file.read(sizes[0]), file.read(sizes[1])
         weights = aligned_bytes(sizes[2])
         file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
-    if _checksum([start[_PREAMBLE.size :], header, object_code, weights.data]) != checksum:
+    last = weights.data if version == 1 else hashlib.sha256(weights.data).digest()
+    if _checksum([start[_PREAMBLE.size :], header, code, last]) != checksum:
         raise ModelError(f"{path} is damaged: its checksum does not match")
     try:
-        artifact = _from_header(json.loads(header), object_code, weights)
+        artifact = _from_header(json.loads(header), code, weights)
         artifact.sizing  # noqa: B018, so that a bad formula is found here
     except (KeyError, TypeError, ValueError, RecursionError, ModelError) as error:
         raise ModelError(
@@ -91,7 +95,10 @@ def read_artifact(path: StrPath) -> Artifact:
     return artifact
 
 
-def _from_header(fields: Any, object_code: bytes, weights: NDArray[np.uint8]) -> Artifact:
+def _from_header(fields: Any, code: bytes, weights: NDArray[np.uint8]) -> Artifact:
+    bounds = [0, *accumulate(fields.get("objects", [len(code)]))]  # version 1 has one object
+    if bounds != sorted(set(bounds)) or bounds[-1] != len(code):
+        raise ValueError("the sizes of the objects do not add up")
     return Artifact(
         fields["target"],
         fields["triple"],
@@ -100,7 +107,7 @@ def _from_header(fields: Any, object_code: bytes, weights: NDArray[np.uint8]) ->
         tuple(map(_spec_from_json, fields["inputs"])),
         tuple(map(_spec_from_json, fields["outputs"])),
         fields["arena_bytes"],
-        object_code,
+        tuple(code[start:end] for start, end in pairwise(bounds)),
         weights,
         tuple(fields.get("conditions", ())),
         tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),

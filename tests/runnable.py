@@ -7,10 +7,10 @@ import pytest
 import qnnc
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import TARGETS, find_target
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
 from qnnc.driver.emulation import emulated_model, why_not_emulated
 from qnnc.driver.packaging import assemble
+from qnnc.driver.sources import read_model, to_module
 from qnnc.lowering.pipeline import pipeline, run_passes
 
 on_every_target = pytest.mark.parametrize("target", list(TARGETS))

@@ -118,7 +118,7 @@ def with_header(old, new):
     ("cut.qnnc", SAVED[:-1], "is damaged: it has"),
     ("flipped.qnnc", SAVED[:-9] + bytes([SAVED[-9] ^ 1]) + SAVED[-8:], "checksum"),
     ("sizes.qnnc", SAVED[:44] + b"\xff" * 24 + SAVED[68:], "is damaged: it has"),
-    ("newer.qnnc", SAVED[:8] + b"\x02" + SAVED[9:], "newer format version 2"),
+    ("newer.qnnc", SAVED[:8] + b"\x03" + SAVED[9:], "newer format version 3"),
     ("older.qnnc", SAVED[:8] + b"\x00" + SAVED[9:], "no format version 0"),
     ("field.qnnc", with_header(b'"triple"', b'"tripel"'), "header that this qnnc cannot read"),
     ("dtype.qnnc", with_header(b"float32", b"float99"), "header that this qnnc cannot read"),

@@ -133,7 +133,7 @@ def test_processes_share_it(compiles, cache_dir, tmp_path):
         for round in range(100):
             cache.keep(key := cache.cache_key(bytes([round % 7])), artifact)
             if fetched := cache.fetch(key):
-                assert fetched.object_code == artifact.object_code
+                assert fetched.objects == artifact.objects
                 hits += 1
         assert hits
     """

@@ -37,7 +37,7 @@ def copy_then(statements, target, copied=5):
     inputs, outputs = ((qnnc.TensorSpec(name, X.dtype, X.shape),) for name in "xy")
     code = to_object(llvm_ir, target)
     cpu = target.name, target.triple, target.features, None
-    return Artifact(*cpu, inputs, outputs, 64, code, aligned_bytes(24))
+    return Artifact(*cpu, inputs, outputs, 64, (code,), aligned_bytes(24))
 
 
 def read(buffer, offset):

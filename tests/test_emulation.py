@@ -14,6 +14,7 @@ from qnnc.artifact import Artifact, aligned_bytes
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import TARGETS
 from qnnc.driver.emulation import emulated_model, why_not_emulated
+from qnnc.runtime.qnnc_file import write_artifact
 from qnnc.tools import cli
 
 ARM_TARGETS = [target for target in TARGETS.values() if target.name.startswith("arm-")]
@@ -150,7 +151,9 @@ def on_hexagon(instruction, type, a, b):
     pairs, code = np.stack([a, b], axis=1), to_object(llvm_ir, HEXAGON)
     spec = qnnc.TensorSpec("pairs", a.dtype, pairs.shape)
     sides = (spec,), (spec._replace(shape=a.shape),)
-    artifact = Artifact(HEXAGON.name, HEXAGON.triple, (), None, *sides, 0, code, aligned_bytes(0))
+    artifact = Artifact(
+        HEXAGON.name, HEXAGON.triple, (), None, *sides, 0, (code,), aligned_bytes(0)
+    )
     return emulated_model(artifact, None, 1).run({"pairs": pairs})
 
 
@@ -194,6 +197,8 @@ def test_hexagon_rounds_floats_correctly_without_a_compiler_runtime():
 
 def test_saved_model_refuses_a_cpu_that_lacks_a_feature(tmp_path):
     artifact = qnnc.compile(dense_layer()).artifact
-    replace(artifact, features=(*artifact.features, "amx-fp64")).write(tmp_path / "m.qnnc")
+    write_artifact(
+        replace(artifact, features=(*artifact.features, "amx-fp64")), tmp_path / "m.qnnc"
+    )
     with pytest.raises(qnnc.TargetError, match="cannot run here: this CPU lacks amx-fp64"):
         qnnc.load(tmp_path / "m.qnnc")

@@ -7,8 +7,8 @@ import pytest
 from support import DATA, DIGITS, assert_same_bits
 
 import qnnc
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
+from qnnc.driver.sources import read_model, to_module
 from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.lowering.pipeline import pipeline, run_passes
 

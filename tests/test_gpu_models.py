@@ -23,9 +23,14 @@ from runnable import unavailable
 from support import DIGITS, Graph, assert_same_bits, random_array
 from test_selection import detections, model_of
 from test_symbolic import encoder, tokens
+from xdsl.dialects import arith, scf
+from xdsl.rewriter import InsertPoint, Rewriter
 
 import qnnc
 from qnnc.codegen.targets import GPU_TARGETS
+from qnnc.compiler import lower, rewritten_program
+from qnnc.dialects import kernel
+from qnnc.driver.packaging import assemble
 from qnnc.runtime.system_tools import NO_LLD, find_lld, find_program
 from qnnc.tools import qopt
 from qnnc.tools.inspect_targets import gpu_rows
@@ -58,7 +63,7 @@ def test_text_of_each_stage_compiles_to_the_same_code(target, stage, tmp_path):
     path = tmp_path / "stage.mlir"
     assert qopt.main([str(source), "--target", target, "--stop-after", stage, "-o", str(path)]) == 0
     resumed, direct = qnnc.compile(path).artifact, qnnc.compile(source, target).artifact
-    assert (resumed.target, resumed.object_code) == (target, direct.object_code)
+    assert (resumed.target, resumed.objects) == (target, direct.objects)
     assert resumed.weights.tobytes() == direct.weights.tobytes()
 
 
@@ -178,3 +183,16 @@ def test_every_gpu_target_is_listed():
     assert list(rows) == list(GPU_TARGETS)
     assert rows[DP4A][0] == "dp4a.s8.s8" and rows[DP4A][1].startswith("runs ")
     assert rows["rocm-gfx906"][1].startswith("builds only")
+
+
+def test_launch_inside_control_flow_is_refused():
+    target = GPU_TARGETS["cuda-sm80"]
+    lower(program := rewritten_program(DIGITS), target, None)
+    launch = next(op for op in program.main.body.ops if isinstance(op, kernel.LaunchOp))
+    always = arith.ConstantOp.from_int_and_width(1, 1)
+    branch = scf.IfOp(always, [], [scf.YieldOp()])
+    Rewriter.insert_op([always, branch], InsertPoint.before(launch))
+    launch.detach()
+    Rewriter.insert_op(launch, InsertPoint.at_start(branch.true_region.block))
+    with pytest.raises(qnnc.UnsupportedError, match=r"cannot be inside scf\.if"):
+        assemble(program, target)

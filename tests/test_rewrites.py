@@ -7,10 +7,10 @@ import pytest
 from support import Graph, random_array, random_inputs
 
 import qnnc
-from qnnc.compiler import to_module
 from qnnc.dialects import qnn
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of
+from qnnc.driver.sources import to_module
 from qnnc.lowering.pipeline import pipeline, run_passes
 
 SHAPE = (2, 4, 5, 5)

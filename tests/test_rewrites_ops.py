@@ -22,9 +22,9 @@ from test_rewrites import (
 )
 
 import qnnc
-from qnnc.compiler import to_module
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import dtype_of
+from qnnc.driver.sources import to_module
 from qnnc.lowering.pipeline import run_passes
 from qnnc.transforms.to_integer import FakeQuantizationToInteger, why_float
 

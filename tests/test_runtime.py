@@ -12,7 +12,7 @@ from fresh_python import run_python
 from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
-from qnnc.runtime.qnnc_file import MAGIC
+from qnnc.runtime.qnnc_file import MAGIC, write_artifact
 
 
 def build_network():
@@ -143,7 +143,9 @@ def test_damaged_file_is_refused(damage, message, saved, tmp_path):
     [({"features": ("warp",)}, "lacks warp"), ({"triple": "vax-dec-vms"}, "built for vax-dec-vms")],
 )
 def test_file_for_another_cpu_is_refused(change, message, saved, tmp_path):
-    dataclasses.replace(qnnc.load(saved).artifact, **change).write(tmp_path / "foreign.qnnc")
+    write_artifact(
+        dataclasses.replace(qnnc.load(saved).artifact, **change), tmp_path / "foreign.qnnc"
+    )
     with pytest.raises(qnnc.TargetError, match=message):
         qnnc.load(tmp_path / "foreign.qnnc")
 

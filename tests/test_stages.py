@@ -5,8 +5,8 @@ import pytest
 from support import DIGITS, NATIVE_TARGETS, assert_same_bits, random_inputs, slow
 
 import qnnc
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import STAGES, Program
+from qnnc.driver.sources import read_model, to_module
 from qnnc.frontend import text
 from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.tools import qopt

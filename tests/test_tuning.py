@@ -43,7 +43,7 @@ def test_a_record_outranks_the_default_and_changes_no_result(model, log):
         log.write_text("\n".join(lines))
         tuned = qnnc.compile(model, tuning=log)
         assert_same_bits(tuned.run(inputs), plain.run(inputs))
-        objects.add(tuned.artifact.object_code)
+        objects.add(tuned.artifact.objects)
     assert len(objects) == 3
 
 
@@ -76,7 +76,7 @@ def test_a_record_cannot_force_what_is_not_valid(model, tmp_path, log):
     invalid = records(log)[0] | {"choice": "implementation=dot-product tile=99x3"}
     log.write_text(json.dumps(invalid))
     tuned, plain = qnnc.compile(model, tuning=log), qnnc.compile(model)
-    assert tuned.artifact.object_code == plain.artifact.object_code
+    assert tuned.artifact.objects == plain.artifact.objects
 
 
 def test_logs_that_cannot_be_used(model, tmp_path, capsys):

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import qnnc
+from qnnc.garbage import without_garbage_collection
 from qnnc.quantization.options import METHODS, TYPES, Options
 from qnnc.tools.shared_options import add_graph_options, positive_integer
 
@@ -211,4 +212,6 @@ def create_parser() -> argparse.ArgumentParser:
 
 def _perform(action: str, options: argparse.Namespace) -> None:
     module, function = action.split(".")
-    getattr(import_module(f"qnnc.tools.{module}"), function)(options)
+    with without_garbage_collection():
+        imported = import_module(f"qnnc.tools.{module}")
+    getattr(imported, function)(options)

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from xdsl.context import Context
@@ -20,6 +21,7 @@ from qnnc.codegen.targets import REFERENCE, Target, find_target
 from qnnc.dialects.program import STAGES, Program, Stage
 from qnnc.dialects.verification import blaming_edits, symptom
 from qnnc.driver.destinations import check_destination
+from qnnc.driver.progress import showing_progress
 from qnnc.driver.sources import Source, read_model, to_module
 from qnnc.errors import ModelError, QnncError, TargetError
 from qnnc.frontend import text
@@ -205,7 +207,8 @@ class _Driver:
                     check = PassCheck(program.module, read_inputs(path, program.input_names))
             stage = self._stage("linalg" if check else "llvm" if self.options.target else None)
             self._run_chosen_passes(program, check)
-            with blaming_edits(program):
+            says_more = check or self.options.time_passes or self.options.print_between_passes
+            with blaming_edits(program), nullcontext() if says_more else showing_progress():
                 return self._finish(program, stage, check)
 
     def _run_chosen_passes(self, program: Program, check: PassCheck | None = None) -> None:

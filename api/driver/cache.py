@@ -55,11 +55,12 @@ def fetch(key: str) -> Artifact | None:
 def keep(key: str, artifact: Artifact) -> None:
     with suppress(OSError, QnncError, RuntimeError):
         directory, limit = _directory(), _limit()
-        size = artifact.weights.nbytes + len(artifact.object_code)
+        size = artifact.weights.nbytes + sum(map(len, artifact.objects))
         if size < limit:
             directory.mkdir(0o700, parents=True, exist_ok=True)
             try:
-                write_artifact(artifact, directory / f"{key}.qnnc")
+                # A crash may damage the entry, but its checksum will then tell.
+                write_artifact(artifact, directory / f"{key}.qnnc", is_durable=False)
             finally:  # the disk may be full of what should go
                 _evict(directory, limit)
 

@@ -11,15 +11,16 @@ from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
 from qnnc.artifact.sizes import is_fixed, spell_condition
 from qnnc.artifact.sizing import spelt
 from qnnc.artifact.tensor_spec import TensorSpec
-from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.codegen.machine_code import to_object
+from qnnc.codegen.llvm_ir import to_llvm_parts
+from qnnc.codegen.machine_code import to_objects
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.driver.gpu_packaging import make_plan
+from qnnc.driver.progress import report
 from qnnc.errors import ModelError
 from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.to_linalg.index_checks import reported_dtype, reported_ranges
+from qnnc.runtime.threads import thread_count
 
 
 def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
@@ -45,11 +46,21 @@ def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[Tensor
 
 def assemble(program: Program, target: Target) -> Artifact:
     if isinstance(target, GpuTarget):
+        from qnnc.driver.gpu_packaging import make_plan
+
+        report("machine code")
         return package(program, target, make_plan(program, target).to_bytes())
-    return package(program, target, to_object(to_llvm_ir(program.module, target), target))
+    parts = to_llvm_parts(program.module, target)
+    objects = to_objects(
+        parts,
+        target,
+        thread_count(None),
+        lambda done, total: report(f"machine code {done}/{total}"),
+    )
+    return package(program, target, *objects)
 
 
-def package(program: Program, target: Target, code: bytes) -> Artifact:
+def package(program: Program, target: Target, *objects: bytes) -> Artifact:
     """The code, with the weights and the signature that go with it."""
     contents = np.frombuffer(_weights(program), np.uint8)
     weights = aligned_bytes(len(contents))
@@ -62,7 +73,7 @@ def package(program: Program, target: Target, code: bytes) -> Artifact:
         program.instruction,
         *tensor_specs(program),
         arena_bytes if is_fixed(arena_bytes) else str(arena_bytes),
-        code,
+        objects,
         weights,
         tuple(map(spell_condition, program.conditions)),
         reported_ranges(program),

@@ -31,7 +31,10 @@ Source: TypeAlias = "onnx.ModelProto | ModuleOp | str"
 
 def read_model(path: StrPath) -> "onnx.ModelProto | str":
     """A file's ONNX model, or its IR text if it is named `.mlir`."""
-    data = read_bytes(path)
+    return parse_model(read_bytes(path), path)
+
+
+def parse_model(data: bytes, path: StrPath) -> "onnx.ModelProto | str":
     if data.startswith(MAGIC):
         raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
     if Path(path).suffix.lower() == ".mlir":

@@ -28,7 +28,7 @@ def for_lesser_cpu(artifact: Artifact, llvm_ir: str, target: Target) -> Artifact
     lesser = _stand_in()
     portable = re.sub(r' "(tune-cpu|target-cpu|target-features)"="[^"]*"', "", llvm_ir)
     code = to_object(substitute(portable, target), lesser)
-    return replace(artifact, triple=lesser.triple, features=lesser.features, object_code=code)
+    return replace(artifact, triple=lesser.triple, features=lesser.features, objects=(code,))
 
 
 def _stand_in() -> Target:

@@ -35,7 +35,7 @@ class QemuModel(CompiledModel):
         self._is_checked = is_checking()
         self._word = np.dtype(f"<u{pointer_bytes}")
         self._guest = Guest(artifact.target, artifact.triple, cpu)
-        self._program = self._guest.link(*harness, artifact.object_code)
+        self._program = self._guest.link(*harness, *artifact.objects)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine has its own qemu and C library."""

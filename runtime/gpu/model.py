@@ -27,7 +27,7 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
 
     def __init__(self, artifact: Artifact, emulate: bool = False) -> None:
         super().__init__(artifact)
-        self.plan = Plan.from_bytes(artifact.object_code)
+        self.plan = Plan.from_bytes(*artifact.objects)
         self._emulate = emulate
         self._session: _Session | None = None
         self._lock = ProcessLock()  # there is one arena, so callers take turns

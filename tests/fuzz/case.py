@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
-from qnnc.compiler import read_model, to_module
 from qnnc.dialects.program import Program
+from qnnc.driver.sources import read_model, to_module
 from qnnc.frontend import text
 
 

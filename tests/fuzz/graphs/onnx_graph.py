@@ -9,7 +9,7 @@ from support import Graph
 import qnnc
 from fuzz.case import Case
 from fuzz.graphs.choices import F32, I8, I32, U8
-from qnnc.compiler import to_module
+from qnnc.driver.sources import to_module
 
 _MOST_ELEMENTS = 8000
 

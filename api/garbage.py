@@ -1,0 +1,38 @@
+"""Pausing Python's garbage collector. This imports nothing of qnnc, so any layer may import it."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_is_paused = False
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """The collector would scan a growing IR again and again, and find nothing to free.
+
+    All that the block made is young when it ends, so the next collection frees its garbage at once.
+    """
+    global _is_paused
+    if not gc.isenabled():
+        yield
+        return
+    try:
+        _is_paused = True
+        gc.disable()
+        yield
+    finally:
+        _is_paused = False
+        gc.enable()
+
+
+def _resume() -> None:
+    global _is_paused
+    if _is_paused:
+        _is_paused = False
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):  # the thread that paused it does not live on in a child
+    os.register_at_fork(after_in_child=_resume)
