@@ -177,12 +177,12 @@ def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
 
 
 def constant_op(array: Array) -> arith.ConstantOp:
-    return arith.ConstantOp(dense_attribute(array))
+    value = dense_attribute(array)
+    return arith.ConstantOp.create(result_types=[value.type], properties={"value": value})
 
 
 def constant_value(value: SSAValue) -> Array | None:
     """The contents of a tensor, if they are known at compile time."""
-    owner = value.owner
-    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, DenseIntOrFPElementsAttr):
-        return dense_array(cast(DenseIntOrFPElementsAttr[Any], owner.value))
+    if type(op := value.owner) is arith.ConstantOp and type(op.value) is DenseIntOrFPElementsAttr:
+        return dense_array(cast(DenseIntOrFPElementsAttr[Any], op.value))
     return None

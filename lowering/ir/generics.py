@@ -15,8 +15,11 @@ from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
 from qnnc.lowering.ir.affine import ZERO, Indices, dims, position, substitute
+from qnnc.lowering.ir.bodies import build_body
 from qnnc.lowering.ir.making import make
 from qnnc.lowering.ir.size_values import empty_tensor, split_sizes
+
+_ONE_OF_EACH = DenseArrayBase.from_list(i32, [1, 1])
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,13 @@ def blank(builder: Builder, shape: Shape, element: Attribute, as_buffer: bool = 
 
 def filled(builder: Builder, output: SSAValue, value: Attribute) -> SSAValue:
     scalar = builder.insert(make(arith.ConstantOp, value)).result
-    types = [] if is_buffer(output) else [output.type]
-    return written_by(builder.insert(FillOp([scalar], [output], types)))
+    fill = FillOp.create(
+        operands=[scalar, output],
+        result_types=[] if is_buffer(output) else [output.type],
+        properties={"operandSegmentSizes": _ONE_OF_EACH},
+        regions=[Region(build_body([scalar.type] * 2, lambda _, arguments: arguments[0]))],
+    )
+    return written_by(builder.insert(fill))
 
 
 def initial_value(op: GenericOp) -> Attribute | None:

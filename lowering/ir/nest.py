@@ -51,10 +51,14 @@ class Nest:
 
     @staticmethod
     def of(op: GenericOp) -> "Nest":
-        """The op keeps its nest for as long as it stays the same, so it is parsed once."""
-        state, nest = vars(op).get(_PARSED, (None, None))
-        if nest is None or state != _state(op):
-            nest = _remembered(op, _parse(op))
+        """The op keeps its nest, so it is parsed once, even if its operands are replaced."""
+        form, operands, nest = vars(op).get(_PARSED, (None, None, None))
+        if nest is None or form != _form(op):
+            return _remembered(op, _parse(op))
+        if operands != [*map(_whole, op.operands)] or nest.attributes != op.attributes:
+            indices = (each.indices for each in nest.inputs)
+            inputs = tuple(map(Access, map(_whole, op.operands), indices))
+            return _remembered(op, replace(nest, inputs=inputs, attributes=dict(op.attributes)))
         return nest
 
     @staticmethod
@@ -101,7 +105,7 @@ class Nest:
             output = filled(builder, output, self.initial) if self.is_reduction else output
             generic = emit_generic(builder, inputs, output, body, len(self.reduction))
         generic.attributes.update(self.attributes)
-        _remembered(generic, replace(self, body=body))
+        _remembered(generic, self if body is self.body else replace(self, body=body))
         return written_by(generic)
 
     def _part(self, builder: Builder, access: Access) -> SSAValue:
@@ -119,13 +123,12 @@ class Nest:
         return builder.insert(part).result
 
 
-def _state(op: GenericOp) -> object:
-    regions = [each.body.first_block for each in (*first_parts(op), op)]
-    return [*map(_whole, op.operands)], dict(op.attributes), dict(op.properties), regions
+def _form(op: GenericOp) -> object:
+    return [*op.properties.values(), op.regions[0].first_block, *op.result_types]
 
 
 def _remembered(op: GenericOp, nest: Nest) -> Nest:
-    vars(op)[_PARSED] = _state(op), nest
+    vars(op)[_PARSED] = _form(op), [*map(_whole, op.operands)], nest
     return nest
 
 
@@ -169,11 +172,11 @@ def _whole(value: SSAValue) -> SSAValue:
 
 
 def producer(value: SSAValue) -> Nest | None:
-    return Nest.of(value.owner) if isinstance(value.owner, GenericOp) else None
+    return Nest.of(value.owner) if type(value.owner) is GenericOp else None
 
 
 def is_nest(op: Operation) -> bool:
-    return isinstance(op, GenericOp) and not is_first_part(op)
+    return type(op) is GenericOp and not is_first_part(op)
 
 
 def generics(ops: Block | Iterable[Operation]) -> list[GenericOp]:

@@ -4,7 +4,7 @@ Below the qnn stage the symbols are named s0, s1 and so on. In a model that has 
 argument of every function is the vector of their values.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
 from numbers import Integral
@@ -39,8 +39,8 @@ _OPERATORS: dict[type[Operation], Callable[[Any, Any], int]] = {
     arith.MuliOp: mul,
     arith.DivUIOp: floordiv,
 }
-_computed = WeakValueDictionary[tuple[int, int], SSAValue]()
-"""By the block's id and the size."""
+_emitted = WeakValueDictionary[tuple[int, Hashable], SSAValue]()
+"""By the block's id, and the size or the id of the value's own type."""
 
 
 def numbered(position: int) -> Size:
@@ -87,16 +87,25 @@ class _Index:
 
 
 def index_value(builder: Builder, size: int) -> SSAValue:
-    """A size, in the entry block of a function. A symbolic one is computed once, at its start."""
+    """A size, in the entry block of a function."""
     if is_fixed(size):
         return builder.insert(make(_index_constant, size)).result
+    return _once(builder, size, lambda start: _compute(start, size))
+
+
+def _once(builder: Builder, key: Hashable, emit: Callable[[Builder], SSAValue]) -> SSAValue:
+    """A value that needs only the function's arguments is emitted at its start, and then shared."""
     block = builder.insertion_point.block
-    value = _computed.get((id(block), size))
+    value = _emitted.get((id(block), key))
     if value is None or value.owner.parent is not block:
-        start = Builder(InsertPoint.at_start(block))
-        symbols = {name: _load(start, block.args[0], name) for name in sorted(symbols_of(size))}
-        value = _computed[id(block), size] = evaluate(size, symbols).value
+        value = _emitted[id(block), key] = emit(Builder(InsertPoint.at_start(block)))
     return value
+
+
+def _compute(builder: Builder, size: int) -> SSAValue:
+    vector = builder.insertion_point.block.args[0]
+    symbols = {name: _load(builder, vector, name) for name in sorted(symbols_of(size))}
+    return evaluate(size, symbols).value
 
 
 def _index_constant(value: int) -> Operation:
@@ -183,5 +192,8 @@ def strided_view(
 
 
 def empty_tensor(builder: Builder, type: Any) -> SSAValue:
-    sizes = split_sizes(builder, shape_of(type))[1]
-    return builder.insert(tensor.EmptyOp.create(operands=sizes, result_types=[type])).tensor
+    def emit(start: Builder) -> SSAValue:
+        sizes = [_compute(start, size) for size in shape_of(type) if not is_fixed(size)]
+        return start.insert(tensor.EmptyOp(sizes, type)).tensor
+
+    return _once(builder, id(type), emit)

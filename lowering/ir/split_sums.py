@@ -49,15 +49,16 @@ LANES = 16
 
 def first_parts(op: Operation | None) -> tuple[GenericOp, ...]:
     """If the op ends a split sum, the two generics before it."""
-    if not isinstance(op, GenericOp) or not isinstance(fold := op.prev_op, GenericOp):
+    if type(op) is not GenericOp or type(fold := op.prev_op) is not GenericOp:
         return ()
-    is_split = op.operands[-1] is written_by(fold) and isinstance(fold.prev_op, GenericOp)
-    return (fold.prev_op, fold) if is_split else ()  # pyright: ignore[reportReturnType]
+    is_continued = op.operands[-1] is written_by(fold)
+    return (partials, fold) if is_continued and type(partials := fold.prev_op) is GenericOp else ()
 
 
 def is_first_part(op: Operation) -> bool:
-    following = op.next_op
-    return op in first_parts(following) or op in first_parts(following and following.next_op)
+    if type(following := op.next_op) is not GenericOp:
+        return False
+    return op in first_parts(following) or op in first_parts(following.next_op)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,15 @@ memory. A `tensor.pad` may follow it, and the nest then writes straight into the
 The other kind of kernel joins tensors.
 """
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeGuard
 
 from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, TensorType
 from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -23,13 +25,14 @@ from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.assembly import chain, ends_chain
 from qnnc.lowering.ir.generics import Access
-from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
+from qnnc.lowering.ir.nest import Nest, erase_unused, is_nest, producer
 from qnnc.lowering.ir.reshaping import storage
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.split_sums import first_parts
 from qnnc.lowering.linalg.fusion import anchor
 from qnnc.lowering.stages import require_tensors
 
+_LOCAL = (tensor.EmptyOp, tensor.ExtractOp, tensor.ExtractSliceOp, FillOp)
 _COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
 
 
@@ -103,13 +106,11 @@ def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:
     return kind, ops
 
 
-def _is_local(op: Operation | Block) -> bool:
+def _is_local(op: Operation | Block) -> TypeGuard[Operation]:
     """Whether an op is copied into each kernel that uses it, rather than passed in."""
-    if isinstance(op, arith.ConstantOp):
+    if type(op) is arith.ConstantOp:
         return not isinstance(op.result.type, TensorType)
-    if isinstance(op, Operation) and op.result_types == (INDEX,):
-        return True
-    return isinstance(op, tensor.EmptyOp | tensor.ExtractOp | tensor.ExtractSliceOp | FillOp)
+    return type(op) in _LOCAL or (not isinstance(op, Block) and op.result_types == (INDEX,))
 
 
 @dataclass
@@ -118,26 +119,37 @@ class Outliner:
     sizes: Sequence[SSAValue]
     """The vector of sizes, if there is one. Every kernel takes it."""
     count: int
-    names: dict[Hashable, str] = field(default_factory=dict)
-    """The name of each kernel so far, by its structure."""
+    kernels: defaultdict[int, list[tuple[list[Any], SymbolRefAttr]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """The structure and the name of each so far, by the structure's length."""
 
     @staticmethod
     def of(program: Program) -> "Outliner":
         main = program.main
         return Outliner(main, main.args[:1] if program.symbols else (), len(program.kernels))
 
+    def _callee(self, structure: list[Any]) -> SymbolRefAttr | None:
+        """Attributes are slow to hash, and quick to compare: equal ones are mostly one object."""
+        return next(
+            (name for each, name in self.kernels[len(structure)] if each == structure), None
+        )
+
     def outline(self, kind: str, ops: list[Operation], results: Sequence[SSAValue] = ()) -> None:
         """A call takes the place of the last op, and by default gives that op's results."""
-        parts, arguments = _extract(ops, self.sizes)
+        parts, arguments, structure = _extract(ops, self.sizes)
         results = results or ops[-1].results
-        if (name := self.names.get(key := _structure(parts, arguments, results))) is None:
-            name = self.names[key] = f"{kind}_{self.count}"
-            self.count += 1
-            kernel = _kernel(name, parts, arguments, results)
+        structure += [(ops.index(each.owner), each.index) for each in results]  # pyright: ignore
+        if (callee := self._callee(structure)) is None:
+            kernel = _kernel(f"{kind}_{self.count}", parts, arguments, results)
             Rewriter.insert_op(kernel, InsertPoint.before(self.main))
+            self.count += 1
+            callee = SymbolRefAttr(kernel.sym_name)
+            self.kernels[len(structure)].append((structure, callee))
 
-        call = func.CallOp(name, arguments, [each.type for each in results])
-        before(ops[-1]).insert(call)
+        types, properties = [each.type for each in results], {"callee": callee}
+        call = func.CallOp.create(operands=arguments, result_types=types, properties=properties)
+        Rewriter.insert_op(call, InsertPoint.before(ops[-1]))
         for old, new in zip(results, call.results, strict=True):
             old.replace_all_uses_with(new)
         for op in ops:
@@ -149,47 +161,40 @@ class Outliner:
 
 def _extract(
     ops: list[Operation], sizes: Sequence[SSAValue]
-) -> tuple[list[Operation], list[SSAValue]]:
-    """The ops of a kernel, the local ones first, and the values that it takes."""
-    parts, arguments, seen = list[Operation](), list(sizes), set(sizes)
+) -> tuple[list[Operation], list[SSAValue], list[Any]]:
+    """The ops of a kernel, the local ones first, the values that it takes, and its structure.
+
+    That is equal for ops that would make equal kernels, and costs far less than making one.
+    """
+    parts, arguments, structure = list[Operation](), list(sizes), list[Any]()
+    numbers: dict[SSAValue, int] = {}
+
+    def define(values: Sequence[SSAValue]) -> None:
+        for value in values:
+            numbers[value] = len(numbers)
+            structure.append(value.type)
 
     def add(op: Operation) -> None:
-        for nested in op.walk():
-            for operand in nested.operands:
-                if operand in seen:
-                    continue
-                if isinstance(operand.owner, Operation) and _is_local(operand.owner):
-                    add(operand.owner)
-                else:
-                    seen.add(operand)
-                    arguments.append(operand)
-            seen.update(_defined_by(nested))
-        if op not in ops:
-            parts.append(op)
+        for operand in (operands := tuple(op.operands)):
+            if operand not in numbers and _is_local(owner := operand.owner):
+                add(owner)
+                parts.append(owner)
+            elif operand not in numbers:
+                arguments.append(operand)
+                define([operand])
+        structure.extend((op.name, *map(numbers.get, operands), *op.properties.items()))
+        structure.extend(each for each in op.attributes.items() if each[0] != NODE)
+        for region in op.regions:
+            define(region.block.args)
+            for nested in region.block.ops:
+                add(nested)
+        define(op.results)
 
+    define(sizes)
     for op in ops:
         add(op)
-    return parts + ops, arguments
-
-
-def _defined_by(op: Operation) -> list[SSAValue]:
-    return [*op.results, *(each for region in op.regions for each in region.block.args)]
-
-
-def _structure(
-    parts: list[Operation], arguments: list[SSAValue], results: Sequence[SSAValue]
-) -> Hashable:
-    """Equal for ops that would make equal kernels. It costs far less than making one."""
-    numbers = {value: number for number, value in enumerate(arguments)}
-    structure: list[Hashable] = []
-    for op in (nested for part in parts for nested in part.walk()):
-        attributes = (each for each in op.attributes.items() if each[0] != NODE)
-        structure.append(
-            (op.name, *map(numbers.get, op.operands), *op.properties.items(), *attributes)
-        )
-        for value in _defined_by(op):
-            numbers[value] = len(numbers)
-    return (*structure, *map(numbers.get, results), *(value.type for value in numbers))
+    structure.extend(numbers[value] for value in arguments)
+    return parts + ops, arguments, structure
 
 
 def _kernel(

@@ -54,15 +54,16 @@ def product_options(nest: Nest, target: Target) -> list[Option]:
     problem = Problem.of(contraction)
     # An instruction on wider types is there only for what those on narrower ones cannot do.
     for _, alike in groupby(instructions_for(problem.lhs, problem.rhs, target), lambda i: i.lhs):
-        options = [
-            Option(cycles, Choice(NAME, each.name, tile))
-            for each in alike
-            for stored in [problem._replace(rhs=stored_rhs(contraction, each))]
-            for cycles, tile in fitting_tiles(stored, each, target)
-        ]
-        if options:
+        stored = ((problem._replace(rhs=stored_rhs(contraction, each)), each) for each in alike)
+        if options := [option for pair in stored for option in _options(*pair, target)]:
             return options
     return []
+
+
+@lru_cache(maxsize=1024)  # equal layers are costed once
+def _options(problem: Problem, instruction: DotProduct, target: Target) -> list[Option]:
+    tiles = fitting_tiles(problem, instruction, target)
+    return [Option(cycles, Choice(NAME, instruction.name, tile)) for cycles, tile in tiles]
 
 
 def instructions_for(lhs: DType, rhs: DType, target: Target) -> Iterator[DotProduct]:
@@ -88,12 +89,10 @@ def stored_rhs(contraction: Contraction, instruction: DotProduct) -> DType:
     )
 
 
-@lru_cache(maxsize=1024)
 def fitting_tiles(
     problem: Problem, instruction: DotProduct, target: Target, joined: int = 1
-) -> list[tuple[float, Tile]]:
+) -> Iterator[tuple[float, Tile]]:
     """Each that fits the registers, with its cycles."""
-    tiles: list[tuple[float, Tile]] = []
     heights = range(1, _MAX_ROWS // instruction.rows + 1)
     widths = range(instruction.rows, _MAX_VECTORS * instruction.rows + 1, instruction.rows)
     for height, width in product(heights, widths):
@@ -107,8 +106,7 @@ def fitting_tiles(
             + instruction.saturates * min(joined, 2)
         )
         if registers <= target.vector_registers and problem.group_width % tile.columns == 0:
-            tiles.append((_cycles(problem, instruction, tile, joined, target), tile))
-    return tiles
+            yield _cycles(problem, instruction, tile, joined, target), tile
 
 
 def _cycles(

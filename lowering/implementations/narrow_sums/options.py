@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.artifact.sizes import estimate, is_fixed
+from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
-from qnnc.lowering.implementations.choice import Choice, Tile
+from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product.packing import pack_panels, pack_product
 from qnnc.lowering.implementations.dot_product.tiles import (
@@ -58,25 +59,28 @@ def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
         zeros = np.zeros((*sample.shape[:-1], -sample.shape[-1] % (WORD * joined)), np.int8)
         panels = np.concatenate([sample, zeros], axis=-1).reshape(len(sample), -1, 1, WORD)
         _, columns, _, values = split_outliers(np.ascontiguousarray(panels), joined)
-        each_column = len(values) / len(sample), len(bundled(columns, values)) / len(sample)
-        for cycles, tile in fitting_tiles(problem, instruction, target, joined):
-            for way, (fixed, *rates) in _corrections(problem, tile).items():
-                more = fixed + rates[0] * each_column[0] + rates[1] * each_column[1]
-                yield Option(cycles + more, Choice(NAME, instruction.name, tile, joined, way))
+        outliers, bundles = len(values) / len(sample), len(bundled(columns, values)) / len(sample)
+        for choice, cycles, per_outlier, per_bundle in _costs(problem, instruction, target, joined):
+            yield Option(cycles + per_outlier * outliers + per_bundle * bundles, choice)
 
 
 @lru_cache(maxsize=1024)
-def _corrections(problem: Problem, tile: Tile) -> dict[str, tuple[float, float, float]]:
-    """For each way: its own cycles, and those for an outlier and for a bundle in every column."""
+def _costs(
+    problem: Problem, instruction: DotProduct, target: Target, joined: int
+) -> list[tuple[Choice, float, float, float]]:
+    """Each choice's own cycles, and those for an outlier and for a bundle in every column."""
     columns, depth = estimate(problem.columns), problem.depth * problem.taps
-    ways = {BY_ELEMENT: (0.0, 1.6 * estimate(problem.rows) * columns, 0.0)}
-    run = RUN_COLUMNS[BY_VECTOR]
+    run, costs = RUN_COLUMNS[BY_VECTOR], list[tuple[Choice, float, float, float]]()
     can_transpose = problem.depth >= VECTOR_ROWS and problem.depth % 16 == 0
-    if can_transpose and VECTOR_ROWS * depth <= _MOST_TRANSPOSED_BYTES and run % tile.columns == 0:
-        chunks = repeats(problem.rows, rows_at_once(tile))
-        transposing = 12 * columns + 3 * depth * max(1, columns / (2 * run))
-        ways[BY_VECTOR] = chunks * transposing, 0, chunks * 9 * columns
-    return ways
+    can_transpose &= VECTOR_ROWS * depth <= _MOST_TRANSPOSED_BYTES
+    for cycles, tile in fitting_tiles(problem, instruction, target, joined):
+        choice = partial(Choice, NAME, instruction.name, tile, joined)
+        costs.append((choice(BY_ELEMENT), cycles, 1.6 * estimate(problem.rows) * columns, 0))
+        if can_transpose and run % tile.columns == 0:
+            chunks = repeats(problem.rows, rows_at_once(tile))
+            cycles += chunks * (12 * columns + 3 * depth * max(1, columns / (2 * run)))
+            costs.append((choice(BY_VECTOR), cycles, 0, chunks * 9 * columns))
+    return costs
 
 
 def _has_fixed_strides(contraction: Contraction) -> bool:
