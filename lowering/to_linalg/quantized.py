@@ -15,7 +15,7 @@ from qnnc.lowering.to_linalg.rounding import (
     to_stored_by_integers,
     to_whole_steps,
 )
-from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
+from qnnc.transforms.integer_ranges import total_fits_32_bits
 
 
 def parameters(op: qnn.ScaledOp, emitter: Emitter, *values: SSAValue) -> list[Expr]:
@@ -27,10 +27,9 @@ def _exact_steps(
     op: qnn.ScaledOp, emitter: Emitter, stored: SSAValue, zero_point: SSAValue, *bias: SSAValue
 ) -> Expr:
     """`stored - zero_point + bias`, summed in 32 bits where that is proven to be enough."""
-    bound = sum(map(largest_magnitude, (stored, zero_point, *bias)))
     offset, *addends = parameters(op, emitter, zero_point, *bias)
     is_unchanged = offset.is_zero() and not bias and dtype_of(stored) == np.int32
-    wide = np.int32 if bound <= INT32_MAX or is_unchanged else np.int64
+    wide = np.int32 if is_unchanged or total_fits_32_bits(stored, zero_point, *bias) else np.int64
     steps = emitter[stored].astype(wide) - offset.astype(wide)
     return sum((addend.astype(wide) for addend in addends), steps)
 
