@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.instructions import DotProduct
-from qnnc.dialects.tensors import DType, dtype_of
+from qnnc.dialects.tensors import Array, DType, dtype_of
 from qnnc.lowering.ir.affine import Linear, position, used_dims
 from qnnc.lowering.ir.bodies import yielded
 from qnnc.lowering.ir.nest import Nest
@@ -107,6 +107,11 @@ class Contraction:
         run = self.nest.extents[self.depth[0]]
         product = largest_of_type(self.lhs_dtype) * largest_of_type(self.rhs_dtype)
         return is_fixed(run) and run * product <= INT32_MAX
+
+
+def positive_part(weights: Array) -> Array:
+    """`np.maximum(weights, 0)`, which NumPy does not vectorize."""
+    return weights & ~(weights >> 8 * weights.itemsize - 1)
 
 
 def column_loop(nest: Nest) -> int:

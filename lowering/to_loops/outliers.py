@@ -91,8 +91,9 @@ class _Splitter:
         for call in calls:
             if (weights := self.old.constant(call.operands[position])) is None:
                 raise PassFailedException("narrow sums need constant weights")
-            panels = weights.reshape(-1, prod(nest.reduction[:-1]), width, WORD)
-            split = split_outliers(panels, joined)
+            split = split_outliers(
+                weights.reshape(-1, prod(nest.reduction[:-1]), width, WORD), joined
+            )
             entries, starts = outlier_table(split, choice.outliers, nest.reduction, strides)
             builder, operands = before(call), list(call.operands)
             operands[position] = self._view(builder, split.kept, operands[position].type)

@@ -1,6 +1,8 @@
 """The one block of bytes that holds a model's constants."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref
@@ -10,27 +12,36 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.program import WEIGHTS, Program
-from qnnc.dialects.tensors import Array, bytes_of, dense_array, dense_attribute, dtype_of, shape_of
+from qnnc.dialects.tensors import Array, dense_array, dense_attribute, dtype_of, shape_of
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.to_loops.arena import ALIGNMENT, align
+
+_SAMPLE = 1024
 
 
 @dataclass
 class Weights:
     """As they are being laid out. Equal constants are stored once."""
 
-    parts: list[bytes] = field(default_factory=list)
+    parts: list[Any] = field(default_factory=list)
     size: int = 0
-    offsets: dict[bytes, int] = field(default_factory=dict)
+    stored: defaultdict[bytes, list[tuple[Array, int]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """Each with its offset, by a sample of its bytes. Hashing them all would take longer."""
 
     def add(self, array: Array) -> int:
-        if (data := bytes_of(array)) not in self.offsets:
-            # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
-            alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
-            start = self.offsets[data] = align(self.size, alignment)
-            self.parts += [bytes(start - self.size), data]
-            self.size = start + len(data)
-        return self.offsets[data]
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        alike = self.stored[data[:: 1 + len(data) // _SAMPLE | 1].tobytes()]
+        for earlier, start in alike:
+            if np.array_equal(earlier, data):
+                return start
+        # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
+        alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
+        alike.append((data, start := align(self.size, alignment)))
+        self.parts += [bytes(start - self.size), data]
+        self.size = start + len(data)
+        return start
 
     def to_global(self) -> memref.GlobalOp:
         contents = np.frombuffer(b"".join(self.parts) or bytes(1), np.int8)

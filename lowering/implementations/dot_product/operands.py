@@ -104,11 +104,11 @@ class Panels:
             column = order.index(self.column_axis)
             split = (*quotients[: column + 1], self.width, *quotients[column + 1 :])
             # NumPy moves a step's weights much faster as one element.
-            steps = np.ascontiguousarray(padded.transpose(order)).view(
-                f"V{self.step * value.itemsize}"
-            )
-            packed = np.ascontiguousarray(np.moveaxis(steps.reshape(split), column + 1, -1))
-            return builder.insert(constant_op(packed[..., None].view(value.dtype))).result
+            word = f"V{self.step * value.itemsize}"
+            steps = np.ascontiguousarray(padded.transpose(order)).view(word).reshape(split)
+            panels = np.moveaxis(steps, column + 1, -1)
+            packed = np.frombuffer(panels.tobytes(), value.dtype).reshape(*panels.shape, -1)
+            return builder.insert(constant_op(packed)).result
 
         padding = Padding((0,) * len(shape), extra, _zero(builder, dtype_of(value)))
         *loops, lane, inner = dims(len(shape) + 2)

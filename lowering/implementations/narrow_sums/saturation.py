@@ -3,11 +3,13 @@
 A 16-bit lane takes two neighbouring products from each of `joined` consecutive words of four.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from qnnc.dialects.tensors import Array
+from qnnc.lowering.implementations.contraction import positive_part
 
 WORD = 4
 _LIMIT = 2**15 // 255
@@ -25,11 +27,11 @@ def _lanes_fit(pairs: Array) -> Array:
 
     The largest sum has 255 at each positive weight and 0 elsewhere; the smallest likewise.
     """
-    positive, fits = np.maximum(pairs, np.int8(0)), True
+    positive, fits = positive_part(pairs), True
     for magnitudes in (positive, positive - pairs):
         both = magnitudes.view(np.uint16)  # NumPy is slow to reduce a short axis
         totals = (both & 255) + (both >> 8)
-        fits &= sum(totals[:, word] for word in range(totals.shape[1])) <= _LIMIT
+        fits &= reduce(np.add, totals.transpose(1, 0, 2)) <= _LIMIT
     return np.asarray(fits)
 
 
@@ -52,7 +54,7 @@ def split_outliers(panels: Array, joined: int) -> Split:
     """
     kept, (_, _, width, _) = panels.copy(), panels.shape
     groups = kept.reshape(-1, joined, width * WORD)
-    group, lane = np.nonzero(~_lanes_fit(groups))
+    group, lane = np.divmod(np.flatnonzero(~_lanes_fit(groups)), 2 * width)
     words, bytes = np.divmod(np.arange(2 * joined), 2)
     members = (group[:, None] * joined + words) * (width * WORD) + 2 * lane[:, None] + bytes
 
@@ -69,7 +71,7 @@ def split_outliers(panels: Array, joined: int) -> Split:
 
 def _lower_largest(lanes: Array) -> Array:
     lanes, rows = lanes.copy(), np.arange(len(lanes))
-    excess = np.maximum(lanes, 0) @ np.ones(lanes.shape[1], lanes.dtype) - _LIMIT
+    excess = positive_part(lanes) @ np.ones(lanes.shape[1], lanes.dtype) - _LIMIT
     while (is_left := excess > 0).any():
         rows, excess = rows[is_left], excess[is_left]
         largest = rows, lanes[rows].argmax(axis=1)

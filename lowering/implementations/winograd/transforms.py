@@ -9,6 +9,7 @@ it fits the 26 bits that are left. The weights must prove that for every input.
 import numpy as np
 
 from qnnc.dialects.tensors import Array, DType
+from qnnc.lowering.implementations.contraction import positive_part
 from qnnc.lowering.ir.expressions import Expr
 
 SIDE, PATCH = 4, 6
@@ -30,8 +31,8 @@ AT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0,
 def sums_survive(filters: Array, input: DType) -> bool:
     """Whether each filter's sum is within 26 signed bits for all inputs. Filters come first."""
     weights, limits = filters.reshape(len(filters), -1), np.iinfo(input)
-    positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
-    negative = np.minimum(weights, 0).sum(axis=1, dtype=np.int64)
+    positive = positive_part(weights).sum(axis=1, dtype=np.int64)
+    negative = weights.sum(axis=1, dtype=np.int64) - positive
     largest = positive * limits.max + negative * limits.min
     smallest = positive * limits.min + negative * limits.max
     return bool(largest.max() < 2**25 and smallest.min() >= -(2**25))
