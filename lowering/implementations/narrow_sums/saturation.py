@@ -14,6 +14,7 @@ from qnnc.lowering.implementations.contraction import positive_part
 WORD = 4
 _LIMIT = 2**15 // 255
 """128: the largest total weight of one sign. 128 x 255 = 32640."""
+_CACHED_WEIGHTS = 2**17
 
 
 def fits_16_bits(weights: Array) -> Array:
@@ -38,7 +39,7 @@ def _lanes_fit(pairs: Array) -> Array:
 class Split(NamedTuple):
     """The weights are `kept`, plus each of `values` in its column, at its place in the sum.
 
-    They are in the order of their columns, and then of their places.
+    They are in the order of their columns.
     """
 
     kept: Array
@@ -54,18 +55,20 @@ def split_outliers(panels: Array, joined: int) -> Split:
     """
     kept, (_, _, width, _) = panels.copy(), panels.shape
     groups = kept.reshape(-1, joined, width * WORD)
-    group, lane = np.divmod(np.flatnonzero(~_lanes_fit(groups)), 2 * width)
+    step = -(-_CACHED_WEIGHTS // groups[0].size)
+    fits = [_lanes_fit(groups[first : first + step]) for first in range(0, len(groups), step)]
+    group, lane = np.divmod(np.flatnonzero(~np.concatenate(fits)), 2 * width)
     words, bytes = np.divmod(np.arange(2 * joined), 2)
     members = (group[:, None] * joined + words) * (width * WORD) + 2 * lane[:, None] + bytes
 
     original = kept.ravel()[members].astype(np.int16)
-    lowered = _lower_largest(-_lower_largest(-original))
-    kept.ravel()[members] = lowered
-    is_outlier = lowered != original
-    panel, step, column, place = np.unravel_index(members[is_outlier], panels.shape)
-    columns, places = panel * width + column, step * WORD + place
-    order = np.argsort(columns * panels[0].size + places)
-    values = (original - lowered)[is_outlier].astype(np.int8)
+    taken = (original - _lower_largest(-_lower_largest(-original))).ravel()
+    (outliers,) = np.nonzero(taken != 0)
+    flat, values = members.ravel()[outliers], taken[outliers].astype(np.int8)
+    kept.ravel()[flat] -= values
+    panel, word, column, place = np.unravel_index(flat, panels.shape)
+    columns, places = panel * width + column, word * WORD + place
+    order = np.argsort(columns, kind="stable")
     return Split(kept, columns[order], places[order], values[order])
 
 
