@@ -1,4 +1,4 @@
-"""Draw docs/speed.svg from the latency tables of docs/performance.md."""
+"""Draw docs/speed.svg from the latency tables of results.md."""
 
 import re
 from pathlib import Path
@@ -7,11 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+RESULTS = Path(__file__).with_name("results.md")
 ROW = re.compile(r"^\| (\S+\.(?:qdq|dyn)) \| ([12]) \|.*\| ([\d.]+) \|$", re.MULTILINE)
 
 
 def main() -> None:
-    sections = re.split(r"^### ", (DOCS / "performance.md").read_text(), flags=re.MULTILINE)[1:]
+    sections = re.split(r"^### ", RESULTS.read_text(), flags=re.MULTILINE)[1:]
     tables = {each.partition("\n")[0]: rows for each in sections if (rows := ROW.findall(each))}
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "qnnc"}
     figure, panels = plt.subplots(

@@ -60,7 +60,8 @@ def _syntax(op: type[IRDLOperation]) -> str:
             return f"%{name}"
         if token[0] == "$":
             return "" if name in flags else name.upper()
-        return {"(": "{", ")?": "}", "attr-dict": ""}.get(token, token.strip("`").replace("$", "%"))
+        marks = {"(": "{", ")?": "}", "attr-dict": "", "attr-dict-with-keyword": ""}
+        return marks.get(token, token.strip("`").replace("$", "%"))
 
     text = (definition.assembly_format or "").removesuffix(TYPES)
     tokens = re.findall(r"`[^`]*`|[\w-]+\(.*?\)|\)\?|\(|[^\s()]+", text)

@@ -11,8 +11,11 @@ from float_models import cnn, images
 from support import DIGITS, ROOT, Graph
 
 import qnnc
+from qnnc.dialects.program import STAGES
+from qnnc.lowering.pipeline import PASSES
 
 manual = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_manual.py")))
+RESULTS = ROOT / "benchmarks" / "results.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 STALE = "run `make docs`, and read what it changed"
 
@@ -34,6 +37,13 @@ def test_the_tutorial_shows_real_output():
     assert without_numbering(text) == without_numbering(manual.with_outputs(text)), STALE
 
 
+def test_every_lowering_pass_has_a_lit_test_of_its_own():
+    for stage in STAGES[1:]:
+        for kind in PASSES[stage]:
+            test = (ROOT / "tests" / "filecheck" / stage / f"{kind.name}.mlir").read_text()
+            assert re.search(rf"RUN: qopt %s .*-p '?{kind.name}\b", test), kind.name
+
+
 def prose(page):
     return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
@@ -43,7 +53,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@each_of(PAGES)
+@each_of([*PAGES, RESULTS])
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
         name, _, anchor = link.partition("#")
