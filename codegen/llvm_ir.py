@@ -161,8 +161,9 @@ def _symbol(name: str) -> str:
 
 
 def _number(value: float) -> str:
-    # LLVM wants every float, whatever its width, as the bits of a double.
-    return "0x" + struct.pack(">d", value).hex().upper() if isinstance(value, float) else str(value)
+    if isinstance(value, float):  # LLVM wants it, whatever its width, as the bits of a double
+        return "0x" + struct.pack(">d", value).hex().upper()
+    return str(int(value))  # xDSL parses an i1 as a bool
 
 
 def _constant(value: Any) -> str:
