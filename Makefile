@@ -43,7 +43,7 @@ test-install: .venv/qnnc-test
 # The GPU tests on this machine's GPU rather than emulated. The real networks join in if
 # `make bench` has left them in build/models.
 test-gpu: .venv/qnnc-test
-	QNNC_TEST_GPU=1 $(BIN)/pytest -q --all-workloads tests/test_gpu_*.py tests/check_gpu_models.py
+	QNNC_TEST_GPU=1 $(BIN)/pytest -q --all-workloads tests/*/test_gpu_*.py tests/check_gpu_models.py
 
 # Random graphs on every target. One that fails is shrunk, and saved in build/fuzz.
 FUZZ_SEEDS ?= 0:5000

@@ -69,9 +69,9 @@ def stacked(
 
 def seconds_to_compile(model: onnx.ModelProto, target: str) -> float:
     with tempfile.TemporaryDirectory() as os.environ["QNNC_CACHE_DIR"]:
-        started = time.process_time()
+        started = time.perf_counter()
         qnnc.compile(model, target)
-        return time.process_time() - started
+        return time.perf_counter() - started
 
 
 def main() -> None:

@@ -123,7 +123,7 @@ outputs = qnnc.backend.prepare(model, target="host", threads=2).run([x])
 
 ONNX {version} has {total} node tests, and {imported} of them use only imported ops. On the target
 `{target}`, **{passed} pass**, {refused} are refused with an `UnsupportedError`, and {differing} give other values
-than they expect. `pytest tests/test_onnx_backend.py --all-workloads` holds both `reference` and
+than they expect. `pytest tests/frontend/test_onnx_backend.py --all-workloads` holds both `reference` and
 `host` to the lists below.
 
 ### Other values
