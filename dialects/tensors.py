@@ -1,6 +1,6 @@
 """Between xDSL's types and constants and NumPy's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
@@ -26,7 +26,7 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.sizes import is_fixed, parse_size
@@ -179,6 +179,13 @@ def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
 def constant_op(array: Array) -> arith.ConstantOp:
     value = dense_attribute(array)
     return arith.ConstantOp.create(result_types=[value.type], properties={"value": value})
+
+
+def release_constants(ops: Iterable[Operation]) -> None:
+    """Of erased ops. Those are cycles, and would hold their weights until the compile ends."""
+    for op in ops:
+        if type(op) is arith.ConstantOp:
+            op.properties.clear()
 
 
 def constant_value(value: SSAValue) -> Array | None:

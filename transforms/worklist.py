@@ -15,6 +15,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
+from qnnc.dialects.tensors import release_constants
+
 
 class Pattern(Protocol):
     @property
@@ -39,6 +41,7 @@ def apply_rules(module: ModuleOp, rules: Sequence[Pattern]) -> bool:
             op, _ = rewriter.pending.popitem()
             if _is_unused(op):
                 rewriter.erase(op)
+                release_constants([op])
             elif candidates := rules_for(type(op)):
                 rewriter.try_in_order(candidates, op)
             changed |= rewriter.has_done_action

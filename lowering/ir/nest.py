@@ -17,7 +17,14 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.program import describe
-from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, tensor_type
+from qnnc.dialects.tensors import (
+    Shape,
+    dtype_of,
+    element_type,
+    release_constants,
+    shape_of,
+    tensor_type,
+)
 from qnnc.lowering.ir.affine import Indices, dims, position
 from qnnc.lowering.ir.bodies import build_body, unattached, yielded
 from qnnc.lowering.ir.generics import (
@@ -194,3 +201,4 @@ def erase_unused(block: Block) -> None:
     for op in reversed(list(block.ops)):
         if op.results and not any(result.first_use for result in op.results):
             block.detach_op(op).drop_all_references()
+            release_constants([op])

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program
-from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
+from qnnc.dialects.tensors import dtype_of, release_constants, shape_of, signless, tensor_type
 from qnnc.lowering.ir.expressions import Read
 from qnnc.lowering.ir.nest import erase_unused
 from qnnc.lowering.ir.size_values import numbered
@@ -84,3 +84,4 @@ class ConvertQnnToLinalg(ModulePass):
         Rewriter.replace_op(
             main, [*emitter.routines.values(), func.FuncOp("main", signature, Region(body))]
         )
+        release_constants(ops)

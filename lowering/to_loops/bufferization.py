@@ -34,6 +34,7 @@ from qnnc.dialects.tensors import (
     constant_value,
     dtype_of,
     element_type,
+    release_constants,
     shape_of,
     with_gaps,
 )
@@ -141,6 +142,7 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     builder.insert(func.ReturnOp())
     new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
     Rewriter.replace_op(main, [weights_global, new_main])
+    release_constants(ops)
 
 
 def _bufferize_routine(routine: func.FuncOp) -> None:

@@ -123,5 +123,6 @@ class _Splitter:
                 assert array is not None
                 view.operands[1] = index_value(before(view), weights.add(array))
         Rewriter.replace_op(self.old.op, stored := weights.to_global())
+        self.old.op.properties.clear()  # or the old bytes would live until the compile ends
         Rewriter.replace_value_with_new_type(self.old.argument, stored.type)
         main.update_function_type()
