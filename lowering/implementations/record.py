@@ -1,4 +1,4 @@
-"""What an implementation tells each pass. The passes themselves name none."""
+"""What an implementation tells each pass. Only chaining and `split-outliers` know any by name."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
