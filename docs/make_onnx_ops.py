@@ -1,11 +1,11 @@
 """Writes onnx-ops.md from the table of converters, and from a run of ONNX's node tests."""
 
 import argparse
+import json
 import re
-import textwrap
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from qnnc.frontend.onnx.graph_queries import op_type_of
 from qnnc.frontend.onnx.ops import CONVERTERS, FAMILIES
 
 PAGE = Path(__file__).with_name("onnx-ops.md")
+REFUSALS = PAGE.parent.parent / "tests" / "data" / "refused-node-tests.json"
 PASSED, DIFFERS = "passed", "differs"
 
 REASONS = {
@@ -30,7 +31,7 @@ REASONS = {
     "string|sequences": "Strings, sequences and optional values",
     "training": "Dropout in training mode",
 }
-"""A heading for each refusal, by a pattern that its message matches."""
+"""A reason for each refusal, by a pattern that its message matches."""
 
 DISPUTED = {
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
@@ -124,7 +125,7 @@ outputs = qnnc.backend.prepare(model, target="host", threads=2).run([x])
 ONNX {version} has {total} node tests, and {imported} of them use only imported ops. On the target
 `{target}`, **{passed} pass**, {refused} are refused with an `UnsupportedError`, and {differing} give other values
 than they expect. `pytest tests/frontend/test_onnx_backend.py --all-workloads` holds both `reference` and
-`host` to the lists below.
+`host` to that.
 
 ### Other values
 
@@ -136,6 +137,10 @@ For these, the suite compares qnnc with ONNX Runtime instead, at each test's own
 
 ### Refused
 
+`tests/data/refused-node-tests.json` names them.
+
+| Why | Tests |
+|---|--:|
 {refusals}
 """  # noqa: E501
 
@@ -192,17 +197,6 @@ def _arrays(values: Iterable[Any]) -> list[Any]:
     ]
 
 
-def _refusal_list(reason: str, names: Sequence[str]) -> str:
-    listed = textwrap.fill(" ".join(names), 100, break_long_words=False, break_on_hyphens=False)
-    return f"#### {reason} ({len(names)})\n\n```text\n{listed}\n```"
-
-
-def listed_refusals(page: str) -> dict[str, str]:
-    """The reason for each test that the page lists as refused."""
-    sections = re.findall(r"#### (.*) \(\d+\)\n\n```text\n([^`]*)```", page)
-    return {name: reason for reason, names in sections for name in names.split()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", default="host")
@@ -215,6 +209,7 @@ def main() -> None:
     passed, differing = names.pop(PASSED), names.pop(DIFFERS, [])
     if unexplained := [name for name in differing if not is_disputed(name)]:
         raise SystemExit(f"wrong answers: {', '.join(unexplained)}")
+    REFUSALS.write_text(json.dumps(names, indent=1, sort_keys=True) + "\n")
     PAGE.write_text(
         TEXT.format(
             ops=op_table(),
@@ -226,7 +221,7 @@ def main() -> None:
             refused=sum(map(len, names.values())),
             differing=len(differing),
             disputes="\n".join(f"| `{pattern}` | {why} |" for pattern, why in DISPUTED.items()),
-            refusals="\n\n".join(_refusal_list(*each) for each in sorted(names.items())),
+            refusals="\n".join(f"| {why} | {len(names[why])} |" for why in sorted(names)),
         )
     )
 

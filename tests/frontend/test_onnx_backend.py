@@ -1,5 +1,6 @@
 """`qnnc.backend`, and ONNX's own node tests through it."""
 
+import json
 import re
 import runpy
 from types import SimpleNamespace
@@ -17,7 +18,9 @@ from qnnc.frontend.onnx.ops import CONVERTERS
 
 page = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_onnx_ops.py")))
 TEXT = page.PAGE.read_text()
-REFUSED = page.listed_refusals(TEXT)
+REFUSED = {
+    name: why for why, names in json.loads(page.REFUSALS.read_text()).items() for name in names
+}
 SHARDS = 8
 HOST_STRIDE = 19
 QUANTIZED = re.compile("quantizelinear|qlinear|integer")
