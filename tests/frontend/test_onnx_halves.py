@@ -148,6 +148,7 @@ LAYERS = {
         g.Add(x, qdq(g, g.Transpose(x, perm=[0, 1, 3, 2]), 0.03, I8(0)))
     ),
     "average": lambda g, x: g.AveragePool(x, kernel_shape=[2, 2]),
+    "softmax": lambda g, x: g.Softmax(x),
     "joined": lambda g, x: g.Concat(g.Sigmoid(x), g.MaxPool(x, kernel_shape=[1, 1]), axis=1),
 }
 IMAGE = sample(U8, 2, 8, 8, 8)
@@ -222,3 +223,33 @@ def test_roundings_that_matter_stay(reason):
     with np.errstate(all="ignore"):
         (expected,) = qnnc.compile(model, "reference", rewrites=False).run(inputs)
         np.testing.assert_array_equal(qnnc.compile(model, "reference").run(inputs)[0], expected)
+
+
+@pytest.mark.parametrize("opset", [21, 23])
+def test_a_softmax_is_integer_only_if_its_roundings_cannot_show(opset):
+    def model(scale):
+        def build(g, x):
+            return g.QuantizeLinear(g.Softmax(dq(g, x, scale, U8(120))), F16(1 / 256), U8(0))
+
+        return graph_of(IMAGE, build, opset)
+
+    (actual,) = qnnc.compile(small := model(0.0573), strict=True).run({"x": IMAGE})
+    (expected,) = qnnc.compile(small, "reference", rewrites=False).run({"x": IMAGE})
+    assert abs(actual.astype(int) - expected).max() <= 1
+    with pytest.raises(qnnc.ModelError, match="could move its result by a step"):
+        qnnc.compile(model(0.3), strict=True)
+
+
+def test_strict_names_the_product_and_the_rounding_in_its_way():
+    def build(g, x):
+        scale = np.array(0.0213, BFLOAT16)
+        weights = g.DequantizeLinear(sample(I8, 8, 5), scale, name="weights")
+        product = g.MatMul(g.DequantizeLinear(x, scale, name="input"), weights, name="product")
+        return g.QuantizeLinear(product, scale, name="output")
+
+    with pytest.raises(qnnc.ModelError) as raised:
+        qnnc.compile(graph_of(IMAGE, build, 21), strict=True)
+    _, first, *others = str(raised.value).splitlines()
+    assert "(node 'product')" in first
+    (line,) = [each for each in others if "(node 'input')" in each]
+    assert "export the model with float32 scales" in line

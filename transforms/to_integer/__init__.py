@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.dialects.program import describe
 from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.simplify import layouts
 from qnnc.transforms.to_integer import (
@@ -25,7 +23,7 @@ from qnnc.transforms.to_integer import (
     scale_and_bias,
     sink_dequantize,
 )
-from qnnc.transforms.to_integer.staying_float import float_leftovers, why_float
+from qnnc.transforms.to_integer.staying_float import refuse_float_leftovers, why_float
 from qnnc.transforms.worklist import apply_rules
 
 __all__ = ["FakeQuantizationToInteger", "why_float"]
@@ -63,6 +61,5 @@ class FakeQuantizationToInteger(ModulePass):
         # reshapes and transposes in its way have cancelled.
         while merge_duplicates(op) | apply_rules(op, layouts.RULES):
             apply_rules(op, RULES)
-        if self.strict and (leftovers := float_leftovers(op)):
-            lines = (f"\n  {describe(each)}: {why_float(each)}" for each in leftovers)
-            raise PassFailedException(f"{len(leftovers)} op(s) stay float:{''.join(lines)}")
+        if self.strict:
+            refuse_float_leftovers(op)

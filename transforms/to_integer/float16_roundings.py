@@ -36,7 +36,8 @@ _SMALLEST_NORMAL = 2.0**-14
 _MOST_ERROR = 0.5
 """In output steps. With up to a quarter from the quantize's own roundings, it stays below one."""
 
-_Sum = nn.AddOp | nn.SubtractOp | nn.AvgPool2DOp | nn.ReduceMeanOp
+_Smooth = nn.AddOp | nn.SubtractOp | nn.AvgPool2DOp | nn.ReduceMeanOp | nn.SoftmaxOp
+"""Their results move by no more than their operands do in all, and a softmax's by half of that."""
 
 
 def _rounded(value: SSAValue, rewrite: Rewrite, origin: Operation) -> SSAValue:
@@ -143,21 +144,22 @@ def drop_before_factor(op: nn.MulOp | nn.DivideOp, rewrite: Rewrite) -> SSAValue
     return _without_roundings(op, rewrite) if _is_seen_coarsely(op.result) else None
 
 
-def drop_before_sum(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
-    """quantize(round(dequantize(a)) + round(dequantize(b))), and so for a mean, without them."""
+def drop_before_smooth(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
+    """quantize(round(dequantize(a)) + round(dequantize(b))), and so for its kin, without them."""
     total, scale = op.input.owner, constant_value(op.scale)
-    if not _is_sum_of_rounded(total) or scale is None or dtype_of(op.result).itemsize > 1:
+    if not _is_smooth_of_rounded(total) or scale is None or dtype_of(op.result).itemsize > 1:
         return None
-    assert isinstance(total, _Sum)
+    assert isinstance(total, _Smooth)
     error = _RELATIVE_ERROR * sum(map(largest, filter(None, map(_source, total.operands))))
+    error *= 0.5 if isinstance(total, nn.SoftmaxOp) else 1
     if not error <= _MOST_ERROR * abs(scale).min():
         raise Declined(total, "rounding its operands to float16 could move its result by a step")
     exact = _without_roundings(total, rewrite)
     return rewrite.emit(qnn.QuantizeOp(exact, op.quantization(), op.channel_axis), op)
 
 
-def _is_sum_of_rounded(op: object) -> bool:
-    return isinstance(op, _Sum) and all(map(_source, op.operands))
+def _is_smooth_of_rounded(op: object) -> bool:
+    return isinstance(op, _Smooth) and all(map(_source, op.operands))
 
 
 def _could_join_quantize(value: SSAValue, depth: int = 8) -> bool:
@@ -169,7 +171,7 @@ def _could_join_quantize(value: SSAValue, depth: int = 8) -> bool:
         operands = data_operands(op)
         is_join = isinstance(op, nn.ConcatenateOp) and any(map(_source, operands))
         return is_join or any(_could_join_quantize(each, depth - 1) for each in operands)
-    return _is_wide_dequantize(value) or _is_sum_of_rounded(op)
+    return _is_wide_dequantize(value) or _is_smooth_of_rounded(op)
 
 
 def drop_around_division(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
@@ -198,6 +200,6 @@ RULES = [
     Rule(Merge, sink_through_merge),
     Rule(nn.FloatProduct, drop_before_product),
     Rule(nn.MulOp | nn.DivideOp, drop_before_factor),
-    Rule(qnn.QuantizeOp, drop_before_sum),
+    Rule(qnn.QuantizeOp, drop_before_smooth),
     Rule(qnn.QuantizeOp, drop_around_division),
 ]

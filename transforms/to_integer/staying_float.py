@@ -7,7 +7,9 @@ from xdsl.ir import Operation
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
+from qnnc.dialects.program import NODE, describe
 from qnnc.dialects.tensors import constant_value, dtype_of
+from qnnc.errors import ModelError
 from qnnc.transforms.rewriting import STAYS_FLOAT
 from qnnc.transforms.to_integer.float_paths import only_feeds
 from qnnc.transforms.to_integer.movement_ops import Movement
@@ -15,12 +17,15 @@ from qnnc.transforms.to_integer.preconditions import dequantized
 
 _Dequantize = qnn.DequantizeOp | qnn.DequantizeBlocksOp
 _Quantize = qnn.QuantizeOp | qnn.QuantizeBlocksOp
+_MOST_LINES = 20
 
 
 def why_float(op: Operation) -> str:
     """Why an op computes in float, once the pass has run."""
     if isinstance(reason := op.attributes.get(STAYS_FLOAT), StringAttr):
         return reason.data
+    if _rounds_dequantize(op):
+        return "it rounds its result to 16 bits; export the model with float32 scales"
     inputs = [
         operand
         for operand in op.operands
@@ -33,7 +38,29 @@ def why_float(op: Operation) -> str:
     return "it has no integer form"
 
 
-def float_leftovers(module: ModuleOp) -> list[Operation]:
+def _rounds_dequantize(op: Operation) -> bool:
+    if not isinstance(op, nn.CastOp) or not isinstance(source := op.input.owner, _Dequantize):
+        return False
+    return NODE in op.attributes and op.attributes[NODE] == source.attributes.get(NODE)
+
+
+def refuse_float_leftovers(module: ModuleOp) -> None:
+    """One line for each node. Products and failed preconditions come first."""
+
+    def is_minor(op: Operation) -> bool:
+        return not isinstance(op, nn.FloatProduct) and STAYS_FLOAT not in op.attributes
+
+    by_node: dict[object, Operation] = {}
+    for op in sorted(_float_leftovers(module), key=is_minor):
+        by_node.setdefault(op.attributes.get(NODE, op), op)
+    lines = [f"{describe(op)}: {why_float(op)}" for op in by_node.values()]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more; see `qnnc inspect`"]
+    if lines:
+        raise ModelError("\n  ".join([f"{len(by_node)} op(s) stay float:", *lines]))
+
+
+def _float_leftovers(module: ModuleOp) -> list[Operation]:
     """Each float product, and each float op on a path from a dequantize to a quantize."""
     ops = [op for op in module.walk() if isinstance(op, TensorOp)]
 
