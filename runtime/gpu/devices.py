@@ -5,6 +5,7 @@ from typing import Any
 
 from qnnc.artifact.gpu_plan import Plan, platform_of
 from qnnc.errors import TargetError
+from qnnc.runtime.emulation.lavapipe import Lavapipe
 from qnnc.runtime.emulation.ptx import Interpreter
 from qnnc.runtime.gpu.cuda import CudaDevice, open_driver
 from qnnc.runtime.gpu.device import Device
@@ -16,10 +17,9 @@ _started_by: dict[str, int] = {}
 
 def open_device(target: str, plan: Plan, emulate: bool) -> Device:
     try:
-        if platform_of(target) == "cuda" and emulate:
-            return Interpreter(plan)
-        kind = CudaDevice if platform_of(target) == "cuda" else VulkanDevice
-        return kind(plan, _driver(target, emulate))
+        if platform_of(target) == "cuda":
+            return Interpreter(plan) if emulate else CudaDevice(plan, _driver(target, emulate))
+        return (Lavapipe if emulate else VulkanDevice)(plan, _driver(target, emulate))
     except TargetError as error:
         can_emulate = not emulate and why_no_device(target, emulate=True) is None
         advice = "; check its results with --emulate or emulate=True" * can_emulate

@@ -37,7 +37,7 @@ def _adapters() -> list[Any]:
 
 
 @cache
-def _open(adapter: Any) -> Any:
+def open_adapter(adapter: Any) -> Any:
     """With the adapter's own limits, which is wgpu's default."""
     return adapter.request_device_sync(required_features=sorted(_FEATURES & set(adapter.features)))
 
@@ -57,7 +57,7 @@ def _whole_words(size: int) -> int:
 class VulkanDevice(Device):
     def __init__(self, plan: Plan, adapter: Any) -> None:
         super().__init__(plan)
-        self._device = _open(adapter)
+        self._device = open_adapter(adapter)
         shaders = (each.partition("\n") for each in plan.code.decode().split(KERNEL_HEADING)[1:])
         counts = {launch.kernel: len(launch.views) for launch in plan.launches}
         self._pipelines = {
@@ -67,20 +67,25 @@ class VulkanDevice(Device):
         }
 
     def _compile(self, name: str, code: str, arguments: int) -> tuple[Any, Any]:
-        device, kinds = self._device, ["storage"] * arguments + ["uniform"]
+        device = self._device
         if arguments > (most := device.limits["max-storage-buffers-per-shader-stage"]):
             raise TargetError(f"{name} takes {arguments} buffers, and this device binds {most}")
-        entries = [
-            {"binding": number, "visibility": "COMPUTE", "buffer": {"type": kind}}
-            for number, kind in enumerate(kinds)
-        ]
         with _refusals(f"the kernel {name}"):
-            bindings = device.create_bind_group_layout(entries=entries)
+            bindings = device.create_bind_group_layout(entries=self._layout(arguments))
             pipeline = device.create_compute_pipeline(
                 layout=device.create_pipeline_layout(bind_group_layouts=[bindings]),
                 compute={"module": device.create_shader_module(code=code), "entry_point": "main"},
             )
         return pipeline, bindings
+
+    def _layout(self, arguments: int) -> list[dict[str, Any]]:
+        return [
+            {"binding": number, "visibility": "COMPUTE", "buffer": {"type": kind}}
+            for number, kind in enumerate(["storage"] * arguments + ["uniform"])
+        ]
+
+    def _entries(self, resources: list[Any]) -> list[dict[str, Any]]:
+        return [{"binding": number, "resource": each} for number, each in enumerate(resources)]
 
     def allocate(self, size: int) -> Buffer:
         usage = "STORAGE | COPY_SRC | COPY_DST"
@@ -126,7 +131,6 @@ class VulkanDevice(Device):
         with _refusals(f"the buffers of {launch.kernel}"):
             uniform = device.create_buffer_with_data(data=starts, usage="UNIFORM")
             resources.append({"buffer": uniform, "offset": 0, "size": starts.nbytes})
-            entries = [{"binding": at, "resource": each} for at, each in enumerate(resources)]
             return device.create_bind_group(
-                layout=self._pipelines[launch.kernel][1], entries=entries
+                layout=self._pipelines[launch.kernel][1], entries=self._entries(resources)
             )

@@ -9,12 +9,14 @@ and list it in `test_found_graphs.py`.
 from contextlib import contextmanager
 from random import Random
 
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 from hypothesis.database import InMemoryExampleDatabase
 from support import ROOT
 
 from fuzz.graphs import draw_case
 from fuzz.trial import Trial
+from qnnc.runtime.emulation.lavapipe import LOOP_WAS_CUT
 
 FOLDER = ROOT / "build" / "fuzz"
 
@@ -54,6 +56,8 @@ def test_random_graph(seed, request, record_property):
             try:
                 record_property("covered", trial.check(case))
             except Exception as error:
+                if LOOP_WAS_CUT in str(error):
+                    pytest.skip(LOOP_WAS_CUT)
                 failed.append(case)
                 error.add_note(f"{trial} fails on {case.save(FOLDER / str(seed))}")
                 raise

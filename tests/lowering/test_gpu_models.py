@@ -151,6 +151,18 @@ def test_more_blocks_than_a_vulkan_grid_is_wide():
     assert assert_matches_reference(source, VULKAN, {"x": x}).plan.launches[0].blocks > 2**15
 
 
+@pytest.mark.skipif(ON_DEVICE, reason="the limit is lavapipe's")
+def test_a_loop_that_lavapipe_cuts_short_fails_the_run():
+    def summed(length):
+        b = qnnc.Builder()
+        source = b.build(b.dense(b.input("x", (1, length), "int16"), np.ones((8, length), np.int8)))
+        return compile_for_gpu(source, VULKAN).run({"x": np.ones((1, length), np.int16)})[0]
+
+    with pytest.raises(qnnc.TargetError, match="65,535 turns"):
+        summed(70_000)
+    assert (summed(65_000) == 65_000).all()
+
+
 @on_targets(*(name for name in GPU_TARGETS if name.startswith("rocm")))
 def test_rocm_builds_a_code_object_and_refuses_to_run(target, tmp_path):
     if not find_lld() or not (objdump := find_program("llvm-objdump-22")):
