@@ -74,7 +74,8 @@ def test_workload(workload, target):
         padding=padding(row),
     )
     model = compile_for_gpu(b.build(sums), target)
-    assert model.instruction.startswith("dp4a" if target == DP4A else "mma")
+    has_tensor_cores = target != DP4A and row["out_channels"] > 8
+    assert model.instruction.startswith("mma" if has_tensor_cores else "dp4a")
     (actual,) = model.run({"x": image})
     np.testing.assert_array_equal(actual, convolve(row, image - 3.0, weights.astype(float)))
 
