@@ -17,6 +17,7 @@ from qnnc.lowering.ir.nest import Nest
 
 IMPLEMENTATION = "implementation"
 LOOPS = "loops"
+_TILE_SIDES = range(1, 1025)  # a tile is unrolled, so a huge one would never finish compiling
 
 
 class Tile(NamedTuple):
@@ -42,7 +43,9 @@ def _count(attribute: Attribute) -> int | None:
 
 def _tile(attribute: Attribute) -> Tile | None:
     sides = attribute.get_values() if isinstance(attribute, DenseArrayBase) else ()
-    is_tile = len(sides) == 2 and all(isinstance(side, int) and side >= 1 for side in sides)
+    is_tile = len(sides) == 2 and all(
+        isinstance(side, int) and side in _TILE_SIDES for side in sides
+    )
     return Tile(*map(int, sides)) if is_tile else None
 
 
@@ -55,7 +58,7 @@ _COUNT = _Kind("a positive integer", _count, lambda count: IntegerAttr(count, i6
 _KINDS = {
     IMPLEMENTATION: _NAME,
     "instruction": _NAME,
-    "tile": _Kind("an array of two positive integers", _tile, integers),
+    "tile": _Kind(f"an array of two integers from 1 to {_TILE_SIDES[-1]}", _tile, integers),
     "joined": _COUNT,
     "outliers": _Kind(f'"{BY_ELEMENT}" or "{BY_VECTOR}"', _way, StringAttr),
     "splits": _COUNT,

@@ -70,3 +70,11 @@ def test_edit_that_trips_the_parser_or_a_pass(old, new, cause, tmp_path):
     path.write_text(re.sub(old, new, path.read_text()))
     with pytest.raises(qnnc.ModelError, match=re.escape(cause)):
         qnnc.compile(path)
+
+
+def test_a_tile_too_large_to_unroll_is_refused(tmp_path):
+    model, path = DATA / "onnx" / "no-zp-gemm.onnx", tmp_path / "net.mlir"
+    assert qopt_command(model, "--target", "generic", "--stop-after", "linalg", "-o", path) == 0
+    path.write_text(re.sub(r"tile = array<i64: \d+", "tile = array<i64: 1025", path.read_text()))
+    with pytest.raises(qnnc.ModelError, match="tile must be an array of two integers from 1 to"):
+        qnnc.compile(path)
