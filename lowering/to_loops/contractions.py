@@ -22,8 +22,8 @@ from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.plane import Run, fold_runs
-from qnnc.lowering.kernels.threads import code_of
-from qnnc.lowering.stages import commit_to_target, require_tasks
+from qnnc.lowering.stages import commit_to_target
+from qnnc.lowering.to_loops.tasks import launched_kernels
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,8 @@ class ExpandContractions(ModulePass):
     name = "expand-contractions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program = Program(op)
-        require_tasks(program, self)
-        target, used = commit_to_target(program), set[str]()
-        for function in program.kernels:
-            code = code_of(function, target)
+        program, used = Program(op), set[str]()
+        for function, code in launched_kernels(program, self):
             for each in list(function.walk()):
                 if type(each) is kernel.BlockOp:
                     raise PassFailedException(f"{self.name} comes last; run vectorize first")
@@ -46,6 +43,7 @@ class ExpandContractions(ModulePass):
                 if type(each) is kernel.ContractOp:
                     with code.replacing(each):
                         _expand(code, each)
+        target = commit_to_target(program)
         # The first is the one that multiplies integers, or that widens what a narrow one summed.
         used |= {
             each.widened_by.name

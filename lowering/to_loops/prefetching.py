@@ -16,8 +16,7 @@ from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.kernels.threads import code_of
-from qnnc.lowering.stages import commit_to_target, require_tasks
+from qnnc.lowering.to_loops.tasks import launched_kernels
 
 _LINE_BYTES = 64
 _CACHED_ELEMENTS = 2**21
@@ -30,11 +29,8 @@ class InsertPrefetches(ModulePass):
     name = "insert-prefetches"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program = Program(op)
-        require_tasks(program, self)
-        target = commit_to_target(program)
-        for function in program.kernels:
-            code, ops = code_of(function, target), list(function.walk())
+        for function, code in launched_kernels(Program(op), self):
+            ops = list(function.walk())
             if kernel.PrefetchOp in map(type, ops):
                 continue
             for each in ops:

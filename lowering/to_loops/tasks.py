@@ -1,6 +1,6 @@
 """Dividing each kernel among tasks, and turning the plan's calls into launches."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer, read_layers
 from qnnc.lowering.kernels.threads import ThreadCode, code_of
 from qnnc.lowering.linalg.chaining import members
-from qnnc.lowering.stages import calls_by_kernel, commit_to_target, require_buffers
+from qnnc.lowering.stages import calls_by_kernel, commit_to_target, require_buffers, require_tasks
 from qnnc.lowering.to_loops.chains import Chain
 from qnnc.lowering.to_loops.weights import StoredWeights
 
@@ -74,6 +74,13 @@ class FormTasks(ModulePass):
                 Rewriter.replace_op(call, launch)
         for name in kernels.keys() - calls.keys():
             Rewriter.erase_op(kernels[name])
+
+
+def launched_kernels(program: Program, needed_by: ModulePass) -> Iterator[tuple[func.FuncOp, Code]]:
+    """What each pass after `form-tasks` works on."""
+    require_tasks(program, needed_by)
+    target = commit_to_target(program)
+    return ((function, code_of(function, target)) for function in program.kernels)
 
 
 def _inline_members(function: func.FuncOp, kernels: Mapping[str, func.FuncOp]) -> bool:

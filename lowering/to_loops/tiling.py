@@ -9,8 +9,7 @@ from xdsl.passes import ModulePass
 from qnnc.dialects.program import Program
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.kernels.blocks import LayerBlock, blocks_in
-from qnnc.lowering.kernels.threads import code_of
-from qnnc.lowering.stages import commit_to_target, require_tasks
+from qnnc.lowering.to_loops.tasks import launched_kernels
 
 
 @dataclass(frozen=True)
@@ -23,13 +22,9 @@ class TileReductions(ModulePass):
     name = "tile-reductions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program = Program(op)
-        require_tasks(program, self)
-        target = commit_to_target(program)
-        for function in program.kernels:
-            code = code_of(function, target)
+        for function, code in launched_kernels(Program(op), self):
             for each in blocks_in(function):
                 block = LayerBlock.of(code, each)
-                if tile := implementation_of(block.layer, target).tile:
+                if tile := implementation_of(block.layer, code.target).tile:
                     with code.replacing(each):
                         tile(code, block)

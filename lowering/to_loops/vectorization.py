@@ -17,8 +17,7 @@ from qnnc.lowering.ir.size_values import INDEX, known_size
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.kernels.threads import code_of
-from qnnc.lowering.stages import commit_to_target, require_tasks
+from qnnc.lowering.to_loops.tasks import launched_kernels
 
 _MOST_LANES = 64
 
@@ -33,11 +32,8 @@ class Vectorize(ModulePass):
     name = "vectorize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program = Program(op)
-        require_tasks(program, self)
-        target = commit_to_target(program)
-        for function in program.kernels:
-            code, ops = code_of(function, target), list(function.walk())
+        for function, code in launched_kernels(Program(op), self):
+            ops = list(function.walk())
             for each in ops:
                 if type(each) is kernel.BlockOp:
                     _vectorize_block(code, each)
