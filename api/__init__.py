@@ -1,10 +1,11 @@
 """qnnc compiles quantized neural networks to exact, fast native code."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
-from qnnc.garbage import without_garbage_collection
+from qnnc.garbage import set_aside_as_lasting, without_garbage_collection
 
 if TYPE_CHECKING:
     from qnnc.artifact.tensor_spec import TensorSpec
@@ -55,7 +56,10 @@ def _find(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
     with without_garbage_collection():
-        return getattr(import_module(_HOMES[name]), name)
+        is_new, home = _HOMES[name] not in sys.modules, import_module(_HOMES[name])
+        if is_new:
+            set_aside_as_lasting()
+        return getattr(home, name)
 
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of its results

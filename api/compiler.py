@@ -12,14 +12,17 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.sizes import SizeNeeded, is_fixed
 from qnnc.artifact.sizing import spelt
 from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.artifact.threads import thread_count
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target
 from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import discard
 from qnnc.dialects.verification import blaming_edits
 from qnnc.driver import cache
 from qnnc.driver.destinations import check_destination
@@ -45,13 +48,18 @@ from qnnc.lowering.extra_passes import (
     require_stages,
 )
 from qnnc.lowering.linalg.tuning_log import read_log
-from qnnc.lowering.pipeline import last_stage, pipeline, reporting_diagnostics, run_passes
+from qnnc.lowering.pipeline import (
+    last_stage,
+    pipeline,
+    reporting_diagnostics,
+    run_passes,
+    start_passes,
+)
 from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath, read_bytes
 from qnnc.runtime.model import Model
 from qnnc.runtime.native_model import NativeModel
 from qnnc.runtime.specializing_model import SpecializingModel, admits
-from qnnc.runtime.threads import thread_count
 from qnnc.transforms.folding import FoldConstants
 
 
@@ -135,8 +143,13 @@ def lower(
     program: Program, target: Target, tuning: str | None, extra: PassesByStage | None = None
 ) -> None:
     """Run the rest of the pipeline on a rewritten program."""
-    passes = pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
-    run_passes(program.module, passes, text.create_context())
+    run_passes(program.module, _rest(program, target, tuning, extra), text.create_context())
+
+
+def _rest(
+    program: Program, target: Target, tuning: str | None, extra: PassesByStage | None
+) -> list[ModulePass]:
+    return pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
 
 
 def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str, bytes | None]:
@@ -237,12 +250,14 @@ class _Job:
             target = choose_target(program, self.target)
             require_stages(self.extra_passes, program.stage, last_stage(target))
             with nullcontext() if self.extra_passes else blaming_edits(program):
-                lower(program, target, self.tuning, self.extra_passes)
-                artifact = assemble(program, target)
+                rest = _rest(program, target, self.tuning, self.extra_passes)
+                kernels = start_passes(program.module, rest, text.create_context())
+                artifact = assemble(program, target, kernels)
         if self.emulate and target.name not in GPU_TARGETS:
             from qnnc.driver.emulation import emulated_model
 
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
+        discard(program.module)
         if key is not None:
             cache.keep(key, artifact)
         return self._model(artifact)

@@ -27,6 +27,13 @@ def without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
+def set_aside_as_lasting() -> None:
+    """Make all objects old without scanning them, as after imports, which leave little garbage."""
+    if not gc.get_freeze_count():  # those that the program froze must stay so
+        gc.freeze()
+        gc.unfreeze()
+
+
 def _resume() -> None:
     global _is_paused
     if _is_paused:

@@ -8,6 +8,7 @@ from functools import partial
 import onnx
 
 from qnnc.artifact.sizes import SizeNeeded
+from qnnc.artifact.threads import thread_count
 from qnnc.compiler import compile
 from qnnc.driver.sources import read_model
 from qnnc.errors import InputError, ModelError, QnncError
@@ -19,7 +20,6 @@ from qnnc.quantization.quantizer import Job
 from qnnc.quantization.samples import Data
 from qnnc.quantization.statistics import Statistics
 from qnnc.runtime.files import StrPath
-from qnnc.runtime.threads import thread_count
 
 
 def quantize(

@@ -23,6 +23,15 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     return memory[start : start + size]
 
 
+def aligned(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The bytes, or a copy if they do not start on a cache line. Loads across lines are slow."""
+    if data.ctypes.data % _ALIGNMENT == 0:
+        return data
+    copy = aligned_bytes(data.size)
+    copy[:] = data
+    return copy
+
+
 @dataclass(frozen=True)
 class Artifact:
     """The result of compiling."""
@@ -38,7 +47,7 @@ class Artifact:
     objects: tuple[bytes, ...]
     """They link with each other. A GPU has one, its `Plan`."""
     weights: NDArray[np.uint8]
-    """From `aligned_bytes`."""
+    """They are `aligned`."""
     conditions: tuple[str, ...] = ()
     index_ranges: tuple[IndexRange, ...] = ()
     """One for each element of the output named `STRAY_INDICES`, if there is one."""

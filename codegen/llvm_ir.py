@@ -8,7 +8,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import func, llvm, memref
 from xdsl.dialects.builtin import (
@@ -27,7 +27,11 @@ from qnnc.artifact import abi
 from qnnc.codegen.gpu import hardware
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
+from qnnc.dialects.shortcuts import nested_ops, ops_in
 from qnnc.errors import ModelError
+
+TASK = ".task"
+"""Ends the name of the function through which the thread pool calls a kernel."""
 
 _BINARY = (
     llvm.ArithmeticBinOperation,
@@ -39,11 +43,17 @@ _BINARY = (
 _CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
 _PART_CHARACTERS = 30_000
 """Enough that LLVM's few milliseconds for each module, and the loader's pages, do not count."""
+_SPELLING = "qnnc_llvm_text"
 _NO_SIGNED_WRAP = IntegerAttr(1, 32)
 _PORTABLE_INTRINSICS = {
     f"llvm.{name}"
     for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt", "prefetch")
 }
+
+
+class Part(NamedTuple):
+    text: str
+    is_plan: bool
 
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> str:
@@ -56,37 +66,57 @@ def to_llvm_ir(module: ModuleOp, target: Target) -> str:
     return "\n\n".join([f'target triple = "{target.triple}"', *texts]) + "\n"
 
 
-def to_llvm_parts(module: ModuleOp, target: Target) -> Iterator[str]:
-    """A CPU's code as modules that compile apart: the plan, and then the kernels that it launches.
+def to_llvm_parts(
+    module: ModuleOp, target: Target, early: Iterable[Operation] = ()
+) -> Iterator[Part]:
+    """A CPU's code as modules that compile apart: the kernels, and then the plan that has them run.
 
+    `early` yields functions while the module is still being made, each after those that it calls.
     The module alone decides the parts, so that the code does not depend on the number of threads.
     """
-    definitions = _definitions(module, target)
-    functions = {op.sym_name.data: op for op in definitions if isinstance(op, llvm.FuncOp)}
-    if abi.RUN not in functions:
-        raise ModelError(f"the module has no function @{abi.RUN}")
-    addresses = (op for op in functions[abi.RUN].walk() if type(op) is llvm.AddressOfOp)
-    launched = {op.global_name.string_value() for op in addresses} - {abi.RUN}
-    texts: dict[str, str] = {}
+    functions, exported, texts = dict[str, llvm.FuncOp](), {abi.RUN}, dict[str, str]()
 
-    def add(name: str, is_exported: bool = False) -> None:
+    def launched() -> Iterator[str]:
+        for op in early:
+            if isinstance(op, llvm.FuncOp):
+                functions[name := op.sym_name.data] = op
+                yield from [name] * name.endswith(TASK)
+        definitions = _definitions(module, target)
+        functions.update({op.sym_name.data: op for op in definitions if type(op) is llvm.FuncOp})
+        if abi.RUN not in functions:
+            raise ModelError(f"the module has no function @{abi.RUN}")
+        addresses = (op for op in nested_ops(functions[abi.RUN]) if type(op) is llvm.AddressOfOp)
+        named = {op.global_name.string_value() for op in addresses} - exported
+        yield from filter(named.__contains__, functions)
+
+    def add(root: str) -> None:
         """A function goes with a private copy of all that it calls."""
-        function = functions[name]
-        if not is_exported and (name in launched or name == abi.RUN):
-            texts.setdefault(name, _declaration(function))
-        elif is_exported or name not in texts:
-            printer = _FunctionPrinter(function, target)
-            texts[name] = printer.text(is_exported)
-            for other in filter(functions.__contains__, printer.references):
-                add(other)
+        exported.add(root)
+        pending = [root]
+        while pending:
+            if (name := pending.pop()) in exported and name != root:
+                texts.setdefault(name, _declaration(functions[name]))
+            elif name not in printed:
+                printer = _FunctionPrinter(functions[name], target)
+                texts[name] = printer.text(is_exported=name == root)
+                printed.add(name)
+                pending += filter(functions.__contains__, printer.references)
 
-    for name in [abi.RUN, *filter(launched.__contains__, functions)]:
-        add(name, is_exported=True)
-        if name == abi.RUN or sum(map(len, texts.values())) >= _PART_CHARACTERS:
-            yield "\n\n".join(texts.values())
-            texts.clear()
+    def part(is_plan: bool) -> Part:
+        text = "\n\n".join(texts.values())
+        texts.clear()
+        printed.clear()
+        return Part(text, is_plan)
+
+    printed = set[str]()
+    for name in launched():
+        add(name)
+        if sum(map(len, texts.values())) >= _PART_CHARACTERS:
+            yield part(is_plan=False)
     if texts:
-        yield "\n\n".join(texts.values())
+        yield part(is_plan=False)
+    add(abi.RUN)
+    yield part(is_plan=True)
 
 
 def _definitions(module: ModuleOp, target: Target) -> Iterator[llvm.FuncOp | llvm.GlobalOp]:
@@ -174,6 +204,18 @@ def _constant(value: Any) -> str:
     return f"splat ({numbers[0]})" if len(set(numbers)) == 1 else f"<{', '.join(numbers)}>"
 
 
+def _mask(lanes: Any) -> str:
+    listed = [f"i32 {lane}" for lane in lanes.get_values()]
+    return f"<{len(listed)} x i32> <{', '.join(listed)}>"
+
+
+def _spelt(attribute: Attribute, spell: Callable[[Attribute], str] = _type) -> str:
+    """A type or a constant keeps its text, because hashing it costs as much as spelling it."""
+    if (text := getattr(attribute, _SPELLING, None)) is None:
+        object.__setattr__(attribute, _SPELLING, text := spell(attribute))
+    return text
+
+
 def _alignment(op: llvm.AllocaOp | llvm.LoadOp | llvm.StoreOp) -> str:
     return f", align {op.alignment.value.data if op.alignment else 1}"
 
@@ -185,14 +227,12 @@ class _FunctionPrinter:
         self._labels = {block: f"b{index}" for index, block in enumerate(function.body.blocks)}
         self._names: dict[SSAValue, str] = {}
         self._incoming: defaultdict[SSAValue, list[str]] = defaultdict(list)
-        self._spellings: dict[int, str] = {}
-        """Of types and constants, by identity: hashing one costs about as much as spelling it."""
         self.references: dict[str, None] = {}
         """The symbols that the text names."""
 
         for block in function.body.blocks:
             self._names.update((each, f"%v{len(self._names)}") for each in block.args)
-            for op in block.ops:
+            for op in ops_in(block):
                 for each in op.results:
                     self._names[each] = self._name_result(op)
         for block, label in self._labels.items():
@@ -204,7 +244,7 @@ class _FunctionPrinter:
         """Constants are no instructions in LLVM IR: they are spelt out wherever they are used."""
         match type(op):
             case llvm.ConstantOp:
-                return self._spelt(op.value, _constant)
+                return _spelt(op.value, _constant)
             case llvm.UndefOp:
                 return "poison"
             case llvm.AddressOfOp:
@@ -237,27 +277,22 @@ class _FunctionPrinter:
             for each in block.args if block is not entry else ():
                 incoming = ", ".join(self._incoming[each])
                 lines.append(f"  {self._names[each]} = phi {_type(each.type)} {incoming}")
-            for op in block.ops:
+            for op in ops_in(block):
                 if type(op) not in (llvm.ConstantOp, llvm.UndefOp, llvm.AddressOfOp):
                     assignment = "".join(f"{self._names[each]} = " for each in op.results)
                     lines.append(f"  {assignment}{self._instruction(op)}")
         return "\n".join([*lines, "}"])
-
-    def _spelt(self, attribute: Attribute, spell: Callable[[Attribute], str] = _type) -> str:
-        if (text := self._spellings.get(id(attribute))) is None:
-            text = self._spellings[id(attribute)] = spell(attribute)
-        return text
 
     def _reference(self, name: str) -> str:
         self.references[name] = None
         return _symbol(name)
 
     def _typed(self, values: Iterable[SSAValue]) -> str:
-        return ", ".join([f"{self._spelt(value.type)} {self._names[value]}" for value in values])
+        return ", ".join([f"{_spelt(value.type)} {self._names[value]}" for value in values])
 
     def _pair(self, op: Operation) -> str:
         lhs, rhs = op.operands
-        return f"{self._spelt(lhs.type)} {self._names[lhs]}, {self._names[rhs]}"
+        return f"{_spelt(lhs.type)} {self._names[lhs]}, {self._names[rhs]}"
 
     def _instruction(self, op: Any) -> str:
         """Classes are compared, because `isinstance` is slow for xDSL's."""
@@ -266,7 +301,7 @@ class _FunctionPrinter:
             never_wraps = op.properties.get("overflowFlags") == _NO_SIGNED_WRAP
             return f"{mnemonic} {'nsw ' * never_wraps}{self._pair(op)}"
         operands = self._typed(op.operands)
-        result = self._spelt(op.results[0].type) if op.results else "void"
+        result = _spelt(op.results[0].type) if op.results else "void"
         if type(op) in _CASTS:
             return f"{mnemonic} {operands} to {result}"
         match type(op):
@@ -281,8 +316,7 @@ class _FunctionPrinter:
             case kernel.SelectOp | kernel.ExtractElementOp | llvm.InsertElementOp:
                 return f"{mnemonic} {operands}"
             case llvm.ShuffleVectorOp:
-                lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
-                return f"shufflevector {operands}, <{len(lanes)} x i32> <{', '.join(lanes)}>"
+                return f"shufflevector {operands}, {_spelt(op.mask, _mask)}"
             case llvm.GEPOp:
                 dynamic = iter(op.ssa_indices)
                 indices = ", ".join(
@@ -291,7 +325,7 @@ class _FunctionPrinter:
                     else f"i64 {index}"
                     for index in op.rawConstantIndices.get_values()
                 )
-                pointer = f"{self._spelt(op.elem_type)}, {self._typed([op.ptr])}"
+                pointer = f"{_spelt(op.elem_type)}, {self._typed([op.ptr])}"
                 return f"getelementptr {'inbounds ' * bool(op.inbounds)}{pointer}, {indices}"
             case llvm.AllocaOp:
                 space = result.replace("ptr ", ", ").removeprefix("ptr")

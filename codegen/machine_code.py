@@ -9,6 +9,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 
 from qnnc.codegen import llvm_threads
 from qnnc.codegen.architectures import find_architecture
+from qnnc.codegen.llvm_ir import Part
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.codegen.workers import Job, in_parallel
 from qnnc.errors import ModelError, QnncError, TargetError
@@ -28,16 +29,16 @@ def to_object(llvm_ir: str, target: Target) -> bytes:
 
 
 def to_objects(
-    parts: Iterable[str], target: Target, threads: int, report: Callable[[int, int], None]
+    parts: Iterable[Part], target: Target, threads: int, report: Callable[[int, int], None]
 ) -> tuple[bytes, ...]:
-    """The same code as several objects, made in parallel. The first part is the plan."""
+    """The same code as several objects, made in parallel."""
 
     def jobs() -> Iterator[Job[bytes]]:
-        for number, part in enumerate(parts):
+        yield partial(_runtime_object, target)
+        for text, is_plan in parts:
             # The plan has no loops to speak of, and one huge block, over which LLVM's instruction
             # selection and scheduling would take five times as long to save a tenth of it.
-            yield partial(plain_object, [part], target, _FULL_EFFORT if number else 0)
-        yield partial(_runtime_object, target)
+            yield partial(plain_object, [text], target, 0 if is_plan else _FULL_EFFORT)
 
     _machine(target)  # so that the options and the back ends are set before any worker starts
     return tuple(in_parallel(jobs(), threads, report))
@@ -75,7 +76,7 @@ def library_object(
 def plain_object(parts: Sequence[str], target: Target, effort: int = _FULL_EFFORT) -> bytes:
     """An object of these modules and nothing else."""
     machine = _machine(target, effort)
-    with _optimize(parts, target, machine) as module:
+    with (_optimize if effort else _link)(parts, target, machine) as module:
         return llvm_threads.emit_object(machine, module)
 
 
@@ -124,7 +125,7 @@ def _runtime(target: Target) -> list[str]:
     ]
 
 
-def _optimize(
+def _link(
     parts: Sequence[str],
     target: Target,
     machine: llvm.TargetMachine,
@@ -137,7 +138,16 @@ def _optimize(
             module.link_in(_parse(part, target, machine, context))
     except RuntimeError as error:
         raise ModelError(f"LLVM refuses the module: {str(error).strip()[:500]}") from None
+    return module
 
+
+def _optimize(
+    parts: Sequence[str],
+    target: Target,
+    machine: llvm.TargetMachine,
+    context: llvm.ContextRef | None = None,
+) -> llvm.ModuleRef:
+    module = _link(parts, target, machine, context)
     # The loops stage has already chosen the vectors and the unrolling, so a higher level takes
     # longer and gains nothing.
     options = llvm.create_pipeline_tuning_options(speed_level=1)

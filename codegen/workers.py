@@ -12,7 +12,7 @@ Job = Callable[[], _T]
 
 
 def in_parallel(
-    jobs: Iterable[Job[_T]], threads: int, report: Callable[[int, int], None]
+    jobs: Iterable[Job[_T]], threads: int, report: Callable[[int, int], None] = lambda *_: None
 ) -> list[_T]:
     """Each job starts as soon as it is made. `report` hears how many are done, and of how many.
 

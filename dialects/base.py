@@ -9,13 +9,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import DenseArrayBase, TensorType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.sizes import SizeNeeded, is_fixed, may_hold
+from qnnc.dialects.shortcuts import initialize
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
     DType,
@@ -57,12 +58,8 @@ class TensorOp(IRDLOperation, metaclass=_OpClass):
         """`stated_shape` is for ops that take their symbolic sizes from their result's type."""
         type = tensor_type(() if is_fixed(*stated_shape) and operands else stated_shape, dtype)
         # IRDL's constructor would take as long as all the rest, to check how operands are grouped.
-        Operation.__init__(
-            self,
-            operands=[value for group in operands for value in _values_in(group)],
-            result_types=[type],
-            properties={name: value for name, value in properties.items() if value is not None},
-        )
+        stated = {name: value for name, value in properties.items() if value is not None}
+        initialize(self, [each for group in operands for each in _values_in(group)], [type], stated)
         try:
             inferred = tensor_type(self.infer_shape(), dtype)
             check_tensor_type(inferred)

@@ -1,8 +1,8 @@
 """Between xDSL's types and constants and NumPy's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,10 +26,11 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.sizes import is_fixed, parse_size
+from qnnc.dialects.shortcuts import VALUES, create
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -94,13 +95,13 @@ def with_gaps(sizes: Sequence[int]) -> list[int]:
     return [size if is_fixed(size) else DYNAMIC_INDEX for size in sizes]
 
 
-def dtype_of(value: SSAValue | Attribute) -> DType:
-    """The dtype of a scalar, or of the elements of a tensor, memref or vector."""
-    return _dtype(value.type if isinstance(value, SSAValue) else value)
+def dtype_of(value: Any) -> DType:
+    """Of a value or a type: a scalar's, or that of the elements of a tensor, memref or vector."""
+    return _dtype(value.type if type(value) in VALUES else value)
 
 
-def shape_of(value: SSAValue | Attribute) -> Shape:
-    return _shape(value.type if isinstance(value, SSAValue) else value)
+def shape_of(value: Any) -> Shape:
+    return _shape(value.type if type(value) in VALUES else value)
 
 
 def _once_for_each_type(read: Callable[[Attribute], _T]) -> Callable[[Attribute], _T]:
@@ -108,9 +109,9 @@ def _once_for_each_type(read: Callable[[Attribute], _T]) -> Callable[[Attribute]
     key = f"qnnc{read.__name__}"
 
     def remembered(type: Attribute) -> _T:
-        if key not in (kept := cast(dict[str, Any], type.__dict__)):
-            kept[key] = read(type)
-        return kept[key]
+        if (answer := getattr(type, key, None)) is None:
+            object.__setattr__(type, key, answer := read(type))
+        return answer
 
     return remembered
 
@@ -161,11 +162,13 @@ def bytes_of(array: Array) -> bytes:
     return array.tobytes()
 
 
-def dense_attribute(array: Array) -> DenseIntOrFPElementsAttr[Any]:
-    # From bytes: `from_list` would take half a minute over ResNet-50's weights.
-    return DenseIntOrFPElementsAttr(
-        tensor_type(array.shape, array.dtype), BytesAttr(bytes_of(array))
-    )
+def dense_attribute(array: Array, is_shared: bool = False) -> DenseIntOrFPElementsAttr[Any]:
+    """With `is_shared` it keeps the array's own memory, and cannot be hashed."""
+    data: Any = array.data.cast("B").toreadonly() if is_shared else bytes_of(array)
+    # The constructor's checks would take ten times as long as the rest, and cannot fail.
+    attribute: Any = object.__new__(DenseIntOrFPElementsAttr)
+    vars(attribute).update(type=tensor_type(array.shape, array.dtype), data=BytesAttr(data))
+    return attribute
 
 
 def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
@@ -178,18 +181,10 @@ def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
 
 def constant_op(array: Array) -> arith.ConstantOp:
     value = dense_attribute(array)
-    return arith.ConstantOp.create(result_types=[value.type], properties={"value": value})
-
-
-def release_constants(ops: Iterable[Operation]) -> None:
-    """Of erased ops. Those are cycles, and would hold their weights until the compile ends."""
-    for op in ops:
-        if type(op) is arith.ConstantOp:
-            op.properties.clear()
+    return create(arith.ConstantOp, (), [value.type], {"value": value})
 
 
 def constant_value(value: SSAValue) -> Array | None:
     """The contents of a tensor, if they are known at compile time."""
-    if type(op := value.owner) is arith.ConstantOp and type(op.value) is DenseIntOrFPElementsAttr:
-        return dense_array(cast(DenseIntOrFPElementsAttr[Any], op.value))
-    return None
+    contents = op.properties["value"] if type(op := value.owner) is arith.ConstantOp else None
+    return dense_array(contents) if type(contents) is DenseIntOrFPElementsAttr else None

@@ -72,9 +72,9 @@ class _WeightPrinter(Printer):
             super().print_attribute(attribute)
 
     def _contents(self, dense: DenseIntOrFPElementsAttr[Any]) -> str | None:
-        data = dense.data.data
         if self.elide_above is not None and len(dense) > self.elide_above:
             return "dense_resource<__elided__>"
+        data = bytes(dense.data.data)
         if len(dense) < 2 or data == data[: len(data) // len(dense)] * len(dense):
             return None
         # A short list can be a splat by value and not by bits: 0.0 beside -0.0.

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -17,6 +20,7 @@ from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError
 from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.ir.size_values import with_own_names
+from qnnc.lowering.kernel_pass import StreamingPass
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.linalg.fusion import FuseEpilogues
 from qnnc.lowering.linalg.layouts import AssignLayouts
@@ -116,6 +120,26 @@ def run_passes(
             each.apply(context or Context(), module)
             if after_each is not None:
                 after_each(each)
+
+
+def start_passes(
+    module: ModuleOp, passes: Sequence[ModulePass], context: Context | None = None
+) -> Iterator[Operation]:
+    """Run the passes, and yield each kernel as soon as it is through them all."""
+    streaming = [*takewhile(lambda each: isinstance(each, StreamingPass), reversed(passes))][::-1]
+    run_passes(module, passes[: len(passes) - len(streaming)], context)
+    if streaming:
+        with reporting_diagnostics(), _naming_symbols(program := Program(module)):
+            kernels: Any = _announced(program.kernels)
+            for each in cast(list[StreamingPass], streaming):
+                kernels = each.stream(program, kernels)
+            yield from kernels
+
+
+def _announced(kernels: Sequence[Operation]) -> Iterator[Operation]:
+    for number, kernel in enumerate(kernels, 1):
+        on_step.get()(f"kernel {number}/{len(kernels)}")
+        yield kernel
 
 
 @contextmanager

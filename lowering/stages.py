@@ -8,6 +8,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import HOST, GpuTarget, Target, find_target
 from qnnc.dialects.program import Program, Stage
+from qnnc.dialects.shortcuts import nested_ops
 from qnnc.errors import TargetError
 
 
@@ -42,7 +43,7 @@ def require_tasks(program: Program, needed_by: ModulePass) -> None:
 def calls_by_kernel(function: func.FuncOp) -> defaultdict[str, list[func.CallOp]]:
     """Those inside loops and conditions too."""
     calls = defaultdict[str, list[func.CallOp]](list)
-    for op in function.walk():
+    for op in nested_ops(function):
         if type(op) is func.CallOp:
             calls[op.callee.string_value()].append(op)
     return calls

@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qnnc.artifact import Artifact, abi, aligned_bytes
+from qnnc.artifact import Artifact, abi, aligned
 from qnnc.artifact.sizing import Shape
+from qnnc.artifact.threads import thread_count
 from qnnc.errors import QnncError
 from qnnc.runtime.bounds_checking import is_checking, run_checked, run_in_child
 from qnnc.runtime.linked_code import Context, LinkedCode
 from qnnc.runtime.model import CompiledModel
-from qnnc.runtime.threads import thread_count
 
 _REMEMBERED_SHAPES = 1024
-_CACHE_LINE = 64
 
 
 class _Call(NamedTuple):
@@ -55,7 +54,8 @@ class NativeModel(CompiledModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)  # for a subclass's own
-        NativeModel.__init__(self, _realigned(self.artifact), self._chosen_threads)
+        weights = aligned(self.artifact.weights)  # pickle keeps no alignment
+        NativeModel.__init__(self, replace(self.artifact, weights=weights), self._chosen_threads)
 
     def link(self) -> LinkedCode:
         if self._library is None:
@@ -85,15 +85,6 @@ class NativeModel(CompiledModel):
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")
         return self.artifact.refuse_stray_indices(inputs, outputs)
-
-
-def _realigned(artifact: Artifact) -> Artifact:
-    """Pickle keeps no alignment, and weights that straddle cache lines are slow."""
-    if artifact.weights.ctypes.data % _CACHE_LINE == 0:
-        return artifact
-    weights = aligned_bytes(artifact.weights.size)
-    weights[:] = artifact.weights
-    return replace(artifact, weights=weights)
 
 
 def _pointers(arrays: Sequence[NDArray[Any]]) -> ctypes.Array[ctypes.c_void_p]:

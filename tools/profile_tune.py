@@ -10,6 +10,7 @@ import onnx
 from tqdm import tqdm
 
 from qnnc.artifact.sizes import SizeNeeded
+from qnnc.artifact.threads import thread_count
 from qnnc.dialects.program import Program
 from qnnc.driver.destinations import check_destination
 from qnnc.driver.sources import read_model, to_module
@@ -20,7 +21,6 @@ from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.profiler import MakeInputs, profile
 from qnnc.runtime.array_files import check_array_file
 from qnnc.runtime.model import Model
-from qnnc.runtime.threads import thread_count
 from qnnc.tools.npz_files import Arrays, read_inputs
 from qnnc.tools.samples import random_inputs, split_samples
 from qnnc.tools.tables import print_table, printable

@@ -9,13 +9,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 import qnnc
+from qnnc.artifact.threads import thread_count
 from qnnc.codegen.targets import HOST
 from qnnc.driver.destinations import check_destination
 from qnnc.errors import QnncError
 from qnnc.runtime.array_files import check_array_file
 from qnnc.runtime.model import Model
 from qnnc.runtime.qnnc_file import is_compiled
-from qnnc.runtime.threads import thread_count
 from qnnc.tools.npz_files import write_arrays
 from qnnc.tools.samples import join_results, random_inputs, read_samples
 from qnnc.tools.shared_options import refuse_compile_options

@@ -15,7 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
-from qnnc.dialects.tensors import release_constants
+from qnnc.dialects.shortcuts import discard, nested_ops
 
 
 class Pattern(Protocol):
@@ -41,9 +41,10 @@ def apply_rules(module: ModuleOp, rules: Sequence[Pattern]) -> bool:
             op, _ = rewriter.pending.popitem()
             if _is_unused(op):
                 rewriter.erase(op)
-                release_constants([op])
             elif candidates := rules_for(type(op)):
                 rewriter.try_in_order(candidates, op)
+            while rewriter.erased:
+                discard(rewriter.erased.pop())
             changed |= rewriter.has_done_action
             rewriter.has_done_action = False
         return changed
@@ -60,8 +61,9 @@ class _Rewriter(PatternRewriter):
 
     def __init__(self, module: ModuleOp) -> None:
         super().__init__(InsertPoint.at_end(module.body.block))
-        self.pending = dict.fromkeys(reversed([*module.body.walk()]))
+        self.pending = dict.fromkeys(reversed(nested_ops(module)[1:]))
         """A stack that holds no op twice."""
+        self.erased: list[Operation] = []
 
     def try_in_order(self, rules: Sequence[Pattern], op: Operation) -> None:
         self.insertion_point = InsertPoint.before(op)
@@ -82,6 +84,7 @@ class _Rewriter(PatternRewriter):
                 self.pending[operand.op] = None
         for each in op.walk():
             self.pending.pop(each, None)
+        self.erased.append(op)
 
 
 def _is_unused(op: Operation) -> bool:

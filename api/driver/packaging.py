@@ -1,26 +1,26 @@
 """Making a model from a module that has been through the pipeline."""
 
-import numpy as np
-from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.ir import Attribute
+from collections import deque
+from collections.abc import Iterable
 
-from qnnc.artifact import Artifact, aligned_bytes
+from xdsl.ir import Attribute, Operation
+
+from qnnc.artifact import Artifact, aligned
 from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
 from qnnc.artifact.sizes import is_fixed, spell_condition
 from qnnc.artifact.sizing import spelt
 from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.artifact.threads import thread_count
 from qnnc.codegen.llvm_ir import to_llvm_parts
 from qnnc.codegen.machine_code import to_objects
 from qnnc.codegen.targets import GpuTarget, Target
-from qnnc.dialects.program import WEIGHTS, Program
+from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.driver.progress import report
-from qnnc.errors import ModelError
 from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.to_linalg.index_checks import reported_dtype, reported_ranges
-from qnnc.runtime.threads import thread_count
+from qnnc.lowering.to_loops.weights import find_weights
 
 
 def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
@@ -44,13 +44,15 @@ def tensor_specs(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[Tensor
     return inputs, outputs
 
 
-def assemble(program: Program, target: Target) -> Artifact:
+def assemble(program: Program, target: Target, kernels: Iterable[Operation] = ()) -> Artifact:
+    """`kernels` is what `start_passes` returned, if the passes have not finished."""
     if isinstance(target, GpuTarget):
         from qnnc.driver.gpu_packaging import make_plan
 
+        deque(kernels, maxlen=0)
         report("machine code")
         return package(program, target, make_plan(program, target).to_bytes())
-    parts = to_llvm_parts(program.module, target)
+    parts = to_llvm_parts(program.module, target, kernels)
     objects = to_objects(
         parts,
         target,
@@ -62,9 +64,6 @@ def assemble(program: Program, target: Target) -> Artifact:
 
 def package(program: Program, target: Target, *objects: bytes) -> Artifact:
     """The code, with the weights and the signature that go with it."""
-    contents = np.frombuffer(_weights(program), np.uint8)
-    weights = aligned_bytes(len(contents))
-    weights[:] = contents
     arena_bytes = with_own_names(program.arena_bytes, program.symbols)
     return Artifact(
         target.name,
@@ -74,16 +73,7 @@ def package(program: Program, target: Target, *objects: bytes) -> Artifact:
         *tensor_specs(program),
         arena_bytes if is_fixed(arena_bytes) else str(arena_bytes),
         objects,
-        weights,
+        aligned(find_weights(program)[1]),
         tuple(map(spell_condition, program.conditions)),
         reported_ranges(program),
     )
-
-
-def _weights(program: Program) -> bytes:
-    for op in program.module.ops:
-        if isinstance(op, llvm.GlobalOp | memref.GlobalOp) and op.sym_name.data == WEIGHTS:
-            value = op.value if isinstance(op, llvm.GlobalOp) else op.initial_value
-            if isinstance(value, DenseIntOrFPElementsAttr):
-                return value.data.data
-    raise ModelError(f"the module has no @{WEIGHTS} global; was it printed with constants elided?")

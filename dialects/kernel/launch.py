@@ -1,9 +1,6 @@
 """One step of a model's plan."""
 
-from collections.abc import Sequence
-
-from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, IndexType, MemRefType, SymbolRefAttr
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, IndexType, MemRefType
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
 
 
@@ -18,6 +15,3 @@ class LaunchOp(IRDLOperation):
     buffers = var_operand_def(MemRefType)
 
     assembly_format = "$kernel `[` $tasks `]` `(` $buffers `)` attr-dict `:` type($buffers)"
-
-    def __init__(self, kernel: str, tasks: SSAValue, buffers: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[tasks, buffers], properties={"kernel": SymbolRefAttr(kernel)})

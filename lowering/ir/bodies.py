@@ -8,6 +8,8 @@ from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from qnnc.dialects.shortcuts import append, copy, create, discard_block, ops_in
+
 Body = Callable[[Builder, Sequence[SSAValue]], SSAValue]
 """Emits the scalar ops for one element, given the inputs' elements and the result so far."""
 
@@ -25,7 +27,7 @@ _SUMS = (arith.AddiOp, arith.AddfOp, arith.MuliOp, arith.MulfOp)
 def build_body(types: Sequence[Attribute], body: Body) -> Block:
     block = Block(arg_types=types)
     result = body(Builder(InsertPoint.at_end(block)), block.args)
-    block.add_op(YieldOp.create(operands=[result]))
+    append(block, create(YieldOp, [result]))
     return block
 
 
@@ -35,11 +37,10 @@ def yielded(body: Block) -> SSAValue:
 
 
 def inline(builder: Builder, body: Block, arguments: Sequence[SSAValue]) -> SSAValue:
-    """Copy a body's ops. An argument that it never reads may be left off the end."""
+    """Copy a body's ops to the block's end. Arguments that it never reads may be left off."""
     values: dict[SSAValue, SSAValue] = dict(zip(body.args, arguments, strict=False))
-    for op in body.ops:
-        if op is not body.last_op:
-            builder.insert(op.clone_without_regions(values))
+    for op in ops_in(body)[:-1]:
+        append(builder.insertion_point.block, copy(op, values))
     return values[yielded(body)]
 
 
@@ -47,10 +48,10 @@ def splice(builder: Builder, body: Block, arguments: Sequence[SSAValue]) -> SSAV
     """Like `inline`, and much quicker, but it leaves the body empty."""
     for old, new in zip(body.args, arguments, strict=False):
         old.replace_all_uses_with(new)
-    result, (*ops, terminator) = yielded(body), body.ops
-    body.erase_op(terminator)
-    for op in ops:
-        builder.insertion_point.block.add_op(body.detach_op(op))
+    result = yielded(body)
+    for op in ops_in(body)[:-1]:
+        append(builder.insertion_point.block, body.detach_op(op))
+    discard_block(body)
     return result
 
 
@@ -78,5 +79,5 @@ def joined_element(body: Block) -> SSAValue | None:
 def is_same_body(body: Block, expected: Block) -> bool:
     """`expected` was built only for this, and is of no use afterward."""
     is_same = body.is_structurally_equivalent(expected)
-    expected.drop_all_references()
+    discard_block(expected)
     return is_same

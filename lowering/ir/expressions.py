@@ -12,21 +12,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
-from xdsl.builder import Builder
 from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
+from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qnnc.dialects.base import broadcast_shapes
+from qnnc.dialects.shortcuts import append, create
 from qnnc.dialects.tensors import BOOL, Array, DType, Shape, element_type, signless
-from qnnc.lowering.ir.bodies import build_body
 from qnnc.lowering.ir.making import make
 
 Operand: TypeAlias = "Expr | float"
 _Emit = Callable[..., Operation]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Expr:
     shape: Shape
     dtype: DType
@@ -108,26 +108,26 @@ class Expr:
         return isinstance(self, Known) and bool((abs(self.array) <= limit).all())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Known(Expr):
     """A constant. It stays data, so that layers that differ only in constants share a kernel."""
 
     array: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Literal(Known):
     """A number that is part of a formula, and so of the code."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Read(Expr):
     """A run-time tensor."""
 
     value: SSAValue
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Apply(Expr):
     emit: _Emit | None
     """Makes the scalar op. With None the bits stay as they are, and only the signedness changes."""
@@ -218,30 +218,25 @@ def _scalar_attribute(data: bytes, dtype: DType) -> Attribute:
 def to_body(parameters: Sequence[Expr], result: Expr) -> Block:
     """The block that computes one element of `result` from one of each of `parameters`."""
 
-    def emit_all(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
-        scalars = dict(zip(parameters, arguments, strict=True))
+    body = Block(arg_types=[element_type(signless(expr.dtype)) for expr in parameters])
+    scalars = dict[Expr, SSAValue](zip(parameters, body.args, strict=True))
+    append(body, create(YieldOp, [_emit(result, body, scalars)]))
+    return body
 
-        def emit(expr: Expr) -> SSAValue:
-            if expr in scalars:
-                return scalars[expr]
-            if isinstance(expr, Apply):
-                operands = [emit(argument) for argument in expr.arguments]
-                if expr.emit is None:
-                    return operands[0]
-                op = (
-                    make(expr.emit, *operands)
-                    if isinstance(expr.emit, type)
-                    else expr.emit(*operands)
-                )
-            else:
-                assert isinstance(expr, Literal)
-                op = make(arith.ConstantOp, scalar_attribute(expr.array))
-            scalars[expr] = builder.insert(op).results[0]
-            return scalars[expr]
 
-        return emit(result)
-
-    return build_body([element_type(signless(expr.dtype)) for expr in parameters], emit_all)
+def _emit(expr: Expr, body: Block, scalars: dict[Expr, SSAValue]) -> SSAValue:
+    if expr in scalars:
+        return scalars[expr]
+    if isinstance(expr, Apply):
+        operands = [_emit(argument, body, scalars) for argument in expr.arguments]
+        if expr.emit is None:
+            return operands[0]
+        op = make(expr.emit, *operands) if isinstance(expr.emit, type) else expr.emit(*operands)
+    else:
+        assert isinstance(expr, Literal)
+        op = make(arith.ConstantOp, scalar_attribute(expr.array))
+    scalars[expr] = append(body, op)
+    return scalars[expr]
 
 
 def _divide(lhs: Array, rhs: Array) -> Array:

@@ -1,18 +1,19 @@
 """Single `linalg.generic` ops, on tensors or on buffers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, MemRefType, i32
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.linalg.ops import FillOp, GenericOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
+from qnnc.dialects.shortcuts import create
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
 from qnnc.lowering.ir.affine import ZERO, Indices, dims, position, substitute
 from qnnc.lowering.ir.bodies import build_body
@@ -22,8 +23,7 @@ from qnnc.lowering.ir.size_values import empty_tensor, split_sizes
 _ONE_OF_EACH = DenseArrayBase.from_list(i32, [1, 1])
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     """Which element of `value` each iteration reads."""
 
     value: SSAValue
@@ -49,11 +49,12 @@ def emit_generic(
 ) -> GenericOp:
     """Its loops are the output's axes, and then so many reductions."""
     rank = len(shape_of(output))
-    generic = GenericOp.create(
-        operands=[*(each.value for each in inputs), output],
-        result_types=[] if is_buffer(output) else [output.type],
-        properties=_properties(tuple(each.indices for each in inputs), rank, reductions),
-        regions=[Region(body)],
+    generic = create(
+        GenericOp,
+        [*(each.value for each in inputs), output],
+        [] if is_buffer(output) else [output.type],
+        _properties(tuple(each.indices for each in inputs), rank, reductions),
+        [body],
     )
     return builder.insert(generic)
 
@@ -79,7 +80,7 @@ def indices_of(op: GenericOp) -> list[Indices]:
 
 
 def is_buffer(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
+    return type(value.type) is MemRefType
 
 
 def written_by(op: Operation) -> SSAValue:
@@ -96,11 +97,12 @@ def blank(builder: Builder, shape: Shape, element: Attribute, as_buffer: bool = 
 
 def filled(builder: Builder, output: SSAValue, value: Attribute) -> SSAValue:
     scalar = builder.insert(make(arith.ConstantOp, value)).result
-    fill = FillOp.create(
-        operands=[scalar, output],
-        result_types=[] if is_buffer(output) else [output.type],
-        properties={"operandSegmentSizes": _ONE_OF_EACH},
-        regions=[Region(build_body([scalar.type] * 2, lambda _, arguments: arguments[0]))],
+    fill = create(
+        FillOp,
+        [scalar, output],
+        [] if is_buffer(output) else [output.type],
+        {"operandSegmentSizes": _ONE_OF_EACH},
+        [build_body([scalar.type] * 2, lambda _, arguments: arguments[0])],
     )
     return written_by(builder.insert(fill))
 

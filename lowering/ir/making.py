@@ -5,7 +5,10 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from qnnc.dialects.shortcuts import VALUES, create
+
 _MOST_PATTERNS = 8192
+_PLAIN = frozenset({int, str, tuple})
 
 _Pattern = tuple[type[Operation], tuple[Attribute, ...], dict[str, Attribute], object]
 _patterns: dict[Hashable, _Pattern] = {}
@@ -18,20 +21,21 @@ def make(constructor: Callable[..., Operation], *arguments: Any) -> Any:
     """
     operands, key = list[SSAValue](), list[Any]([constructor])
     for each in arguments:
-        if isinstance(each, SSAValue):
+        if type(each) in VALUES:
             operands.append(each)
-            each = each.type
-        # Attributes are slow to hash, and equal ones are nearly always the same object.
-        key.append(id(each) if isinstance(each, Attribute) else each)
+            # Attributes are slow to hash, and equal ones are nearly always the same object.
+            key.append(id(each.type))
+        else:
+            key.append(each if type(each) in _PLAIN else id(each))
     if (pattern := _patterns.get(key := tuple(key))) is not None:
         kind, types, properties, _ = pattern
-        return kind.create(operands=operands, result_types=types, properties=properties)
+        return create(kind, operands, types, properties)
 
     op = constructor(*arguments)
     assert [*op.operands] == operands and not op.regions and not op.attributes
     if len(_patterns) >= _MOST_PATTERNS:
         _patterns.clear()
-    # The pattern keeps those attributes alive, so that no other takes their ids.
+    # The pattern keeps those arguments alive, so that no other takes their ids.
     alive = [each.type if isinstance(each, SSAValue) else each for each in arguments]
     _patterns[key] = type(op), tuple(op.result_types), dict(op.properties), alive
     return op

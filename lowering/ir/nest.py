@@ -6,6 +6,7 @@ as a `tensor.empty`, or for a reduction as a `linalg.fill` of a constant.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 from xdsl.builder import Builder
@@ -17,11 +18,11 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.program import describe
+from qnnc.dialects.shortcuts import discard, ops_in
 from qnnc.dialects.tensors import (
     Shape,
     dtype_of,
     element_type,
-    release_constants,
     shape_of,
     tensor_type,
 )
@@ -42,6 +43,7 @@ from qnnc.lowering.ir.size_values import extents_of, index_value
 from qnnc.lowering.ir.split_sums import SplitSum, first_parts, is_first_part
 
 _PARSED = "qnnc_nest"
+_FIRST_USE = attrgetter("first_use")
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ class Nest:
 
 
 def _form(op: GenericOp) -> object:
-    return [*op.properties.values(), op.regions[0].first_block, *op.result_types]
+    return [*op.properties.values(), op.regions[0].first_block, *op.results]
 
 
 def _remembered(op: GenericOp, nest: Nest) -> Nest:
@@ -198,7 +200,6 @@ def before(op: Operation) -> Builder:
 
 def erase_unused(block: Block) -> None:
     """xDSL's own `dce` keeps a dead `linalg.generic`, even on tensors."""
-    for op in reversed(list(block.ops)):
-        if op.results and not any(result.first_use for result in op.results):
-            block.detach_op(op).drop_all_references()
-            release_constants([op])
+    for op in reversed(ops_in(block)):
+        if op.results and not any(map(_FIRST_USE, op.results)):
+            discard(op)

@@ -6,6 +6,8 @@ argument of every function is the vector of their values.
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from math import prod
 from numbers import Integral
 from operator import add, floordiv, mul
@@ -16,20 +18,31 @@ from xdsl.builder import Builder
 from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    DenseArrayBase,
     IndexType,
     IntegerAttr,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
+    i32,
     i64,
 )
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Shape, dtype_of, element_type, shape_of, with_gaps
+from qnnc.dialects.shortcuts import create
+from qnnc.dialects.tensors import (
+    DType,
+    Shape,
+    dtype_of,
+    element_type,
+    integers,
+    shape_of,
+    with_gaps,
+)
 from qnnc.lowering.ir.making import make
 
 INDEX = IndexType()
@@ -176,19 +189,30 @@ def strided_view(
 ) -> Operation:
     """A flat buffer as a tensor. `value` gives the value of a size or a start that is no number."""
 
-    def fixed(size: Any) -> int | None:
-        return size if isinstance(size, Integral) else None  # pyright: ignore[reportReturnType]
-
-    layout = NoneAttr()
+    listed = (start,), tuple(shape), tuple(strides)
+    numbers = (tuple(n if isinstance(n, Integral) else None for n in each) for each in listed)
     is_dense = list(strides) == [prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    if start != 0 or not is_dense or not is_fixed(*strides):
-        layout = StridedLayoutAttr([*map(fixed, strides)], fixed(start))
-    type = MemRefType(element_type(dtype_of(flat)), with_gaps(shape), layout)
-    starts, sizes, steps = (
-        [value(each) if fixed(each) is None else each for each in listed]
-        for listed in ([start], shape, strides)
-    )
-    return memref.ReinterpretCastOp.from_dynamic(flat, starts, sizes, steps, type)
+    is_plain = start == 0 and is_dense and is_fixed(*strides)
+    type, properties = _view_form(dtype_of(flat), is_plain, *numbers)
+    values = [value(each) for each in chain(*listed) if not isinstance(each, Integral)]
+    return create(memref.ReinterpretCastOp, [flat, *values], [type], properties)
+
+
+@lru_cache(maxsize=1024)
+def _view_form(
+    dtype: DType, is_plain: bool, *numbers: tuple[Any, ...]
+) -> tuple[Attribute, dict[str, Attribute]]:
+    """From the start, the shape and the strides, in which None is a value."""
+    (start,), _, strides = numbers
+    gapped = [[DYNAMIC_INDEX if n is None else n for n in each] for each in numbers]
+    layout = NoneAttr() if is_plain else StridedLayoutAttr(strides, start)
+    keys = "static_offsets", "static_sizes", "static_strides"
+    counts = DenseArrayBase.from_list(i32, [1, *(each.count(None) for each in numbers)])
+    properties = {
+        **dict(zip(keys, map(integers, gapped), strict=True)),
+        "operandSegmentSizes": counts,
+    }
+    return MemRefType(element_type(dtype), gapped[1], layout), properties
 
 
 def empty_tensor(builder: Builder, type: Any) -> SSAValue:

@@ -10,6 +10,7 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from qnnc.dialects.shortcuts import append, create, discard
 from qnnc.lowering.ir.bodies import inline
 from qnnc.lowering.ir.making import make
 from qnnc.lowering.ir.size_values import INDEX, index_value, known_size
@@ -67,11 +68,10 @@ class ScalarCode:
 
     def emit(self, op: Operation) -> Any:
         """Append an op, and return its result if it has one."""
-        self._block.add_op(op)
-        return op.results[0] if op.results else None
+        return append(self._block, op)
 
     def make(self, constructor: Callable[..., Operation], *arguments: Any) -> Any:
-        return self.emit(make(constructor, *arguments))
+        return append(self._block, make(constructor, *arguments))
 
     def inline(self, body: Block, arguments: Sequence[SSAValue]) -> SSAValue:
         return inline(Builder(InsertPoint.at_end(self._block)), body, arguments)
@@ -100,7 +100,7 @@ class ScalarCode:
 
     def compute(self, kind: type[Operation], lhs: Index, rhs: Index) -> Variable:
         if (key := (kind, lhs, rhs)) not in self._computed:
-            op = kind.create(operands=(self.value(lhs), self.value(rhs)), result_types=(INDEX,))
+            op = create(kind, (self.value(lhs), self.value(rhs)), (INDEX,))
             self._computed[key] = Variable(self, self.emit(op))
         return self._computed[key]
 
@@ -121,7 +121,7 @@ class ScalarCode:
     def replacing(self, op: Operation) -> Iterator[None]:
         with self.before(op):
             yield
-        Rewriter.erase_op(op)
+        discard(op)
 
     @contextmanager
     def tasks(self, count: int) -> Iterator[Index]:
@@ -142,7 +142,7 @@ class ScalarCode:
         with self._inside(body):
             yield Variable(self, body.args[0])
             self.make(scf.YieldOp)
-        self.emit(scf.ForOp(self.value(start), self.value(stop), self.value(step), (), body))
+        self.emit(create(scf.ForOp, map(self.value, (start, stop, step)), regions=[body]))
 
     def fold(
         self,
@@ -153,9 +153,9 @@ class ScalarCode:
         """Carry values through `step(index, values)` for each index below `count`."""
         body = Block(arg_types=[INDEX, *(value.type for value in initial)])
         with self._inside(body):
-            self.emit(scf.YieldOp(*step(Variable(self, body.args[0]), body.args[1:])))
-        loop = scf.ForOp(self.value(0), self.value(count), self.value(1), initial, body)
-        self.emit(loop)
+            self.emit(create(scf.YieldOp, step(Variable(self, body.args[0]), body.args[1:])))
+        operands = *map(self.value, (0, count, 1)), *initial
+        self.emit(loop := create(scf.ForOp, operands, body.arg_types[1:], regions=[body]))
         return loop.results
 
     @contextmanager

@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import kernel
+from qnnc.dialects.shortcuts import copy, nested_ops
 from qnnc.lowering.ir.affine import position
 from qnnc.lowering.ir.nest import Nest, generics
 from qnnc.lowering.ir.structured import Index, ScalarCode
@@ -148,9 +149,9 @@ class LayerBlock:
 
         own = Plane(Nest.of(epilogue).shape, in_epilogue(plane.rows), in_epilogue(plane.columns))
         Blocking(own, blocking.height, blocking.width, blocking.lanes).emit(
-            code, rows, columns, [epilogue.clone({results: view})]
+            code, rows, columns, [copy(epilogue, {results: view})]
         )
 
 
 def blocks_in(function: Operation) -> list[kernel.BlockOp]:
-    return [op for op in function.walk() if type(op) is kernel.BlockOp]
+    return [op for op in nested_ops(function) if type(op) is kernel.BlockOp]

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import discard
 from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.ir.bodies import build_body, splice
 from qnnc.lowering.ir.generics import Access
@@ -46,7 +47,7 @@ class FuseEpilogues(ModulePass):
             if len(absorbed) > 1:
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))
                 for each in absorbed:  # each is read only by those before it
-                    block.detach_op(each).drop_all_references()
+                    discard(each)
         erase_unused(block)
 
 

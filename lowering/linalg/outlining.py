@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program, inherit_node
+from qnnc.dialects.shortcuts import append, copy, create, discard, ops_in
 from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.ir.affine import dims
@@ -67,8 +68,8 @@ def _insert_copies(block: Block) -> None:
         if isinstance(op, GenericOp):
             if is_nest(op) and Nest.of(op).is_reduction and not _has_epilogue(op):
                 sums = op.results[0]
-                copy = _copy(sums, InsertPoint.after(op))
-                sums.replace_uses_with_if(copy, lambda use, to=copy: use.operation != to.owner)
+                kept = _copy(sums, InsertPoint.after(op))
+                sums.replace_uses_with_if(kept, lambda use, to=kept: use.operation != to.owner)
         elif isinstance(op, tensor.PadOp):
             if producer(op.source) is None or not op.source.has_one_use():
                 op.operands[0] = _copy(op.source, InsertPoint.before(op))
@@ -137,7 +138,8 @@ class Outliner:
 
     def outline(self, kind: str, ops: list[Operation], results: Sequence[SSAValue] = ()) -> None:
         """A call takes the place of the last op, and by default gives that op's results."""
-        parts, arguments, structure = _extract(ops, self.sizes)
+        found = _Extraction(ops, self.sizes)
+        parts, arguments, structure = found.parts, found.arguments, found.structure
         results = results or ops[-1].results
         structure += [(ops.index(each.owner), each.index) for each in results]  # pyright: ignore
         if (callee := self._callee(structure)) is None:
@@ -147,54 +149,54 @@ class Outliner:
             callee = SymbolRefAttr(kernel.sym_name)
             self.kernels[len(structure)].append((structure, callee))
 
-        types, properties = [each.type for each in results], {"callee": callee}
-        call = func.CallOp.create(operands=arguments, result_types=types, properties=properties)
+        call = create(func.CallOp, arguments, [each.type for each in results], {"callee": callee})
         Rewriter.insert_op(call, InsertPoint.before(ops[-1]))
         for old, new in zip(results, call.results, strict=True):
             old.replace_all_uses_with(new)
         for op in ops:
             inherit_node(call, op)
         for op in reversed(ops):
-            op.detach()
-            op.drop_all_references()
+            discard(op)
 
 
-def _extract(
-    ops: list[Operation], sizes: Sequence[SSAValue]
-) -> tuple[list[Operation], list[SSAValue], list[Any]]:
+class _Extraction:
     """The ops of a kernel, the local ones first, the values that it takes, and its structure.
 
     That is equal for ops that would make equal kernels, and costs far less than making one.
     """
-    parts, arguments, structure = list[Operation](), list(sizes), list[Any]()
-    numbers: dict[SSAValue, int] = {}
 
-    def define(values: Sequence[SSAValue]) -> None:
+    def __init__(self, ops: list[Operation], sizes: Sequence[SSAValue]) -> None:
+        self.parts, self.arguments, self.structure = list[Operation](), list(sizes), list[Any]()
+        self._numbers: dict[SSAValue, int] = {}
+        self._define(sizes)
+        for op in ops:
+            self._add(op)
+        self.structure += map(self._numbers.get, self.arguments)
+        self.parts += ops
+
+    def _define(self, values: Sequence[SSAValue]) -> None:
         for value in values:
-            numbers[value] = len(numbers)
-            structure.append(value.type)
+            self._numbers[value] = len(self._numbers)
+            self.structure.append(value.type)
 
-    def add(op: Operation) -> None:
-        for operand in (operands := tuple(op.operands)):
-            if operand not in numbers and _is_local(owner := operand.owner):
-                add(owner)
-                parts.append(owner)
-            elif operand not in numbers:
-                arguments.append(operand)
-                define([operand])
-        structure.extend((op.name, *map(numbers.get, operands), *op.properties.items()))
-        structure.extend(each for each in op.attributes.items() if each[0] != NODE)
+    def _add(self, op: Operation) -> None:
+        for operand in op.operands:
+            if (number := self._numbers.get(operand)) is None:
+                if _is_local(owner := operand.owner):
+                    self._add(owner)
+                    self.parts.append(owner)
+                else:
+                    self.arguments.append(operand)
+                    self._define([operand])
+            self.structure.append(self._numbers[operand] if number is None else number)
+        self.structure += op.name, op.properties.copy()
+        if op.attributes:
+            self.structure += [each for each in op.attributes.items() if each[0] != NODE]
         for region in op.regions:
-            define(region.block.args)
-            for nested in region.block.ops:
-                add(nested)
-        define(op.results)
-
-    define(sizes)
-    for op in ops:
-        add(op)
-    structure.extend(numbers[value] for value in arguments)
-    return parts + ops, arguments, structure
+            self._define((block := region.block).args)
+            for nested in ops_in(block):
+                self._add(nested)
+        self._define(op.results)
 
 
 def _kernel(
@@ -203,8 +205,8 @@ def _kernel(
     body = Block(arg_types=[each.type for each in arguments])
     copies: dict[SSAValue, SSAValue] = dict(zip(arguments, body.args, strict=True))
     for op in parts:
-        body.add_op(copy := op.clone(copies))
-        copy.attributes.pop(NODE, None)
+        append(body, made := copy(op, copies))
+        made.attributes.pop(NODE, None)
     body.add_op(func.ReturnOp(*(copies[each] for each in results)))
     signature = body.arg_types, [each.type for each in results]
     return func.FuncOp(name, signature, Region(body), "private")

@@ -9,10 +9,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from qnnc.dialects.program import NODE, Program
-from qnnc.dialects.tensors import dtype_of, release_constants, shape_of, signless, tensor_type
+from qnnc.dialects.shortcuts import replace_op
+from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
 from qnnc.lowering.ir.expressions import Read
 from qnnc.lowering.ir.nest import erase_unused
 from qnnc.lowering.ir.size_values import numbered
@@ -81,7 +82,4 @@ class ConvertQnnToLinalg(ModulePass):
         body.add_op(func.ReturnOp(*results))
         erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
-        Rewriter.replace_op(
-            main, [*emitter.routines.values(), func.FuncOp("main", signature, Region(body))]
-        )
-        release_constants(ops)
+        replace_op(main, *emitter.routines.values(), func.FuncOp("main", signature, Region(body)))

@@ -146,8 +146,8 @@ def _merge_groups(op: qnn.QuantizedProduct, weights: Expr) -> Expr:
         return weights
     groups, (channels, depth, *kernel) = op.groups.value.data, weights.shape
     width = channels // groups
-    if width == depth == 1:
-        return weights  # depthwise, which has a kernel of its own
+    if groups == 1 or width == depth == 1:  # the latter is depthwise, with a kernel of its own
+        return weights
     count = _VECTOR_OF_CHANNELS // gcd(width, _VECTOR_OF_CHANNELS)
     if groups % count and groups > _VECTOR_OF_CHANNELS:
         return weights

@@ -8,6 +8,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct, Takes
 from qnnc.dialects import kernel
+from qnnc.dialects.shortcuts import create
 from qnnc.dialects.tensors import element_type, shape_of, signless, vector_type
 from qnnc.lowering.to_llvm.values import Function, Results, convert
 
@@ -56,7 +57,7 @@ def lanewise(op: Operation, function: Function) -> SSAValue:
     operands = function.each(op.operands)
     if type(op) in _INSTRUCTIONS:
         kind = _INSTRUCTIONS[type(op)]
-        return function.emit(kind.create(operands=operands, result_types=(operands[0].type,)))
+        return function.emit(create(kind, operands, (operands[0].type,)))
     if type(op) in _INTRINSICS:
         return function.intrinsic(_INTRINSICS[type(op)], operands, operands[0].type)
     raise PassFailedException(f"{op.name} is not an op of the loops stage")
@@ -81,7 +82,7 @@ def index_cast(op: arith.IndexCastOp, function: Function) -> SSAValue:
 def keep(op: Operation, function: Function) -> SSAValue:
     """xDSL's `llvm` dialect cannot say these on vectors."""
     operands, types = function.each(op.operands), op.result_types
-    return function.emit(op.create(operands=operands, result_types=types, properties=op.properties))
+    return function.emit(create(type(op), operands, types, op.properties))
 
 
 @convert.register

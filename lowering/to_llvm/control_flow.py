@@ -6,11 +6,13 @@ xDSL's own lowering goes by way of the `cf` dialect, which takes three times as 
 from collections.abc import Sequence
 
 from xdsl.dialects import llvm, scf
-from xdsl.dialects.builtin import IntegerAttr, i64
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32, i64
+from xdsl.ir import Block, Operation, Region, SSAValue
 
+from qnnc.dialects.shortcuts import create
 from qnnc.lowering.to_llvm.values import Function, convert
 
+_ONLY_CONDITION = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [1, 0, 0])}
 _SIGNED_LESS = IntegerAttr(llvm.ICmpPredicateFlag.SLT.to_int(), i64)
 
 
@@ -20,12 +22,17 @@ def _enter(function: Function, block: Block, region: Region, *values: SSAValue) 
     return function.convert_body(region.block, values) if region.blocks else []
 
 
+def _to(branch: Operation, *blocks: Block) -> Operation:
+    branch.successors = blocks
+    return branch
+
+
 def _jump(function: Function, block: Block, values: Sequence[SSAValue]) -> None:
-    function.emit(llvm.BrOp.create(operands=values, successors=[block]))
+    function.emit(_to(create(llvm.BrOp, values), block))
 
 
 def _branch(function: Function, condition: SSAValue, then: Block, otherwise: Block) -> None:
-    function.emit(llvm.CondBrOp(condition, then, (), otherwise, ()))
+    function.emit(_to(create(llvm.CondBrOp, [condition], (), _ONLY_CONDITION), then, otherwise))
 
 
 @convert.register

@@ -17,9 +17,11 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qnnc.artifact import abi
+from qnnc.codegen.llvm_ir import TASK
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import nested_ops
 from qnnc.lowering.to_llvm.gpu import DeviceFunction
 from qnnc.lowering.to_llvm.values import POINTER, Function, Results
 
@@ -33,10 +35,6 @@ def runtime_declarations() -> list[llvm.FuncOp]:
         llvm.FuncOp(abi.BEGIN, llvm.LLVMFunctionType([POINTER], POINTER), _EXTERNAL),
         llvm.FuncOp(abi.LAUNCH, llvm.LLVMFunctionType([POINTER] * 3 + [i64]), _EXTERNAL),
     ]
-
-
-def _task_name(kernel_name: str) -> str:
-    return f"{kernel_name}.task"
 
 
 def _convert_body(old: func.FuncOp, function: Function, linkage: llvm.LinkageAttr) -> llvm.FuncOp:
@@ -70,7 +68,7 @@ def convert_kernel(old: func.FuncOp, target: Target) -> list[Operation]:
     unpack.emit(llvm.CallOp(name, *_load_pointers(unpack, array, len(types) - 1), task))
     unpack.emit(llvm.ReturnOp())
     type = llvm.LLVMFunctionType(unpack.block.arg_types)
-    return [converted, llvm.FuncOp(_task_name(name), type, _INTERNAL, body=Region(unpack.block))]
+    return [converted, llvm.FuncOp(name + TASK, type, _INTERNAL, body=Region(unpack.block))]
 
 
 @dataclass(kw_only=True)
@@ -92,7 +90,7 @@ class _Plan(Function):
             if self.passed.get(slot) is not buffer:
                 self.make(llvm.StoreOp, buffer, slot, self.pointer_bytes)
                 self.passed[slot] = buffer
-        task = self.make(llvm.AddressOfOp, _task_name(op.kernel.string_value()), POINTER)
+        task = self.make(llvm.AddressOfOp, op.kernel.string_value() + TASK, POINTER)
         return self.make(llvm.CallOp, abi.LAUNCH, self.context, task, self.slots[0], self[op.tasks])
 
 
@@ -103,7 +101,7 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
     for value, name in zip(entry.args, ("context", "weights", "inputs", "outputs"), strict=True):
         value.name_hint = name
     function = _Plan(target, entry, context=context)
-    launches = (op for op in main.walk() if type(op) is kernel.LaunchOp)
+    launches = (op for op in nested_ops(main) if type(op) is kernel.LaunchOp)
     width = max((len(launch.buffers) for launch in launches), default=1)
     array = function.emit(llvm.AllocaOp(function.integer(width), POINTER, 8))
     function.slots = [function.element(array, index, POINTER) for index in range(width)]

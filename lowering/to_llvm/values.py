@@ -19,6 +19,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
+from qnnc.dialects.shortcuts import VALUES, append, ops_in
 from qnnc.dialects.tensors import dtype_of, element_type, vector_type
 from qnnc.lowering.ir.making import make
 
@@ -59,11 +60,10 @@ class Function:
         return [self.values[value] for value in values]
 
     def emit(self, op: Operation) -> Any:
-        self.block.add_op(op)
-        return op.results[0] if op.results else None
+        return append(self.block, op)
 
     def make(self, constructor: Callable[..., Operation], *arguments: Any) -> Any:
-        return self.emit(make(constructor, *arguments))
+        return append(self.block, make(constructor, *arguments))
 
     def start(self, block: Block) -> None:
         self.later_blocks.append(block)
@@ -75,9 +75,10 @@ class Function:
     def convert_body(self, body: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         """Returns the operands of its terminator."""
         self.values.update(zip(body.args, arguments, strict=True))
-        *ops, terminator = body.ops
+        *ops, terminator = ops_in(body)
         for op in ops:
-            if isinstance(results := self.convert(op), SSAValue):
+            results: Any = self.convert(op)
+            if type(results) in VALUES:
                 self.values[op.results[0]] = results
             elif results:
                 self.values.update(zip(op.results, results, strict=True))

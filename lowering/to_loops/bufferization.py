@@ -28,13 +28,13 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.program import Program, describe, inherit_node
+from qnnc.dialects.shortcuts import create, replace_op
 from qnnc.dialects.tensors import (
     DType,
     Shape,
     constant_value,
     dtype_of,
     element_type,
-    release_constants,
     shape_of,
     with_gaps,
 )
@@ -71,9 +71,9 @@ class BufferizeToArena(ModulePass):
             if is_routine(kernel):
                 _bufferize_routine(kernel)
             elif members(kernel):
-                Rewriter.replace_op(kernel, _bufferize_chain(kernel))
+                replace_op(kernel, _bufferize_chain(kernel))
             else:
-                Rewriter.replace_op(kernel, _bufferize_kernel(kernel))
+                replace_op(kernel, _bufferize_kernel(kernel))
 
 
 def _flat(value: SSAValue) -> MemRefType[Any]:
@@ -128,7 +128,7 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     def view(buffer: SSAValue, offset: int, count: int, dtype: DType) -> SSAValue:
         sizes = [] if is_fixed(count) else [index(count)]
         operands, type = (buffer, index(offset), *sizes), _flat_type(count, dtype)
-        return builder.insert(memref.ViewOp.create(operands=operands, result_types=[type])).result
+        return builder.insert(create(memref.ViewOp, operands, [type])).result
 
     for call in calls:
         views = [
@@ -137,12 +137,11 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
             else view(*homes[storage(value)], prod(shape_of(value)), dtype_of(value))
             for value in (*call.operands, *call.results)
         ]
-        launch = func.CallOp.create(operands=views, properties=call.properties)
+        launch = create(func.CallOp, views, (), call.properties)
         inherit_node(builder.insert(launch), call)
     builder.insert(func.ReturnOp())
     new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
-    Rewriter.replace_op(main, [weights_global, new_main])
-    release_constants(ops)
+    replace_op(main, weights_global, new_main)
 
 
 def _bufferize_routine(routine: func.FuncOp) -> None:

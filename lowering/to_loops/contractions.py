@@ -1,41 +1,45 @@
 """Unrolling each tile of a product into the instructions that sum it in registers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from xdsl.context import Context
-from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, ModuleOp, f32, i16, i32, i64
-from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
+from xdsl.dialects import arith, func, vector
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, i16, i32, i64
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless, vector_type
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.ir.structured import Index
+from qnnc.lowering.kernel_pass import StreamingPass
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.plane import Run, fold_runs
-from qnnc.lowering.stages import commit_to_target
-from qnnc.lowering.to_loops.tasks import launched_kernels
+from qnnc.lowering.kernels.threads import code_of
+from qnnc.lowering.stages import commit_to_target, require_tasks
 
 
 @dataclass(frozen=True)
-class ExpandContractions(ModulePass):
+class ExpandContractions(StreamingPass):
     """Unroll each `kernel.contract` into loops of `kernel.dot`. This ends the loops stage."""
 
     name = "expand-contractions"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        program, used = Program(op), set[str]()
-        for function, code in launched_kernels(program, self):
-            for each in list(function.walk()):
+    def check(self, program: Program) -> None:
+        require_tasks(program, self)
+
+    def stream(self, program: Program, kernels: Iterable[func.FuncOp]) -> Iterator[Operation]:
+        target, used = commit_to_target(program), set[str]()
+        for function in kernels:
+            code = code_of(function, target)
+            for each in nested_ops(function):
                 if type(each) is kernel.BlockOp:
                     raise PassFailedException(f"{self.name} comes last; run vectorize first")
                 if type(each) in (kernel.ContractOp, kernel.DotOp, kernel.DotWordsOp):
@@ -43,7 +47,7 @@ class ExpandContractions(ModulePass):
                 if type(each) is kernel.ContractOp:
                     with code.replacing(each):
                         _expand(code, each)
-        target = commit_to_target(program)
+            yield function
         # The first is the one that multiplies integers, or that widens what a narrow one summed.
         used |= {
             each.widened_by.name

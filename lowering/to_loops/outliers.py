@@ -4,6 +4,7 @@ The split is made of the very bytes that the kernel reads, so no later step can 
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,10 +20,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
+from qnnc.artifact.threads import thread_count
 from qnnc.codegen.targets import Target
+from qnnc.codegen.workers import Job, in_parallel
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Array, shape_of
+from qnnc.dialects.shortcuts import discard, nested_ops, replace_op
+from qnnc.dialects.tensors import Array, Shape, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import packed_tile
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD, split_outliers
@@ -58,8 +62,16 @@ class SplitOutliers(ModulePass):
         if products:
             splitter = _Splitter(StoredWeights.of(program), target)
             for function, generic in products:
-                splitter.split(function, generic, calls[function.sym_name.data])
+                splitter.plan(function, generic, calls[function.sym_name.data])
+            splitter.split()
             splitter.store(program.main)
+
+
+def _split(panels: Array, choice: Choice, extents: Shape, strides: list[int]) -> list[Array]:
+    """The lowered weights, and the two tables."""
+    assert choice.outliers is not None
+    split = split_outliers(panels, choice.joined or 1)
+    return [split.kept, *outlier_table(split, choice.outliers, extents, strides)]
 
 
 @dataclass
@@ -68,8 +80,11 @@ class _Splitter:
     target: Target
     new: dict[SSAValue, Array] = field(default_factory=dict)
     """What each new view of the weights is to hold."""
+    jobs: list[Job[list[Array]]] = field(default_factory=list)
+    readers: list[tuple[func.CallOp, int]] = field(default_factory=list)
+    """For each job, the call that takes its results, and the position of the weights."""
 
-    def split(self, function: func.FuncOp, generic: GenericOp, calls: list[func.CallOp]) -> None:
+    def plan(self, function: func.FuncOp, generic: GenericOp, calls: list[func.CallOp]) -> None:
         nest, body = Nest.of(generic), function.body.block
         choice, width = Choice.of(nest), packed_tile(nest, self.target).columns
         lhs, rhs = (Stream.of(ScalarCode(body), each.value, each.indices) for each in nest.inputs)
@@ -91,16 +106,16 @@ class _Splitter:
         for call in calls:
             if (weights := self.old.constant(call.operands[position])) is None:
                 raise PassFailedException("narrow sums need constant weights")
-            split = split_outliers(
-                weights.reshape(-1, prod(nest.reduction[:-1]), width, WORD), joined
-            )
-            entries, starts = outlier_table(split, choice.outliers, nest.reduction, strides)
+            panels = weights.reshape(-1, prod(nest.reduction[:-1]), width, WORD)
+            self.jobs.append(partial(_split, panels, choice, nest.reduction, strides))
+            self.readers.append((call, position))
+
+    def split(self) -> None:
+        results = in_parallel(self.jobs, thread_count(None))  # NumPy releases the GIL
+        for (call, position), (kept, *tables) in zip(self.readers, results, strict=True):
             builder, operands = before(call), list(call.operands)
-            operands[position] = self._view(builder, split.kept, operands[position].type)
-            call.operands = [
-                *operands,
-                *(self._view(builder, n, _TABLE) for n in (entries, starts)),
-            ]
+            operands[position] = self._view(builder, kept, operands[position].type)
+            call.operands = [*operands, *(self._view(builder, each, _TABLE) for each in tables)]
 
     def _view(self, builder: Builder, array: Array, type: Any) -> SSAValue:
         array = array.ravel() if array.size else np.zeros(1, array.dtype)
@@ -112,17 +127,16 @@ class _Splitter:
     def store(self, main: func.FuncOp) -> None:
         """Lay the weights out again, without those that nothing reads any more."""
         weights = Weights()
-        for view in [op for op in main.walk() if isinstance(op, memref.ViewOp)]:
+        for view in [op for op in nested_ops(main) if type(op) is memref.ViewOp]:
             if view.source is not self.old.argument:
                 continue
             if view.result.first_use is None:
-                Rewriter.erase_op(view)
+                discard(view)
             else:
                 array = self.new.pop(view.result, None)
                 array = self.old.constant(view.result) if array is None else array
                 assert array is not None
                 view.operands[1] = index_value(before(view), weights.add(array))
-        Rewriter.replace_op(self.old.op, stored := weights.to_global())
-        self.old.op.properties.clear()  # or the old bytes would live until the compile ends
+        replace_op(self.old.op, stored := weights.to_global())
         Rewriter.replace_value_with_new_type(self.old.argument, stored.type)
         main.update_function_type()

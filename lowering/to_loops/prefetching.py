@@ -3,42 +3,38 @@
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.context import Context
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import func, scf
 from xdsl.ir import BlockArgument, Operation
-from xdsl.passes import ModulePass
 
 from qnnc.artifact.sizes import estimate
 from qnnc.dialects import kernel
-from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.ir.size_values import size_of
+from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.to_loops.tasks import launched_kernels
 
 _LINE_BYTES = 64
 _CACHED_ELEMENTS = 2**21
 
 
 @dataclass(frozen=True)
-class InsertPrefetches(ModulePass):
+class InsertPrefetches(KernelPass):
     """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next."""
 
     name = "insert-prefetches"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function, code in launched_kernels(Program(op), self):
-            ops = list(function.walk())
-            if kernel.PrefetchOp in map(type, ops):
-                continue
-            for each in ops:
-                is_product = type(each) is kernel.ContractOp and isinstance(each.lhs, BlockArgument)
-                if is_product and (block := _epilogue_of(each)):
-                    epilogue = LayerBlock.of(code, block)
-                    _prefetch_lhs(code, each, epilogue)  # pyright: ignore[reportArgumentType]
-                    _prefetch_epilogue(code, each, epilogue)  # pyright: ignore[reportArgumentType]
+    def rewrite(self, function: func.FuncOp, code: Code) -> None:
+        ops = nested_ops(function)
+        if kernel.PrefetchOp in map(type, ops):
+            return
+        for each in ops:
+            is_product = type(each) is kernel.ContractOp and isinstance(each.lhs, BlockArgument)
+            if is_product and (block := _epilogue_of(each)):
+                epilogue = LayerBlock.of(code, block)
+                _prefetch_lhs(code, each, epilogue)  # pyright: ignore[reportArgumentType]
+                _prefetch_epilogue(code, each, epilogue)  # pyright: ignore[reportArgumentType]
 
 
 def _epilogue_of(tile: Operation) -> kernel.BlockOp | None:

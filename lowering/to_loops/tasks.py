@@ -1,6 +1,6 @@
 """Dividing each kernel among tasks, and turning the plan's calls into launches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
@@ -18,6 +18,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
+from qnnc.dialects.shortcuts import copy, create, discard, replace_op
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.ir.nest import erase_unused
 from qnnc.lowering.ir.size_values import INDEX, index_value, size_of, symbol_limits
@@ -26,7 +27,7 @@ from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer, read_layers
 from qnnc.lowering.kernels.threads import ThreadCode, code_of
 from qnnc.lowering.linalg.chaining import members
-from qnnc.lowering.stages import calls_by_kernel, commit_to_target, require_buffers, require_tasks
+from qnnc.lowering.stages import calls_by_kernel, commit_to_target, require_buffers
 from qnnc.lowering.to_loops.chains import Chain
 from qnnc.lowering.to_loops.weights import StoredWeights
 
@@ -69,26 +70,21 @@ class FormTasks(ModulePass):
                 parts += [_loop_tasks(code, op) for op in function.body.ops if _is_parallel(op)]
             count = index(_share_out(code, function, parts))
             for call in own:
-                launch = kernel.LaunchOp(function.sym_name.data, count, call.operands)
+                launch = create(
+                    kernel.LaunchOp, [count, *call.operands], (), {"kernel": call.callee}
+                )
                 inherit_node(launch, call)
-                Rewriter.replace_op(call, launch)
+                replace_op(call, launch)
         for name in kernels.keys() - calls.keys():
-            Rewriter.erase_op(kernels[name])
-
-
-def launched_kernels(program: Program, needed_by: ModulePass) -> Iterator[tuple[func.FuncOp, Code]]:
-    """What each pass after `form-tasks` works on."""
-    require_tasks(program, needed_by)
-    target = commit_to_target(program)
-    return ((function, code_of(function, target)) for function in program.kernels)
+            discard(kernels[name])
 
 
 def _inline_members(function: func.FuncOp, kernels: Mapping[str, func.FuncOp]) -> bool:
     """Whether it has any."""
     for call in (calls := members(function)):
         body = kernels[call.callee.string_value()].body.block
-        values = dict(zip(body.args, call.operands, strict=True))
-        Rewriter.replace_op(call, [op.clone(values) for op in body.ops if op.next_op], [])  # pyright: ignore[reportArgumentType]
+        values = dict[SSAValue, SSAValue](zip(body.args, call.operands, strict=True))
+        replace_op(call, *(copy(op, values) for op in body.ops if op.next_op))
     return bool(calls)
 
 

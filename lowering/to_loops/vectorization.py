@@ -2,28 +2,26 @@
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects import arith, memref, scf, vector
-from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.dialects import arith, func, memref, scf, vector
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects import kernel
-from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import discard, nested_ops
 from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.ir.size_values import INDEX, known_size
+from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.to_loops.tasks import launched_kernels
 
 _MOST_LANES = 64
 
 
 @dataclass(frozen=True)
-class Vectorize(ModulePass):
+class Vectorize(KernelPass):
     """Turn each `kernel.block` into loops over vectors, which lie along its columns.
 
     A short loop that tests whether any of some adjacent elements passes becomes one vector.
@@ -31,15 +29,14 @@ class Vectorize(ModulePass):
 
     name = "vectorize"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function, code in launched_kernels(Program(op), self):
-            ops = list(function.walk())
-            for each in ops:
-                if type(each) is kernel.BlockOp:
-                    _vectorize_block(code, each)
-                elif type(each) is scf.ForOp and _is_test_of_lanes(each):
-                    _vectorize_test(code, each)
-            _erase_views(ops)
+    def rewrite(self, function: func.FuncOp, code: Code) -> None:
+        ops = nested_ops(function)
+        for each in ops:
+            if type(each) is kernel.BlockOp:
+                _vectorize_block(code, each)
+            elif type(each) is scf.ForOp and _is_test_of_lanes(each):
+                _vectorize_test(code, each)
+        _erase_views(ops)
 
 
 def _vectorize_block(code: Code, op: kernel.BlockOp) -> None:
@@ -59,8 +56,9 @@ def _erase_views(ops: list[Operation]) -> None:
     """Only the generics read them."""
     for op in reversed(ops):
         is_view = type(op) in (memref.ReinterpretCastOp, memref.AllocOp)
-        if (is_view or op.result_types == (INDEX,)) and op.parent and not op.results[0].first_use:
-            op.parent.detach_op(op).drop_all_references()
+        is_unused = op.parent and len(op.results) == 1 and not op.results[0].first_use
+        if is_unused and (is_view or op.result_types == (INDEX,)):
+            discard(op)
 
 
 def _is_test_of_lanes(loop: scf.ForOp) -> bool:

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from xdsl.dialects import memref
+from xdsl.dialects import llvm, memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, StringAttr, UnitAttr, i8
-from xdsl.ir import SSAValue
-from xdsl.traits import SymbolTable
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact import aligned_bytes
 from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.tensors import Array, dense_array, dense_attribute, dtype_of, shape_of
 from qnnc.lowering.ir.size_values import size_of
@@ -23,7 +22,7 @@ _SAMPLE = 1024
 class Weights:
     """As they are being laid out. Equal constants are stored once."""
 
-    parts: list[Any] = field(default_factory=list)
+    parts: list[Array] = field(default_factory=list)
     size: int = 0
     stored: defaultdict[bytes, list[tuple[Array, int]]] = field(
         default_factory=lambda: defaultdict(list)
@@ -39,39 +38,47 @@ class Weights:
         # A GPU's vector accesses must be aligned, and may be 16 bytes wide.
         alignment = next((each for each in (ALIGNMENT, 16) if len(data) >= each), 8)
         alike.append((data, start := align(self.size, alignment)))
-        self.parts += [bytes(start - self.size), data]
+        self.parts += [np.zeros(start - self.size, np.uint8), data]
         self.size = start + len(data)
         return start
 
     def to_global(self) -> memref.GlobalOp:
-        contents = np.frombuffer(b"".join(self.parts) or bytes(1), np.int8)
+        """Its memory is aligned, so that the model can run on it without a copy."""
+        contents = aligned_bytes(self.size or 1)
+        np.concatenate([*self.parts, np.zeros(int(not self.size), np.uint8)], out=contents)
         return memref.GlobalOp.get(
             StringAttr(WEIGHTS),
             MemRefType(i8, contents.shape),
-            dense_attribute(contents),
+            dense_attribute(contents.view(np.int8), is_shared=True),
             constant=UnitAttr(),
         )
+
+
+def find_weights(program: Program) -> tuple[Operation, Array]:
+    """The global and its bytes, at any stage from bufferization on."""
+    for op in program.module.ops:
+        if isinstance(op, llvm.GlobalOp | memref.GlobalOp) and op.sym_name.data == WEIGHTS:
+            value = op.value if isinstance(op, llvm.GlobalOp) else op.initial_value
+            if isinstance(value, DenseIntOrFPElementsAttr):
+                return op, dense_array(value).reshape(-1).view(np.uint8)
+    raise PassFailedException(
+        f"the module has no @{WEIGHTS} global; was it printed with constants elided?"
+    )
 
 
 @dataclass(frozen=True)
 class StoredWeights:
     """Of a bufferized module."""
 
-    op: memref.GlobalOp
+    op: Operation
     argument: SSAValue
     """Of `main`."""
     contents: Array
 
     @staticmethod
     def of(program: Program) -> "StoredWeights":
-        op = SymbolTable.lookup_symbol(program.module, WEIGHTS)
-        if not isinstance(op, memref.GlobalOp) or not isinstance(
-            dense := op.initial_value, DenseIntOrFPElementsAttr
-        ):
-            raise PassFailedException(
-                f"the module has no @{WEIGHTS} global; was it printed with constants elided?"
-            )
-        return StoredWeights(op, program.main.args[1 + bool(program.symbols)], dense_array(dense))
+        op, contents = find_weights(program)
+        return StoredWeights(op, program.main.args[1 + bool(program.symbols)], contents)
 
     def constant(self, buffer: SSAValue) -> Array | None:
         """What one of `main`'s buffers holds, if it is a view of the weights."""

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact, abi
+from qnnc.artifact.threads import thread_count
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.bounds_checking import PAGE, Image, is_checking, run_checked
 from qnnc.runtime.emulation.qemu import Fault, Guest
 from qnnc.runtime.model import CompiledModel
-from qnnc.runtime.threads import thread_count
 
 _ALIGNMENT = 128
 _POISON = 0xA5  # zeros would hide a kernel that reads what nothing has written

@@ -10,7 +10,7 @@ from support import DIGITS
 
 import qnnc
 from qnnc import compiler
-from qnnc.codegen.llvm_ir import to_llvm_parts
+from qnnc.codegen.llvm_ir import Part, to_llvm_parts
 from qnnc.codegen.machine_code import to_objects
 from qnnc.codegen.targets import find_target
 from qnnc.codegen.workers import in_parallel
@@ -30,10 +30,15 @@ def test_objects_do_not_depend_on_the_threads(monkeypatch):
     assert len({to_objects(parts, HOST, threads, unheard) for threads in (1, 2, 16)}) == 1
 
 
+def test_kernels_that_are_streamed_give_the_objects_of_whole_passes():
+    compiler.lower(program := compiler.rewritten_program(DIGITS), HOST, None)
+    assert qnnc.compile(DIGITS).artifact.objects == compiler.assemble(program, HOST).objects
+
+
 def test_the_first_bad_part_is_the_error():
     parts = ["", "define void @f() { call void @first() ret void }", "second"]
     with pytest.raises(qnnc.ModelError, match=r"(?s)LLVM refuses the module.*@first"):
-        to_objects(parts, HOST, 3, unheard)
+        to_objects([Part(text, is_plan=False) for text in parts], HOST, 3, unheard)
 
 
 def test_jobs_run_together_and_keep_their_order():
@@ -72,9 +77,9 @@ def test_compiling_needs_no_threads(monkeypatch):
 def test_the_youngest_collection_frees_the_ir(monkeypatch):
     modules, assemble = [], compiler.assemble
 
-    def noting(program, target):
+    def noting(program, *rest):
         modules.append(weakref.ref(program.module))
-        return assemble(program, target)
+        return assemble(program, *rest)
 
     monkeypatch.setattr(compiler, "assemble", noting)
     model = qnnc.compile(DIGITS)

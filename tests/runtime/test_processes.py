@@ -15,7 +15,7 @@ from support import DIGITS, assert_same_bits, random_inputs
 
 import qnnc
 from qnnc import compiler
-from qnnc.runtime import threads
+from qnnc.artifact import threads
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

@@ -45,6 +45,8 @@ def unscale(sums: Expr) -> Expr:
 def transform_filters(filters: Array) -> Array:
     """From (column, 3, 3, depth) to (column, 6, 6, depth)."""
     # In floats for BLAS. No entry passes 144 x 128, so nothing is rounded.
-    flat = filters.reshape(len(filters), 9, -1).astype(np.float32)
-    transformed = np.kron(G, G).astype(np.float32) @ flat
-    return transformed.astype(np.int16).reshape(len(filters), PATCH, PATCH, -1)
+    flat, matrix = filters.reshape(len(filters), 9, -1), np.kron(G, G).astype(np.float32)
+    transformed = np.empty((len(flat), PATCH * PATCH, flat.shape[-1]), np.int16)
+    for column, each in enumerate(flat):  # so that the floats stay in the cache
+        transformed[column] = matrix @ each
+    return transformed.reshape(len(filters), PATCH, PATCH, -1)
