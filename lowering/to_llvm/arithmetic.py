@@ -100,9 +100,9 @@ def dot(op: kernel.DotOp, function: Function) -> SSAValue:
     if shape_of(lhs) != shape_of(rhs):
         # Repeating the lhs as one word lets the CPU broadcast it straight from memory.
         word = element_type(f"i{instruction.depth * np.dtype(instruction.lhs).itemsize}")
-        words = function.splat(function.make(llvm.BitcastOp, lhs, word), instruction.lanes)
+        words = function.splat(function.once(llvm.BitcastOp, lhs, word), instruction.lanes)
         repeated = vector_type(element_type(signless(instruction.lhs)), *shape_of(rhs))
-        lhs = function.make(llvm.BitcastOp, words, repeated)
+        lhs = function.once(llvm.BitcastOp, words, repeated)
 
     if instruction.intrinsic is None:
         return function.emit(llvm.AddOp(sums, _multiply_add(instruction, function, lhs, rhs)))

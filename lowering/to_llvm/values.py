@@ -1,6 +1,6 @@
 """The state of one function's conversion, and the `llvm` idioms that several ops need."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any
@@ -41,6 +41,8 @@ class Function:
     """Where ops are appended."""
     values: dict[SSAValue, SSAValue] = field(default_factory=dict)
     later_blocks: list[Block] = field(default_factory=list)
+    made: dict[Hashable, tuple[SSAValue, object]] = field(default_factory=dict)
+    """Each with its arguments, so that no others take their ids."""
 
     @staticmethod
     def type(type: Attribute) -> Attribute:
@@ -65,7 +67,15 @@ class Function:
     def make(self, constructor: Callable[..., Operation], *arguments: Any) -> Any:
         return append(self.block, make(constructor, *arguments))
 
+    def once(self, constructor: Callable[..., Operation], *arguments: Any) -> Any:
+        """`make` for a pure op, which a block then has only once."""
+        key = constructor, *[each if type(each) in (int, tuple) else id(each) for each in arguments]
+        if key not in self.made:
+            self.made[key] = self.make(constructor, *arguments), arguments
+        return self.made[key][0]
+
     def start(self, block: Block) -> None:
+        self.made.clear()
         self.later_blocks.append(block)
         self.block = block
 
@@ -85,7 +95,7 @@ class Function:
         return self.each(terminator.operands)
 
     def integer(self, value: int, type: Any = i64) -> SSAValue:
-        return self.make(_integer, value, type)
+        return self.once(_integer, value, type)
 
     def intrinsic(self, name: str, arguments: Sequence[SSAValue], result: Attribute) -> SSAValue:
         return self.make(_call_intrinsic, name, result, *arguments)
@@ -103,11 +113,11 @@ class Function:
     def shuffle(
         self, vector: SSAValue, lanes: Sequence[int], more: SSAValue | None = None
     ) -> SSAValue:
-        return self.make(_shuffle, vector, more or vector, tuple(lanes))
+        return self.once(_shuffle, vector, more or vector, tuple(lanes))
 
     def splat(self, scalar: SSAValue, lanes: int) -> SSAValue:
-        empty = self.make(llvm.UndefOp, vector_type(scalar.type, 1))
-        first = self.make(llvm.InsertElementOp, empty, scalar, self.integer(0, i32))
+        empty = self.once(llvm.UndefOp, vector_type(scalar.type, 1))
+        first = self.once(llvm.InsertElementOp, empty, scalar, self.integer(0, i32))
         return self.shuffle(first, [0] * lanes)
 
 
