@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from logging import getLogger
 from pathlib import Path
 
 import onnx
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qnnc.artifact import Artifact
-from qnnc.artifact.sizes import SizeNeeded, is_fixed
+from qnnc.artifact.sizes import SizeNeeded, is_fixed, with_places
 from qnnc.artifact.sizing import spelt
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.artifact.threads import thread_count
@@ -35,7 +36,7 @@ from qnnc.driver.specialization import (
     innermost,
     with_values,
 )
-from qnnc.errors import ModelError, TargetError
+from qnnc.errors import ModelError, TargetError, UnsupportedError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
 from qnnc.frontend.onnx.input_shapes import input_shapes
@@ -59,7 +60,7 @@ from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath, read_bytes
 from qnnc.runtime.model import Model
 from qnnc.runtime.native_model import NativeModel
-from qnnc.runtime.specializing_model import SpecializingModel, admits
+from qnnc.runtime.specializing_model import FIX_IT, SpecializingModel, admits
 from qnnc.transforms.folding import FoldConstants
 
 
@@ -75,6 +76,7 @@ def compile(
     emulate: bool = False,
     tuning: StrPath | None = None,
     extra_passes: ExtraPasses | None = None,
+    compile_at_run: bool = True,
 ) -> Model:
     """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
 
@@ -89,6 +91,8 @@ def compile(
         tuning: a log that `qnnc tune` wrote. It changes the speed, and never a result.
         extra_passes: xDSL passes to run at the end of a stage, as `{"qnn": [MyPass()]}`. The cache
             cannot tell what they do, so it is not used.
+        compile_at_run: with False, `run` never compiles. A size that cannot stay symbolic is then
+            an error here, and inputs that break one of the model's conditions are one there.
     """
     if strict and not rewrites:
         raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
@@ -108,18 +112,23 @@ def compile(
         None if tuning is None else os.fspath(Path(tuning).absolute()),
         {} if extra_passes is None else check_extra_passes(extra_passes),
     )
-    compiled = _compile(job, shapes or {}, is_borrowed=source is model)
+    compiled = _compile(job, shapes or {}, source is model, compile_at_run)
     paths = [] if source is model else [os.fspath(Path(origin).absolute())]
     compiled._check_destination = partial(check_destination, models=paths, inputs=[job.tuning])
     return compiled
 
 
-def _compile(job: "_Job", shapes: Shapes, is_borrowed: bool) -> Model:
+def _compile(job: "_Job", shapes: Shapes, is_borrowed: bool, compile_at_run: bool) -> Model:
     if not isinstance(source := job.source, onnx.ModelProto):
         return job.compile(shapes)
     chosen = input_shapes(source.graph, shapes)
     if all(is_fixed(*shape) for shape in chosen.values()):
         return job.compile(chosen)
+    if not compile_at_run:
+        try:
+            return job.compile(chosen)
+        except SizeNeeded as error:
+            raise UnsupportedError(f"{_why_not_symbolic(chosen, error)}; {FIX_IT}") from None
     if is_borrowed:  # the caller may change it before a run compiles it again
         job = replace(job, source=deepcopy(source))
     return _compile_symbolic(job, source.graph, chosen)
@@ -183,8 +192,10 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         general = job.compile(shapes)
         outputs = general.outputs
     except SizeNeeded as error:
-        name = innermost(shapes, error.symbols)
-        general = f"the size {name!r} cannot stay symbolic ({error})"
+        general = _why_not_symbolic(shapes, error)
+        getLogger("qnnc").warning(
+            "%s, so each new value compiles inside run(); %s", general, FIX_IT
+        )
         outputs = specs(declared_outputs(graph, job.outputs))
     target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
     kind = SpecializingModel
@@ -192,6 +203,11 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
         from qnnc.runtime.gpu.model import SpecializingGpuModel as kind
     compile_for = partial(_compile_for, job, shapes, isinstance(general, Model))
     return kind(target, specs(declared_inputs(graph, shapes)), outputs, general, compile_for)
+
+
+def _why_not_symbolic(shapes: InputShapes, error: SizeNeeded) -> str:
+    reason = f"the size {innermost(shapes, error.symbols)!r} cannot stay symbolic ({error})"
+    return with_places(reason, shapes)
 
 
 def _compile_for(

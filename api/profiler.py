@@ -23,6 +23,7 @@ from qnnc.driver.packaging import assemble, tensor_specs
 from qnnc.errors import TargetError
 from qnnc.frontend.builder import Builder
 from qnnc.inspector import Layer, choose_implementations
+from qnnc.lowering.linalg.branching import BranchOnSizes
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.lowering.stages import choose_target
@@ -84,10 +85,13 @@ def time_nodes(program: Program, inputs: MakeInputs, threads: int, runs: int) ->
     """Finish compiling, and give the best time of each node's kernels in seconds.
 
     A kernel without a node, such as one that packs an operand, counts toward the next one's.
-    Kernels are not chained, because the layers of a chain could not be told apart.
+    Kernels are not chained, because the layers of a chain could not be told apart, and a
+    layer with two implementations takes that for large sizes.
     """
     passes = pipeline(program, None, "loops", rewrites=False)
-    run_passes(program.module, [each for each in passes if type(each) is not ChainKernels])
+    run_passes(
+        program.module, [each for each in passes if type(each) not in (BranchOnSizes, ChainKernels)]
+    )
     launches = (op for op in program.main.body.ops if isinstance(op, kernel.LaunchOp))
     nodes = [op.attributes.get(NODE) for op in launches]
     run_passes(program.module, pipeline(program, None, rewrites=False))

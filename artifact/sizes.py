@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from keyword import iskeyword
-from math import gcd, prod
+from math import gcd, lcm, prod
 from numbers import Rational, Real
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
 
@@ -24,6 +24,8 @@ from qnnc.errors import ModelError, UnsupportedError
 MAX_SIZE = 2**31 - 1
 """Each symbol is from 1 to this."""
 TYPICAL_SIZE = 32
+NEAR = "_near_"
+_LONGEST_PERIOD = 1024
 _LONGEST = 4096
 """In symbols and numbers. Repeated products would make a formula grow exponentially."""
 
@@ -36,6 +38,13 @@ class SizeNeeded(UnsupportedError):
     def __init__(self, message: str, symbols: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.symbols = frozenset(symbols)
+        self.culprit: str | None = None
+
+    def blame(self, culprit: str | None) -> Self:
+        """Says which node needs it, unless that is known."""
+        if culprit and not self.culprit:
+            self.culprit, self.args = culprit, (f"{culprit}: {self}",)
+        return self
 
     @classmethod
     def of(cls, *sizes: int) -> Self:
@@ -196,8 +205,12 @@ def is_fixed(*sizes: int) -> bool:
     return Size not in map(type, sizes)
 
 
+def has_quotients(size: int) -> bool:
+    return any(type(atom) is Quotient for monomial, _ in terms_of(size) for atom in monomial)
+
+
 def symbols_of(*sizes: int) -> set[str]:
-    atoms = (atom for size in sizes for monomial, _ in _terms(size) or () for atom in monomial)
+    atoms = (atom for size in sizes for monomial, _ in terms_of(size) for atom in monomial)
     return {
         name
         for atom in atoms
@@ -227,15 +240,37 @@ def substitute(size: int, values: Mapping[str, int]) -> int:
     return evaluate(size, {name: values.get(name, symbol(name)) for name in symbols_of(size)})
 
 
+def replace_atom(size: int, atom: Size, other: int) -> int:
+    """With a symbol or a quotient replaced where it is a factor, but not within dividends."""
+    factors = (
+        (
+            each,
+            [other if (((own,), 1),) == atom.terms else Size((((own,), 1),)) for own in monomial],
+        )
+        for monomial, each in terms_of(size)
+    )
+    return sum(prod(own, start=each) for each, own in factors)
+
+
 def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
-    """A number for heuristics, which may decide how fast code is but never what it computes."""
+    """A number for heuristics, which may decide how fast code is but never what it computes.
+
+    A symbol counts as `each`, unless its name has its usual value, as `s2_near_224` has.
+    """
     if not isinstance(size, Size):
         return size
-    return max(1, evaluate(size, dict.fromkeys(symbols_of(size), each)))
+    return max(1, evaluate(size, {name: usual_value(name) or each for name in symbols_of(size)}))
+
+
+def usual_value(name: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(rf"s\d+{NEAR}([0-9]{{1,9}})", name)) else None
 
 
 def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int]:
     """The size is within these for all inputs, or for those within some symbols' `limits`."""
+
+    if not limits and (exact := _periodic_bounds(size)):
+        return exact
 
     def of_atom(atom: str | Quotient) -> tuple[int, ...]:
         if isinstance(atom, str):
@@ -244,9 +279,33 @@ def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int
 
     ends = [
         sorted(map(prod, zip((coefficient, coefficient), *map(of_atom, monomial), strict=True)))
-        for monomial, coefficient in _terms(size) or ()
+        for monomial, coefficient in terms_of(size)
     ]
     return sum(low for low, _ in ends), sum(high for _, high in ends)
+
+
+@lru_cache(maxsize=4096)
+def _periodic_bounds(size: int) -> tuple[int, int] | None:
+    """Exact ones, where terms cancel as in `n - 2 * (n // 2)`."""
+    if len({each > 0 for monomial, each in terms_of(size) if monomial}) < 2:
+        return None
+    (name, *others), period = symbols_of(size), period_of(size)
+    if others or period is None:
+        return None
+    ends = (*range(1, period + 1), *range(MAX_SIZE - period, MAX_SIZE + 1))
+    values = [evaluate(size, {name: each}) for each in ends]
+    return min(values), max(values)
+
+
+def period_of(size: int) -> int | None:
+    """A step of its symbols by which the size grows evenly, if there is a short one."""
+    period = 1
+    for monomial, _ in terms_of(size):
+        if len(monomial) > 1:
+            return None
+        if monomial and isinstance(atom := monomial[0], Quotient):
+            period = lcm(period, atom.divisor * (period_of(atom.dividend) or _LONGEST_PERIOD))
+    return period if period <= _LONGEST_PERIOD else None
 
 
 def may_hold(condition: int) -> bool:
@@ -259,7 +318,7 @@ def always_holds(condition: int) -> bool:
 
 
 def spell_condition(condition: int) -> str:
-    smaller = -_collect(term for term in _terms(condition) or () if term[1] < 0)
+    smaller = -_collect(term for term in terms_of(condition) if term[1] < 0)
     return f"{smaller} <= {condition + smaller}"
 
 
@@ -291,7 +350,7 @@ def placing_symbols(shapes: Mapping[str, Sequence[int | str]]) -> Iterator[None]
 
 def unit_of(size: int) -> tuple[int, int]:
     """The largest integer factor of a size, and the other factor."""
-    count = gcd(*(coefficient for _, coefficient in _terms(size) or ()))
+    count = gcd(*(coefficient for _, coefficient in terms_of(size)))
     return count, size // count
 
 
@@ -362,6 +421,10 @@ def parse_size(text: str) -> int:
         raise ModelError(f"{text[:100]!r} is not a size such as '2 * batch + 1'") from None
 
 
+def terms_of(size: int) -> _Terms:
+    return _terms(size) or ()
+
+
 def _terms(value: object) -> _Terms | None:
     if isinstance(value, Size):
         return value.terms
@@ -393,7 +456,8 @@ def _product(lhs: _Terms, rhs: _Terms) -> int:
 def _divide(size: Size, divisor: int) -> int:
     if divisor < 0:
         return -size // -divisor
-    if all(coefficient < 0 for monomial, coefficient in size.terms if monomial):
+    uneven = [each for monomial, each in size.terms if monomial and each % divisor]
+    if uneven and max(uneven) < 0:
         return -((divisor - 1 - size) // divisor)
     whole = _collect((monomial, coefficient // divisor) for monomial, coefficient in size.terms)
     rest = size - whole * divisor
@@ -402,6 +466,10 @@ def _divide(size: Size, divisor: int) -> int:
     common = gcd(divisor, *(coefficient for monomial, coefficient in rest.terms if monomial))
     rest = _collect((monomial, coefficient // common) for monomial, coefficient in rest.terms)
     assert isinstance(rest, Size)
+    match [term for term in rest.terms if term[0]]:
+        case [((Quotient(dividend, inner),), 1)]:  # (a // b + c) // d is (a + b c) // (b d)
+            constant = rest - dividend // inner
+            return whole + (dividend + inner * constant) // (inner * divisor // common)
     return whole + Size((((Quotient(rest, divisor // common),), 1),))
 
 

@@ -8,6 +8,7 @@ from qnnc.artifact.sizes import (
     MAX_SIZE,
     Size,
     evaluate,
+    has_quotients,
     parse_size,
     spell_condition,
     symbol,
@@ -15,6 +16,7 @@ from qnnc.artifact.sizes import (
     with_places,
 )
 from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.artifact.valid_sizes import ValidSizes
 from qnnc.errors import InputError
 
 Shape = tuple[int, ...]
@@ -78,12 +80,16 @@ class Sizing:
         for condition in self.conditions:
             # Many conditions only say that a tensor is not empty, which an empty batch may break.
             if evaluate(condition, values) < 0 and evaluate(condition, _at_least_one(values)) < 0:
-                raise self._error(
-                    f"the model needs {spell_condition(condition)}, "
-                    f"but {_spell(values, symbols_of(condition))}"
-                )
+                raise self._error(self._complaint(condition, values))
         shapes = [tuple(evaluate(size, values) for size in shape) for shape in self.output_shapes]
         return Resolved(values, shapes, evaluate(self.arena_bytes, values))
+
+    def _complaint(self, condition: int, values: Mapping[str, int]) -> str:
+        name, *others = names = symbols_of(condition)
+        text = f"the model needs {spell_condition(condition)}, but {_spell(values, names)}"
+        is_plain = others or not has_quotients(condition)
+        advice = None if is_plain else ValidSizes(name, self.conditions).advice(values[name])
+        return f"{text}; {advice}" if advice else text
 
     def _error(self, message: str) -> InputError:
         return InputError(with_places(message, {spec.name: spec.shape for spec in self.inputs}))

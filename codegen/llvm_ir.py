@@ -47,7 +47,17 @@ _SPELLING = "qnnc_llvm_text"
 _NO_SIGNED_WRAP = IntegerAttr(1, 32)
 _PORTABLE_INTRINSICS = {
     f"llvm.{name}"
-    for name in ("smax", "smin", "umax", "umin", "maximum", "minimum", "sqrt", "prefetch")
+    for name in (
+        "smax",
+        "smin",
+        "umax",
+        "umin",
+        "maximum",
+        "minimum",
+        "sqrt",
+        "prefetch",
+        "umul.fix",
+    )
 }
 
 

@@ -137,15 +137,19 @@ class SizesDiffer(SizeNeeded):
 
     pair: tuple[int, int]
 
+    @staticmethod
+    def between(first: int, second: int) -> "SizesDiffer":
+        error = SizesDiffer.of(first, second)
+        error.pair = first, second
+        return error
+
 
 def broadcast_shapes(lhs: Shape, rhs: Shape) -> Shape:
     pairs = list(zip_longest(lhs[::-1], rhs[::-1], fillvalue=1))[::-1]
     for pair in pairs:
         if 1 not in pair and pair[0] != pair[1]:
             require(not is_fixed(*pair), f"shapes {lhs} and {rhs} do not broadcast")
-            error = SizesDiffer.of(*pair)
-            error.pair = pair
-            raise error
+            raise SizesDiffer.between(*pair)
     return tuple(theirs if ours == 1 else ours for ours, theirs in pairs)
 
 

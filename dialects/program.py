@@ -24,12 +24,14 @@ from qnnc.artifact.sizes import (
     Size,
     always_holds,
     bounds,
+    has_quotients,
     is_fixed,
     may_hold,
     parse_size,
     spell_condition,
     symbols_of,
 )
+from qnnc.artifact.upper_bounds import UpperBound, upper_bound, whole_units
 from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
 from qnnc.dialects.tensors import Shape, integers, shape_of
 from qnnc.errors import UnsupportedError
@@ -159,8 +161,15 @@ class Program:
         for op in self.main.body.ops:
             types |= dict.fromkeys(op.result_types)
             conditions += op.conditions() if isinstance(op, TensorOp) else ()
+        # An image model has dozens of counts that cannot be compared, so they share one bound.
+        most = UpperBound()
         for shape in map(shape_of, types):
-            conditions += [*(size - 1 for size in shape), MAX_ELEMENTS - prod(shape)]
+            conditions += [size - 1 for size in shape]
+            if has_quotients(count := prod(shape)):
+                most |= upper_bound(count)
+            else:
+                conditions.append(MAX_ELEMENTS - count)
+        conditions.append(MAX_ELEMENTS - whole_units(most))
         unknown = symbols_of(*conditions).difference(self.symbols)
         require(not unknown, f"no input has the size {min(unknown, default='')!r}")
         return list(dict.fromkeys(conditions))

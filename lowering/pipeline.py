@@ -21,6 +21,7 @@ from qnnc.errors import ModelError
 from qnnc.garbage import without_garbage_collection
 from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.kernel_pass import StreamingPass
+from qnnc.lowering.linalg.branching import BranchOnSizes
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.linalg.fusion import FuseEpilogues
 from qnnc.lowering.linalg.layouts import AssignLayouts
@@ -53,6 +54,7 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
         ConvertQnnToLinalg,
         SelectImplementations,
         AssignLayouts,
+        BranchOnSizes,
         PackOperands,
         FuseEpilogues,
         OutlineKernels,
@@ -163,4 +165,4 @@ def _naming_symbols(program: Program) -> Iterator[None]:
             if program.stage == "qnn":
                 raise
             named = (with_own_names(symbol(each), program.symbols) for each in error.symbols)
-            raise SizeNeeded.of(*named) from None
+            raise SizeNeeded.of(*named).blame(error.culprit) from None

@@ -34,7 +34,7 @@ def slice_(op: nn.SliceOp, input: Array) -> Array:
 @meaning.register
 def pad(op: nn.PadOp, input: Array, value: Array) -> Array:
     padded = np.full(shape_of(op.result), value.reshape(()))
-    lows = zip(op.low.get_values(), input.shape, strict=True)
+    lows = zip(op.widths[0], input.shape, strict=True)
     padded[tuple(slice(low, low + size) for low, size in lows)] = input
     return padded
 

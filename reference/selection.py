@@ -40,7 +40,7 @@ def non_max_suppression(
     score_threshold: Array | None = None,
 ) -> tuple[Array, Array]:
     images, classes, _ = scores.shape
-    capacity = op.capacity.value.data
+    capacity = op.room
     selected, count = np.zeros((images * classes * capacity, 3), np.int64), 0
     for image, category in np.ndindex(images, classes):
         left = _descending(scores[image, category], 0)

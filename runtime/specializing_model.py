@@ -17,6 +17,7 @@ from qnnc.runtime.files import StrPath
 from qnnc.runtime.forking import ProcessLock
 from qnnc.runtime.model import Model
 
+FIX_IT = "fix it with shapes= or --shape"
 MAX_SPECIALIZATIONS = 8
 _REMEMBERED_SHAPES = 1024
 
@@ -59,7 +60,7 @@ class SpecializingModel(Model):
     @property
     def general(self) -> Any:
         if isinstance(self._general, str):
-            raise ModelError(f"{self._general}; fix it with shapes= or --shape")
+            raise ModelError(f"{self._general}; {FIX_IT}")
         return self._general
 
     @property

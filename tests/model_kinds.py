@@ -50,7 +50,7 @@ def compiled(kind):
 
 
 def pooled_image():
-    """Its height and width cannot stay symbolic."""
+    """Its height and width cannot stay symbolic, because of the pool's indices."""
     g = Graph()
     x = g.input("x", ("batch", 2, "height", "width"), np.float32)
-    return g.model(g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2]))
+    return g.model(g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], outputs=2)[0])

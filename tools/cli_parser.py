@@ -21,6 +21,10 @@ _SHARED: dict[str, dict[str, Any]] = {
     "--strict": {"action": "store_true", "help": "fail where a quantized layer stays float"},
     "--threads": {"type": positive_integer, "metavar": "N", "help": "default: one for each CPU"},
     "--emulate": {"action": "store_true", "help": "run a target that this CPU cannot, slowly"},
+    "--no-compile-at-run": {
+        "action": "store_true",
+        "help": "fail, rather than compile again for each new value of a size",
+    },
     "--tuning": {"metavar": "LOG", "help": "apply what `qnnc tune` measured"},
     "--inputs": {"metavar": "IN", "help": "an .npz keyed by name, or an .npy (default: random)"},
 }
@@ -66,7 +70,8 @@ def _add_run(commands: _Commands) -> None:
     arrays = "an .npz keyed by {0} name, or an .npy for a single {0}"
     parser.add_argument("--inputs", required=True, metavar="IN", help=arrays.format("input"))
     parser.add_argument("--outputs", required=True, metavar="OUT", help=arrays.format("output"))
-    _add_shared(parser, "--target", "--emulate", "--threads", "--tuning", "--strict")
+    shared = "--target", "--emulate", "--threads", "--tuning", "--strict", "--no-compile-at-run"
+    _add_shared(parser, *shared)
 
 
 def _add_compile(commands: _Commands) -> None:

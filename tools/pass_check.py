@@ -185,11 +185,11 @@ class _Traced(Model):
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
         symbols = self.sizing.resolve([array.shape for array in inputs]).values
         function, is_qnn = self._program.main, self._program.stage == "qnn"
-        sizes = {f"s{index}": size for index, size in enumerate(symbols.values())}
+        sizes = [*symbols.values()]
         if symbols and is_qnn:
             substitute_sizes(function := function.clone(), symbols)
         elif symbols:
-            inputs = [np.array([*sizes.values()], np.int64), *inputs]
+            inputs = [np.array(sizes, np.int64), *inputs]
 
         def evaluate(op: Operation) -> list[Array]:
             if is_qnn:

@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import TypeVar
 
 import onnx
@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from qnnc.artifact.sizes import SizeNeeded
 from qnnc.artifact.threads import thread_count
+from qnnc.artifact.valid_sizes import ValidSizes
 from qnnc.dialects.program import Program
 from qnnc.driver.destinations import check_destination
 from qnnc.driver.sources import read_model, to_module
@@ -24,6 +25,7 @@ from qnnc.runtime.model import Model
 from qnnc.tools.npz_files import Arrays, read_inputs
 from qnnc.tools.samples import random_inputs, split_samples
 from qnnc.tools.tables import print_table, printable
+from qnnc.transforms.usual_sizes import usual_sizes
 from qnnc.tuner import Outcome, tune
 
 _TYPICAL_LENGTH = 64
@@ -40,16 +42,16 @@ def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInput
     def arrays(*names: str) -> Arrays:
         return read_inputs(options.inputs, names)
 
-    def inputs(model: Model) -> Arrays:
+    def inputs(usual: Mapping[str, int], model: Model) -> Arrays:
         if not options.inputs:
-            return _typical_inputs(model)
+            return _typical_inputs(model, usual)
         return split_samples(model, arrays(*(spec.name for spec in model.inputs)))[0]
 
     def attempt(shapes: Shapes) -> _T:
         with reporting_diagnostics():
-            return use(
-                Program(to_module(source, options.model, shapes, options.output_names)), inputs
-            )
+            program = Program(to_module(source, options.model, shapes, options.output_names))
+            usual = usual_sizes(program) if program.stage == "qnn" else {}
+            return use(program, partial(inputs, usual))
 
     try:
         return attempt(shapes)
@@ -63,12 +65,15 @@ def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInput
     return attempt({name: x.shape for name, x in arrays(*names).items()} | shapes)
 
 
-def _typical_inputs(model: Model) -> Arrays:
+def _typical_inputs(model: Model, usual: Mapping[str, int]) -> Arrays:
     """A symbolic batch is 1."""
     batches = {spec.shape[0] for spec in model.inputs if spec.shape}
 
     def typical(size: int | str) -> int:
-        return size if isinstance(size, int) else 1 if size in batches else _TYPICAL_LENGTH
+        if isinstance(size, int):
+            return size
+        wanted = usual.get(size, 1 if size in batches else _TYPICAL_LENGTH)
+        return [*ValidSizes(size, model.sizing.conditions).nearest(wanted), wanted][0]
 
     return random_inputs(model, {each.name: [*map(typical, each.shape)] for each in model.inputs})
 

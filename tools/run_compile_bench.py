@@ -23,7 +23,7 @@ from qnnc.tools.shared_options import refuse_compile_options
 _WARM_UP_RUNS = 3
 
 
-def _compile(options: argparse.Namespace) -> Model:
+def _compile(options: argparse.Namespace, compile_at_run: bool = True) -> Model:
     return qnnc.compile(
         options.model,
         options.target,
@@ -33,6 +33,7 @@ def _compile(options: argparse.Namespace) -> Model:
         strict=options.strict,
         emulate=options.emulate,
         tuning=options.tuning,
+        compile_at_run=compile_at_run,
     )
 
 
@@ -49,7 +50,8 @@ def run(options: argparse.Namespace) -> None:
     inputs = [options.inputs, options.tuning]
     check_destination(options.outputs, models=[options.model], inputs=inputs)
     check_array_file(options.inputs)
-    model = _load(options) if is_compiled(options.model) else _compile(options)
+    may_compile = not options.no_compile_at_run
+    model = _load(options) if is_compiled(options.model) else _compile(options, may_compile)
     samples = read_samples(model, options.inputs)
     is_quiet = len(samples) == 1 or not sys.stderr.isatty()
     with tqdm(samples, unit="sample", disable=is_quiet) as progress:
@@ -76,7 +78,7 @@ def compile(options: argparse.Namespace) -> None:
     elif options.prefix is not None:
         raise QnncError("--prefix names the C functions of a .so or .o, and a .qnnc file has none")
     else:
-        _compile(options).save(options.output)
+        _compile(options, compile_at_run=False).save(options.output)
 
 
 def bench(options: argparse.Namespace) -> None:

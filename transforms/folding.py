@@ -75,18 +75,18 @@ def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAVal
 
     Without an allowance for the whole model, the op has one of its own.
     """
-    if _is_identity(op):
+    if is_identity(op):
         return op.operands[0]
     # Dequantized weights stay as they are, for their product to take the integers.
     if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
         return None
     if not all(isinstance(operand.owner, _Known) for operand in op.operands):
-        return None
+        return fold_sizes(op) if isinstance(op, nn.CastOp) else None
     array = _evaluated(op, allowance)
     return fold_sizes(op) if array is None else constant_op(array)
 
 
-def _is_identity(op: TensorOp) -> bool:
+def is_identity(op: TensorOp) -> bool:
     if not isinstance(op, _MayDoNothing) or op.operands[0].type != op.result.type:
         return False
     if isinstance(op, nn.TransposeOp):

@@ -21,6 +21,7 @@ from qnnc.dialects.tensors import (
     shape_of,
 )
 from qnnc.reference.interpreter import meaning
+from qnnc.transforms.float_sizes import truncated_sizes
 
 _LONGEST = 64
 """A longer tensor is data rather than a shape."""
@@ -48,6 +49,8 @@ def _equal(lhs: int, rhs: int) -> bool:
 
 def _divide(lhs: int, rhs: int) -> int:
     """Rounding down is rounding toward zero only for what is not negative."""
+    if not is_fixed(rhs) and may_hold(rhs - 1):
+        return lhs // rhs  # which leaves nothing over, or else raises
     if not always_holds(lhs) or not always_holds(rhs - 1):
         raise SizeNeeded.of(lhs, rhs)
     return lhs // rhs
@@ -70,9 +73,12 @@ _Movement = nn.ReshapeOp | nn.TransposeOp | nn.BroadcastOp | nn.SliceOp | nn.Con
 def fold_sizes(op: TensorOp) -> Operation | None:
     """The `nn.sizes` or the constant that an op on `nn.sizes` comes to."""
     shape, dtype = shape_of(op.result), dtype_of(op.result)
-    if not any(isinstance(operand.owner, nn.SizesOp) for operand in op.operands):
-        return None
     if not is_fixed(*shape) or prod(shape) > _LONGEST or dtype not in (*ACCUMULATORS, BOOL):
+        return None
+    if isinstance(op, nn.CastOp) and dtype != BOOL and dtype_of(op.input).kind == "f":
+        values = truncated_sizes(op.input)
+        return None if values is None else sizes_op(values, dtype)
+    if not any(isinstance(operand.owner, nn.SizesOp) for operand in op.operands):
         return None
     operands = [each for each in map(sizes_in, op.operands) if each is not None]
     if len(operands) < len(op.operands):

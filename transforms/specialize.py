@@ -1,7 +1,8 @@
 """Giving values to a module's symbolic sizes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from xdsl.context import Context
@@ -20,9 +21,15 @@ from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
 
 
 def substitute_sizes(function: func.FuncOp, values: Mapping[str, int]) -> None:
+    change_sizes(function, lambda size: substitute(size, values))
+
+
+def change_sizes(function: func.FuncOp, change: Callable[[int], int]) -> None:
+    change = cache(change)
+
     def retype(value: SSAValue) -> None:
         if not is_fixed(*(shape := shape_of(value))):
-            type = tensor_type([substitute(size, values) for size in shape], dtype_of(value))
+            type = tensor_type([*map(change, shape)], dtype_of(value))
             Rewriter.replace_value_with_new_type(value, type)
 
     for argument in function.args:
@@ -35,8 +42,10 @@ def substitute_sizes(function: func.FuncOp, values: Mapping[str, int]) -> None:
             op.shape = stated_sizes(shape_of(op.result))
         elif isinstance(op, nn.SliceOp):
             op.sizes = stated_sizes(shape_of(op.result))
+        elif isinstance(op, nn.PadOp):
+            op.properties = nn.pad_properties(*([*map(change, each)] for each in op.widths))
         elif isinstance(op, nn.SizesOp):
-            sizes = np.array([substitute(size, values) for size in op.values.flat], object)
+            sizes = np.array([*map(change, op.values.flat)], object)
             Rewriter.replace_op(op, nn.SizesOp(sizes.reshape(op.values.shape), dtype_of(op.result)))
     types = function.body.block.arg_types, terminator.operand_types
     function.function_type = FunctionType.from_lists(*types)

@@ -15,6 +15,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
+from qnnc.artifact.sizes import SizeNeeded
+from qnnc.dialects.program import describe
 from qnnc.dialects.shortcuts import discard, nested_ops
 
 
@@ -68,7 +70,10 @@ class _Rewriter(PatternRewriter):
     def try_in_order(self, rules: Sequence[Pattern], op: Operation) -> None:
         self.insertion_point = InsertPoint.before(op)
         for rule in rules:
-            rule.match_and_rewrite(op, self)
+            try:
+                rule.match_and_rewrite(op, self)
+            except SizeNeeded as error:
+                raise error.blame(describe(op)) from None
             if self.has_done_action:
                 return
 

@@ -98,6 +98,9 @@ class AddOutliersOp(IRDLOperation):
         "by-element"   an offset into the lhs, the column, and a weight; runs of 8 columns
         "by-vector"    four places in the reduction, each times 32; their weights, as two words
                        that each hold a pair twice; and the column; runs of 64 columns
+
+    Where the lhs has a symbolic stride along the reduction's first loop, the offset leaves that
+    loop out, and a fourth word has its index.
     """
 
     name = "kernel.add_outliers"

@@ -63,7 +63,15 @@ from qnnc.dialects.nn.reductions import (
     SoftmaxOp,
 )
 from qnnc.dialects.nn.selection import NonMaxSuppressionOp, TopKOp
-from qnnc.dialects.nn.shapes import BroadcastOp, GatherOp, PadOp, ReshapeOp, SliceOp, TransposeOp
+from qnnc.dialects.nn.shapes import (
+    BroadcastOp,
+    GatherOp,
+    PadOp,
+    ReshapeOp,
+    SliceOp,
+    TransposeOp,
+    pad_properties,
+)
 from qnnc.dialects.nn.symbolic import RangeOp, SizesOp
 from qnnc.dialects.nn.window import Window
 

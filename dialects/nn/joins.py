@@ -6,8 +6,10 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def, var_operand_def
 
+from qnnc.artifact.sizes import has_quotients, is_fixed
 from qnnc.dialects.base import (
     TYPES,
+    SizesDiffer,
     TensorOp,
     check_axis,
     check_dtype,
@@ -23,6 +25,11 @@ def concatenated_shape(inputs: Sequence[SSAValue], axis: int) -> Shape:
     shapes = list(map(shape_of, inputs))
     axis = check_axis(axis, shapes[0])
     for shape in shapes:
+        for each, pair in enumerate(zip(shapes[0], shape, strict=False)):
+            # Against a number, a plain symbol is simply a mistake.
+            may_agree = not any(map(is_fixed, pair)) or any(map(has_quotients, pair))
+            if each != axis and pair[0] != pair[1] and may_agree and len(shape) == len(shapes[0]):
+                raise SizesDiffer.between(*pair)
         require(
             len(shape) > axis and with_extent(shape, axis, 1) == with_extent(shapes[0], axis, 1),
             f"shapes {shapes[0]} and {shape} may differ only along axis {axis}",
@@ -82,7 +89,7 @@ class InterleaveOp(TensorOp):
         for index, input in enumerate(self.inputs):
             check_dtype("each input", input, [dtype_of(self.result)])
             row, column = divmod(index, columns)
-            image = len(range(row, height, rows)), len(range(column, width, columns))
+            image = -((row - height) // rows), -((column - width) // columns)
             expected = (*shapes[0][:2], *image)
             require(shapes[index] == expected, f"input {index} must have shape {expected}")
         return (*shapes[0][:2], height, width)

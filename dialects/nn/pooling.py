@@ -6,9 +6,10 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, TensorType, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from qnnc.dialects.base import TYPES, check_dtype, check_rank, require
+from qnnc.artifact.sizes import may_hold
+from qnnc.dialects.base import TYPES, check_dtype, check_rank, require, stated_sizes
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
-from qnnc.dialects.tensors import FLOAT32, NUMBERS, Shape, dtype_of, integers
+from qnnc.dialects.tensors import FLOAT32, NUMBERS, Shape, dtype_of, shape_of
 
 POOL = " `kernel` $kernel" + WINDOW + " (`ceil_mode` $ceil_mode^)?"
 AVERAGE_POOL = POOL + " (`count_padding` $count_padding^)?"
@@ -21,7 +22,11 @@ class Pool(WindowOp, ABC):
 
     @property
     def window(self) -> Window:
-        return self._window(self.kernel.get_values(), self.ceil_mode is not None)
+        """A -1 in the kernel stands for the whole of that axis."""
+        image = dict(enumerate(shape_of(self.input)[2:]))
+        stated = enumerate(self.kernel.get_values())
+        kernel = tuple(image.get(axis, size) if size == -1 else size for axis, size in stated)
+        return self._window(kernel, self.ceil_mode is not None)
 
     def infer_shape(self) -> Shape:
         input = check_rank("input", self.input, 4, "NCHW")
@@ -29,7 +34,10 @@ class Pool(WindowOp, ABC):
         positions = window.positions(input[2:])
         spans = [window.span(0), window.span(1)]
         require(
-            all(pad < span for pad, span in zip(window.padding, 2 * spans, strict=True)),
+            all(
+                may_hold(span - 1 - pad)
+                for pad, span in zip(window.padding, 2 * spans, strict=True)
+            ),
             f"padding {list(window.padding)} must be less than the window's span {spans}",
         )
         return (*input[:2], *positions)
@@ -42,7 +50,7 @@ class AveragePool(Pool, ABC):
 def pool_properties(window: Window, count_padding: bool = False) -> dict[str, Attribute | None]:
     return {
         **window_properties(window),
-        "kernel": integers(window.kernel),
+        "kernel": stated_sizes(window.kernel),
         "ceil_mode": UnitAttr() if window.ceil_mode else None,
         "count_padding": UnitAttr() if count_padding else None,
     }

@@ -115,6 +115,7 @@ class TransposedConvolution(Product, WindowOp, ABC):
             f"output_padding must be 2 non-negative integers, not {list(extra)}",
         )
         window.check()
+        require(self.same is None, "its padding must be stated")
         require(
             prod(window.strides) <= MAX_TRANSPOSED_STRIDES,
             f"strides {list(window.strides)} must multiply to at most {MAX_TRANSPOSED_STRIDES}",

@@ -82,6 +82,7 @@ class NonMaxSuppressionOp(IRDLOperation):
 
     `selected` has room for `capacity` boxes of each image and class. Its first `count` rows are
     `(image, class, box)`, by image, then class, then score. The other rows hold zeros.
+    A capacity of -1 stands for all the boxes.
     """
 
     name = "nn.non_max_suppression"
@@ -120,6 +121,10 @@ class NonMaxSuppressionOp(IRDLOperation):
             properties={"capacity": IntegerAttr(capacity, i64)},
         )
 
+    @property
+    def room(self) -> int:
+        return shape_of(self.scores)[2] if (stated := self.capacity.value.data) == -1 else stated
+
     @staticmethod
     def _types_for(
         boxes: SSAValue,
@@ -144,7 +149,8 @@ class NonMaxSuppressionOp(IRDLOperation):
             if scalar is not None:
                 check_dtype(role, scalar, [dtype])
                 check_rank(role, scalar, 0, "a scalar")
-        require(1 <= capacity <= size, f"capacity must be from 1 to {size}, not {capacity}")
+        require(capacity == -1 or capacity > 0, f"capacity must be positive or -1, not {capacity}")
+        capacity = size if capacity == -1 else capacity
         selected = tensor_type((images * classes * capacity, 3), _INT64)
         check_tensor_type(selected)
         return selected, tensor_type((), _INT64)

@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 from math import prod
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, i64
-from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.dialects.builtin import (
+    I64,
+    ArrayAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from qnnc.artifact.sizes import count_of, is_fixed, may_hold, sized_range
+from qnnc.artifact.sizes import count_of, is_fixed, may_hold, parse_size, sized_range
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
@@ -152,7 +160,10 @@ def _staying_inside(taken: range, size: int) -> list[int]:
 
 @irdl_op_definition
 class PadOp(TensorOp):
-    """Adds `low` and `high` cells that hold the scalar `value` to the two ends of each axis."""
+    """Adds `low` and `high` cells that hold the scalar `value` to the two ends of each axis.
+
+    Each -1 among them stands for the next of the sizes in `where`.
+    """
 
     name = "nn.pad"
 
@@ -160,26 +171,47 @@ class PadOp(TensorOp):
     value = operand_def(TensorType)
     low = prop_def(DenseArrayBase[I64])
     high = prop_def(DenseArrayBase[I64])
+    where = opt_prop_def(ArrayAttr[StringAttr])
 
-    assembly_format = "$input `with` $value `low` $low `high` $high" + TYPES
+    assembly_format = "$input `with` $value `low` $low `high` $high (`where` $where^)?" + TYPES
 
     def __init__(
         self, input: SSAValue, value: SSAValue, low: Sequence[int], high: Sequence[int]
     ) -> None:
-        super().__init__([input, value], dtype_of(input), low=integers(low), high=integers(high))
+        super().__init__([input, value], dtype_of(input), **pad_properties(low, high))
+
+    @property
+    def widths(self) -> tuple[Shape, Shape]:
+        """Low and high."""
+        symbolic = (parse_size(each.data) for each in self.where or ())
+        low, high = (
+            tuple(next(symbolic, each) if each == -1 else each for each in side.get_values())
+            for side in (self.low, self.high)
+        )
+        require(next(symbolic, None) is None, "where must have a size for each -1, and no more")
+        return low, high
+
+    def conditions(self) -> list[int]:
+        return [each for side in self.widths for each in side]
 
     def infer_shape(self) -> Shape:
         check_dtype("value", self.value, [dtype_of(self.input)])
         check_dtype("result", self.result, [dtype_of(self.input)])
-        shape, low, high = shape_of(self.input), self.low.get_values(), self.high.get_values()
+        shape, (low, high) = shape_of(self.input), self.widths
         value = shape_of(self.value)
         require(value in ((), (1,)), f"value must be a scalar, not of shape {value}")
         require(
-            len(low) == len(high) == len(shape) and min(low + high, default=0) >= 0,
+            len(low) == len(high) == len(shape) and all(map(may_hold, low + high)),
             f"low {list(low)} and high {list(high)} must each have "
             f"one non-negative entry for each axis of {shape}",
         )
         return tuple(map(sum, zip(low, shape, high, strict=True)))
+
+
+def pad_properties(low: Sequence[int], high: Sequence[int]) -> dict[str, Attribute]:
+    symbolic = ArrayAttr(StringAttr(str(each)) for each in (*low, *high) if not is_fixed(each))
+    stated: dict[str, Attribute] = {"low": stated_sizes(low), "high": stated_sizes(high)}
+    return {**stated, "where": symbolic} if symbolic else stated
 
 
 @irdl_op_definition

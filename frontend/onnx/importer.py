@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.limits import Allowance
 from qnnc.artifact.sizes import SizeNeeded, symbols_of
-from qnnc.dialects.base import check_tensor_type
+from qnnc.dialects.base import SizesDiffer, check_tensor_type
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
 from qnnc.dialects.verification import brief
@@ -27,6 +27,7 @@ from qnnc.frontend.emit.lazy_constants import (
     shape_of_value,
     symbols_behind,
 )
+from qnnc.frontend.onnx.agreement import with_agreeing_inputs
 from qnnc.frontend.onnx.data_dependent_sizes.tracking import Counts
 from qnnc.frontend.onnx.element_types import Tensor, boundary_dtype, hold, read_tensor, tensor_dtype
 from qnnc.frontend.onnx.graph_queries import (
@@ -132,7 +133,7 @@ def _blaming(culprit: str) -> Iterator[None]:
     try:
         yield
     except SizeNeeded as error:
-        error.args = (f"{culprit}: {error}",)
+        error.blame(culprit)
         raise
     except (ModelError, VerifyException) as error:
         kind = type(error) if isinstance(error, ModelError) else ModelError
@@ -151,6 +152,10 @@ def _convert(node: Node) -> list[Tensor]:
 
     try:
         results = CONVERTERS[node.op_type](node)
+    except SizesDiffer as error:
+        if (agreeing := with_agreeing_inputs(node, error.pair)) is None:
+            raise
+        return _convert(agreeing)
     except (ModelError, VerifyException) as error:
         # Shapes that do not match as symbols may yet match as numbers.
         values = [each.value for each in node.tensors if each]

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    DictionaryAttr,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import PassFailedException
 
@@ -16,6 +23,7 @@ from qnnc.dialects.tensors import integers
 from qnnc.lowering.ir.nest import Nest
 
 IMPLEMENTATION = "implementation"
+WHEN_SMALL = "when_small"
 LOOPS = "loops"
 _TILE_SIDES = range(1, 1025)  # a tile is unrolled, so a huge one would never finish compiling
 
@@ -85,10 +93,14 @@ class Choice:
 
     @staticmethod
     def of(nest: Nest) -> "Choice":
+        return Choice.read(nest.attributes)
+
+    @staticmethod
+    def read(attributes: Mapping[str, Attribute]) -> "Choice":
         """Plain loops need no more than their name, so relabelling any nest as those is enough."""
         fields: dict[str, Any] = {}
-        for key in _KINDS.keys() & nest.attributes.keys():
-            if (value := _KINDS[key].read(attribute := nest.attributes[key])) is None:
+        for key in _KINDS.keys() & attributes.keys():
+            if (value := _KINDS[key].read(attribute := attributes[key])) is None:
                 raise PassFailedException(
                     f"{key} must be {_KINDS[key].description}, not {attribute}"
                 )
@@ -114,6 +126,24 @@ class Choice:
         fields = sorted((key, value) for key, value in vars(self).items() if value is not None)
         spelt = {key: "{}x{}".format(*value) if key == "tile" else value for key, value in fields}
         return " ".join(f"{key}={value}" for key, value in spelt.items())
+
+
+class WhenSmall(NamedTuple):
+    """Another choice, for the runs in which the reduction has fewer results than `below`."""
+
+    choice: Choice
+    below: int
+
+    @staticmethod
+    def of(attribute: Attribute) -> "WhenSmall":
+        fields = attribute.data if isinstance(attribute, DictionaryAttr) else {}
+        if (below := _count(fields.get("below", attribute))) is None or not fields:
+            raise PassFailedException(f"{WHEN_SMALL} must hold a choice, and a positive `below`")
+        return WhenSmall(Choice.read(fields), below)
+
+    @property
+    def attribute(self) -> Attribute:
+        return DictionaryAttr({**self.choice.attributes, "below": _COUNT.write(self.below)})
 
 
 @lru_cache(maxsize=1024)

@@ -28,7 +28,7 @@ class Option(NamedTuple):
 class Packing(NamedTuple):
     builder: Builder
     target: Any
-    shared: dict[Hashable, SSAValue]
+    shared: dict[Hashable, Any]
     """Products that read the same tensor share its packed form."""
 
 
@@ -40,6 +40,8 @@ class Implementation:
     priority: int
     options: Callable[[Nest, Any], Iterable[Option]]
     """There are none if it does not apply."""
+    pays_when_large: bool = False
+    """Whether it has a cost that does not shrink with the image."""
     innermost: Callable[[Nest], int | None] = lambda nest: None
     """The loop whose results should lie side by side, if it needs one."""
     pack: Callable[[Nest, Packing], SSAValue | None] = lambda nest, packing: None

@@ -3,7 +3,7 @@
 It follows the ops, and not the implementation that a generic is marked with.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Operation
 from xdsl.traits import SymbolTable
 
-from qnnc.artifact.sizes import evaluate
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import Array, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
@@ -21,10 +20,10 @@ from qnnc.lowering.interpreter.generics import evaluate_generic
 from qnnc.lowering.interpreter.scalars import evaluate_scalar
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import View
-from qnnc.lowering.ir.size_values import join_sizes
+from qnnc.lowering.ir.size_values import join_sizes, with_values
 
 
-def evaluate_op(op: Operation, values: Values, sizes: Mapping[str, int]) -> list[Array]:
+def evaluate_op(op: Operation, values: Values, sizes: Sequence[int]) -> list[Array]:
     """The op's results. `sizes` has the values of s0, s1 and so on."""
     if (dialect := op.dialect_name()) in ("arith", "math"):
         return [np.asarray(evaluate_scalar(op, *(values[each] for each in op.operands)))]
@@ -32,7 +31,7 @@ def evaluate_op(op: Operation, values: Values, sizes: Mapping[str, int]) -> list
         return evaluate_routine_op(op, values, partial(evaluate_op, sizes=sizes))
 
     def fixed(symbolic: Sequence[int]) -> list[int]:
-        return [evaluate(size, sizes) for size in symbolic]
+        return [with_values(size, sizes) for size in symbolic]
 
     def part(op: tensor.ExtractSliceOp | tensor.InsertSliceOp) -> tuple[slice, ...]:
         starts = fixed(join_sizes(op.static_offsets.get_values(), op.offsets))
@@ -54,7 +53,7 @@ def evaluate_op(op: Operation, values: Values, sizes: Mapping[str, int]) -> list
             result = operands[0][tuple(operands[1:])]
         case tensor.PadOp():
             padding = Padding.of(op)
-            widths = [*zip(padding.low, fixed(padding.high), strict=True)]
+            widths = [*zip(fixed(padding.low), fixed(padding.high), strict=True)]
             result = np.pad(operands[0], widths, constant_values=values[padding.value])
         case tensor.ExtractSliceOp():
             result = operands[0][part(op)]
@@ -68,7 +67,7 @@ def evaluate_op(op: Operation, values: Values, sizes: Mapping[str, int]) -> list
     return [np.asarray(result, order="C")]
 
 
-def _call(op: func.CallOp, operands: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
+def _call(op: func.CallOp, operands: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
     function = SymbolTable.lookup_symbol(op, op.callee)
     if not isinstance(function, func.FuncOp) or function.is_declaration:
         raise ModelError(f"{op.callee} has no body")

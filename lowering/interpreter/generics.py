@@ -10,7 +10,6 @@ from xdsl.dialects import arith, math, tensor
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Operation, SSAValue
 
-from qnnc.artifact.sizes import evaluate
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import Array
 from qnnc.errors import ModelError
@@ -18,16 +17,17 @@ from qnnc.lowering.interpreter.scalars import evaluate_scalar
 from qnnc.lowering.ir.bodies import EXTREMES, joined_element, yielded
 from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import Nest
+from qnnc.lowering.ir.size_values import with_values
 
 Values = Mapping[SSAValue, Array]
 
 _MOST_TEMPORARY_ELEMENTS = 2**27
 
 
-def evaluate_generic(op: GenericOp, values: Values, sizes: Mapping[str, int]) -> Array:
+def evaluate_generic(op: GenericOp, values: Values, sizes: Sequence[int]) -> Array:
     """`values` has every tensor that the op reads, in its body too."""
     nest = Nest.of(op)
-    extents = tuple(evaluate(size, sizes) for size in nest.extents)
+    extents = tuple(with_values(size, sizes) for size in nest.extents)
     return _Evaluation(op, nest, values, extents).result()
 
 

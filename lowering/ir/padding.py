@@ -23,7 +23,7 @@ class Padding:
     def of(op: tensor.PadOp) -> "Padding":
         extract = padding_extract(op)
         high = join_sizes(op.static_high.get_values(), op.high)
-        return Padding(op.static_low.get_values(), high, extract.tensor)
+        return Padding(join_sizes(op.static_low.get_values(), op.low), high, extract.tensor)
 
     def permuted(self, order: list[int]) -> "Padding":
         low, high = (tuple(side[axis] for axis in order) for side in (self.low, self.high))
@@ -36,8 +36,8 @@ class Padding:
         result = tensor_type(shape, dtype_of(source))
         scalar = builder.insert(tensor.ExtractOp(self.value, (), result.element_type))
         region = Region(Block([tensor.YieldOp(scalar)], arg_types=[IndexType()] * len(shape)))
-        high, symbolic = split_sizes(builder, self.high)
-        pad = tensor.PadOp(source, (), symbolic, region, self.low, high, result)
+        (low, lows), (high, highs) = (split_sizes(builder, each) for each in (self.low, self.high))
+        pad = tensor.PadOp(source, lows, highs, region, low, high, result)
         return builder.insert(pad).result
 
 
@@ -45,8 +45,6 @@ def padding_extract(op: tensor.PadOp) -> tensor.ExtractOp:
     terminator = op.region.block.last_op
     assert terminator is not None
     extract = terminator.operands[0].owner
-    if not isinstance(extract, tensor.ExtractOp) or extract.indices or op.low:
-        raise PassFailedException(
-            "tensor.pad must have fixed low amounts, and pad with a 0-d tensor's value"
-        )
+    if not isinstance(extract, tensor.ExtractOp) or extract.indices:
+        raise PassFailedException("tensor.pad must pad with a 0-d tensor's value")
     return extract

@@ -1,9 +1,11 @@
 """Sizes as `index` values.
 
 Below the qnn stage the symbols are named s0, s1 and so on. In a model that has any, the first
-argument of every function is the vector of their values.
+argument of every function is the vector of their values. A symbol that is usually near some value
+says so for the heuristics, as `s2_near_224` does.
 """
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,7 +33,16 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import Size, evaluate, is_fixed, substitute, symbol, symbols_of
+from qnnc.artifact.sizes import (
+    NEAR,
+    Size,
+    bounds,
+    evaluate,
+    is_fixed,
+    symbol,
+    symbols_of,
+    usual_value,
+)
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import create
 from qnnc.dialects.tensors import (
@@ -46,6 +57,7 @@ from qnnc.dialects.tensors import (
 from qnnc.lowering.ir.making import make
 
 INDEX = IndexType()
+_USUAL = "usually"
 
 _OPERATORS: dict[type[Operation], Callable[[Any, Any], int]] = {
     arith.AddiOp: add,
@@ -56,28 +68,31 @@ _emitted = WeakValueDictionary[tuple[int, Hashable], SSAValue]()
 """By the block's id, and the size or the id of the value's own type."""
 
 
-def numbered(position: int) -> Size:
-    return symbol(f"s{position}")
-
-
-def with_own_names(size: int, symbols: Sequence[str]) -> int:
-    return substitute(size, {f"s{index}": symbol(name) for index, name in enumerate(symbols)})
-
-
-def symbol_limits(program: Program) -> dict[str, int]:
-    """The largest value of each numbered symbol that has a condition such as `length <= 512`."""
-    return {
-        f"s{index}": limit
-        for index, name in enumerate(program.symbols)
-        for limit in (condition + symbol(name) for condition in program.conditions)
-        if is_fixed(limit)
-    }
+def numbered(position: int, usual: int | None = None) -> Size:
+    return symbol(f"s{position}{NEAR}{usual}" if usual else f"s{position}")
 
 
 def position_of(name: str) -> int:
-    if not name.startswith("s") or not name[1:].isdecimal():
+    if not (found := re.fullmatch(rf"s([0-9]+)({NEAR}[0-9]+)?", name)):
         raise PassFailedException(f"below the qnn stage a symbol is s0, s1 and so on, not {name!r}")
-    return int(name[1:])
+    return int(found[1])
+
+
+def with_values(size: int, values: Sequence[Any]) -> Any:
+    """Each symbol takes the value at its position."""
+    return evaluate(size, {name: values[position_of(name)] for name in symbols_of(size)})
+
+
+def with_own_names(size: int, symbols: Sequence[str]) -> int:
+    return with_values(size, [*map(symbol, symbols)])
+
+
+def largest_values(program: Program) -> Callable[[int], int]:
+    """The most that a size can be, given conditions such as `length <= 512`."""
+    symbols, conditions = program.symbols, program.conditions
+    ends = ((name, condition + symbol(name)) for name in symbols for condition in conditions)
+    limits = {name: end for name, end in ends if is_fixed(end)}
+    return lambda size: bounds(with_own_names(size, symbols), limits)[1]
 
 
 @dataclass(frozen=True)
@@ -131,6 +146,8 @@ def _load(builder: Builder, vector: SSAValue, name: str) -> _Index:
         element = builder.insert(memref.LoadOp.get(vector, position))
     else:
         element = builder.insert(tensor.ExtractOp(vector, position, i64))
+    if usual := usual_value(name):
+        element.attributes[_USUAL] = IntegerAttr(usual, i64)
     return _Index(builder, builder.insert(arith.IndexCastOp(element, INDEX)).result)
 
 
@@ -151,7 +168,9 @@ def known_size(value: SSAValue) -> int | None:
         ):
             is_vector_of_sizes = isinstance(vector, BlockArgument) and vector.index == 0
             position = known_size(at) if is_vector_of_sizes else None
-            return None if position is None else numbered(position)
+            usual = op.attributes.get(_USUAL)
+            near = usual.value.data if isinstance(usual, IntegerAttr) else None
+            return None if position is None else numbered(position, near)
     return None
 
 

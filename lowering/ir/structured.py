@@ -38,10 +38,10 @@ class Variable:
         return self.code.compute(arith.MuliOp, self, other)
 
     def __floordiv__(self, other: "Index") -> "Index":
-        return self if other == 1 else self.code.compute(arith.DivUIOp, self, other)
+        return self if other == 1 else self.code.quotient(self, other)
 
     def __mod__(self, other: "Index") -> "Index":
-        return 0 if other == 1 else self.code.compute(arith.RemUIOp, self, other)
+        return 0 if other == 1 else self.code.remainder(self, other)
 
     def __rfloordiv__(self, other: int) -> "Index":
         return self.code.compute(arith.DivUIOp, other, self)
@@ -103,6 +103,12 @@ class ScalarCode:
             op = create(kind, (self.value(lhs), self.value(rhs)), (INDEX,))
             self._computed[key] = Variable(self, self.emit(op))
         return self._computed[key]
+
+    def quotient(self, dividend: Variable, divisor: Index) -> Index:
+        return self.compute(arith.DivUIOp, dividend, divisor)
+
+    def remainder(self, dividend: Variable, divisor: Index) -> Index:
+        return self.compute(arith.RemUIOp, dividend, divisor)
 
     def minimum(self, lhs: Index, rhs: Index) -> Index:
         if isinstance(lhs, int) and isinstance(rhs, int):

@@ -15,6 +15,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.tensors import Shape
 from qnnc.lowering.ir.structured import Index, ScalarCode
 from qnnc.lowering.kernels.layers import Stream
@@ -48,6 +49,14 @@ def dense_strides(shape: Shape, order: Sequence[int], unit: int = 1) -> list[int
 def offset_in(runs: Sequence[Run], iteration: Index) -> Index:
     """How far one stream has moved at that iteration of its nested loops."""
     offset: Index = 0
+    if not is_fixed(*(run.extent for run in runs[1:])):
+        # A loop's step also undoes those of the next, which spares the remainders.
+        undone, count = 0, 1
+        for extent, (stride,) in reversed(runs):
+            if stride != undone:
+                offset += iteration // count * (stride - undone)
+            undone, count = stride * extent, count * extent
+        return offset
     for index, (extent, (stride,)) in enumerate(runs):
         if stride:
             steps = iteration // prod(run.extent for run in runs[index + 1 :])

@@ -5,7 +5,7 @@ the scores through the softmax to the weighted values. A chain is a function tha
 What only they read stays on the task's stack, and the rest are its results.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qnnc.artifact.sizes import bounds
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.lowering.ir.size_values import symbol_limits
+from qnnc.lowering.ir.size_values import largest_values
 from qnnc.lowering.linalg.by_rows import ByRows
 from qnnc.lowering.linalg.outlining import Outliner
 from qnnc.lowering.stages import commit_to_target, require_tensors
@@ -42,10 +41,10 @@ class ChainKernels(ModulePass):
         if isinstance(commit_to_target(program), GpuTarget):
             return
         by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}
-        outliner, limits = Outliner.of(program), symbol_limits(program)
+        outliner, largest = Outliner.of(program), largest_values(program)
         for chain in _find_chains(program.main.body.ops, by_rows):
             if len(chain) > 1 and any(each.reduces for each in chain.values()):
-                outliner.outline("chain", [*chain], _results([*chain], limits))
+                outliner.outline("chain", [*chain], _results([*chain], largest))
 
 
 def members(kernel: func.FuncOp) -> list[func.CallOp]:
@@ -90,11 +89,11 @@ def _find_chains(ops: Iterable[Operation], by_rows: dict[str, ByRows | None]) ->
     return chains
 
 
-def _results(calls: Sequence[Operation], limits: Mapping[str, int]) -> list[SSAValue]:
+def _results(calls: Sequence[Operation], largest: Callable[[int], int]) -> list[SSAValue]:
     """What others read, and what does not fit the stack."""
     results, room = list[SSAValue](), SCRATCH_PER_ROW
     for (value,) in (call.results for call in calls):
-        row_bytes = bounds(shape_of(value)[-1], limits)[1] * dtype_of(value).itemsize
+        row_bytes = largest(shape_of(value)[-1]) * dtype_of(value).itemsize
         is_private = all(use.operation in calls for use in value.uses)
         if is_private and row_bytes <= room:
             room -= row_bytes

@@ -7,6 +7,7 @@ from typing import cast
 from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -20,6 +21,7 @@ from qnnc.lowering.ir.nest import (
     before,
     erase_unused,
     generics,
+    is_nest,
     producer,
 )
 from qnnc.lowering.stages import require_tensors
@@ -70,6 +72,14 @@ def anchor(epilogue: Nest, parts: Sequence[Operation] = ()) -> Access | None:
         if (source := _private_producer(epilogue, access, parts)) and source.is_reduction:
             return access
     return None
+
+
+def epilogue_of(reduction: GenericOp) -> GenericOp | None:
+    reader = reduction.results[0].get_user_of_unique_use()
+    if not isinstance(reader, GenericOp) or not is_nest(reader) or Nest.of(reader).is_reduction:
+        return None
+    access = anchor(Nest.of(reader))
+    return reader if access is not None and access.value is reduction.results[0] else None
 
 
 def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:

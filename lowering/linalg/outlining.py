@@ -26,15 +26,16 @@ from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.assembly import chain, ends_chain
 from qnnc.lowering.ir.generics import Access
-from qnnc.lowering.ir.nest import Nest, erase_unused, is_nest, producer
+from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
+from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import storage
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.split_sums import first_parts
-from qnnc.lowering.linalg.fusion import anchor
+from qnnc.lowering.linalg.fusion import anchor, epilogue_of
 from qnnc.lowering.stages import require_tensors
 
 _LOCAL = (tensor.EmptyOp, tensor.ExtractOp, tensor.ExtractSliceOp, FillOp)
-_COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp)
+_COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp, arith.SelectOp)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class OutlineKernels(ModulePass):
         program = Program(op)
         require_tensors(program, self)
         block = program.main.body.block
+        _pad_each_branch(block)
         _insert_copies(block)
         outliner = Outliner.of(program)
         for each in list(block.ops):
@@ -66,7 +68,7 @@ def _insert_copies(block: Block) -> None:
     """Give an elementwise nest to each reduction, padding and output that lacks one."""
     for op in list(block.ops):
         if isinstance(op, GenericOp):
-            if is_nest(op) and Nest.of(op).is_reduction and not _has_epilogue(op):
+            if is_nest(op) and Nest.of(op).is_reduction and not epilogue_of(op):
                 sums = op.results[0]
                 kept = _copy(sums, InsertPoint.after(op))
                 sums.replace_uses_with_if(kept, lambda use, to=kept: use.operation != to.owner)
@@ -80,16 +82,18 @@ def _insert_copies(block: Block) -> None:
                     op.operands[index] = _copy(result, InsertPoint.before(op))
 
 
-def _has_epilogue(reduction: GenericOp) -> bool:
-    reader = reduction.results[0].get_user_of_unique_use()
-    if (
-        not isinstance(reader, GenericOp)
-        or not is_nest(reader)
-        or (nest := Nest.of(reader)).is_reduction
-    ):
-        return False
-    access = anchor(nest)
-    return access is not None and access.value is reduction.results[0]
+def _pad_each_branch(block: Block) -> None:
+    """So that the kernel of each writes straight into the padded tensor."""
+    for op in list(block.ops):
+        choice = op.source.owner if isinstance(op, tensor.PadOp) else None
+        if isinstance(choice, arith.SelectOp) and choice.result.has_one_use():
+            builder, padding = before(op), Padding.of(op)  # pyright: ignore[reportArgumentType]
+            padded = (padding.emit(builder, each) for each in (choice.lhs, choice.rhs))
+            op.results[0].replace_all_uses_with(
+                builder.insert(arith.SelectOp(choice.cond, *padded)).result
+            )
+            discard(op)
+            discard(choice)
 
 
 def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:

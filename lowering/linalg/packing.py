@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
@@ -29,7 +29,7 @@ class PackOperands(ModulePass):
         program = Program(op)
         require_tensors(program, self)
         block, target = program.main.body.block, commit_to_target(program)
-        shared: dict[Hashable, SSAValue] = {}
+        shared: dict[Hashable, Any] = {}
         for generic in generics(block):
             if (
                 IMPLEMENTATION in generic.attributes

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from logging import getLogger
-from math import inf
+from math import ceil, inf, prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,15 +13,26 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import evaluate, symbols_of, usual_value
+from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.lowering.implementations import implementations_for, ranked_options
-from qnnc.lowering.implementations.choice import IMPLEMENTATION, LOOPS, Choice
+from qnnc.lowering.implementations.choice import (
+    IMPLEMENTATION,
+    LOOPS,
+    WHEN_SMALL,
+    Choice,
+    WhenSmall,
+)
 from qnnc.lowering.implementations.record import Option
 from qnnc.lowering.ir.nest import Nest, generics
 from qnnc.lowering.linalg.tuning_log import Times, read_log, workload
 from qnnc.lowering.stages import commit_to_target, require_tensors
 
 _NEARLY_AS_FAST = 1.03
+_NOT_WORTH_A_BRANCH = 1.1
+_SMALL_AND_LARGE = (0.75, 4)
+"""Sides of an image, in usual ones."""
 
 
 def undecided(program: Program) -> Iterator[tuple[GenericOp, Nest]]:
@@ -35,12 +46,44 @@ def _nearly_best(ranked: Sequence[Option]) -> Iterator[Option]:
     return takewhile(lambda each: best <= each.cycles <= best * _NEARLY_AS_FAST, ranked)
 
 
+def _by_size(
+    nest: Nest, target: Target, exclude: Sequence[str], ranked: Sequence[Choice]
+) -> tuple[Choice, WhenSmall | None] | None:
+    """For an image of any size, the choice for large ones, and another if small ones need it."""
+    names = {each.name for each in implementations_for(target) if each.pays_when_large}
+    usual = {name: usual_value(name) for name in symbols_of(*nest.shape)}
+    large = next((each for each in ranked if each.implementation in names), None)
+    if large is None or not any(usual.values()):
+        return None
+    small = next(each for each in ranked if each.implementation not in names)
+
+    def costs(factor: float) -> tuple[int, float, float]:
+        """The number of results, and the cycles of each way."""
+        values = {name: round(n * factor) if n and n > 1 else 1 for name, n in usual.items()}
+        sized = replace(nest, shape=tuple(max(1, evaluate(each, values)) for each in nest.shape))
+        options = ranked_options(sized, target, exclude)
+        ways = (
+            [n for n, each in options if (each.implementation in names) == is_large]
+            for is_large in (True, False)
+        )
+        return prod(sized.shape), *(each[0] for each in ways)  # pyright: ignore[reportReturnType]
+
+    (few, *at_few), (many, *at_many) = map(costs, _SMALL_AND_LARGE)
+    if at_few[0] <= at_few[1] * _NOT_WORTH_A_BRANCH and at_many[0] <= at_many[1]:
+        return large, None
+    if at_many[1] <= at_many[0] * _NOT_WORTH_A_BRANCH or at_few[0] <= at_few[1]:
+        return small, None
+    loss, gain = at_few[0] - at_few[1], at_many[1] - at_many[0]
+    return large, WhenSmall(small, ceil(few + (many - few) * loss / (loss + gain)))
+
+
 @dataclass(frozen=True)
 class SelectImplementations(ModulePass):
     """Mark each reduction with the best implementation that applies to it.
 
     Plain loops apply to everything. `exclude` takes implementations out of the competition, and
-    what the log at `tuning` has measured outranks the rest.
+    what the log at `tuning` has measured outranks the rest. Where the best depends on a symbolic
+    size, `when_small` holds a second choice.
     """
 
     name = "select-implementations"
@@ -71,5 +114,8 @@ class SelectImplementations(ModulePass):
             # A record can only choose among what is valid for these very weights.
             if key in log:
                 best = min(choices, key=lambda each: log[key].get(str(each), inf))
+            elif by_size := _by_size(nest, target, self.exclude, choices):
+                best, small = by_size
+                generic.attributes |= {WHEN_SMALL: small.attribute} if small else {}
             taken[key].add(best)
             generic.attributes |= best.attributes

@@ -1,6 +1,7 @@
 """The log of measured times that `qnnc tune` writes. docs/files.md has the format."""
 
 import json
+import re
 from collections import defaultdict
 from io import BytesIO, TextIOWrapper
 from logging import getLogger
@@ -8,6 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+from qnnc.artifact.sizes import NEAR
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.errors import QnncError
 from qnnc.lowering.implementations.contraction import Contraction, Depthwise
@@ -31,7 +33,7 @@ def workload(nest: Nest) -> str:
         for each, dtype in zip(nest.inputs, dtypes, strict=False)
     ]
     result = f"{dtype_of(nest.element_type)}{list(nest.shape)} over {list(nest.reduction)}"
-    return "; ".join([result, *operands])
+    return re.sub(f"{NEAR}[0-9]+", "", "; ".join([result, *operands]))
 
 
 def format_record(target: str, workload: str, choice: str, microseconds: float) -> str:

@@ -1,5 +1,6 @@
 """From `qnn` and `nn` to `linalg.generic` and `arith`, on signless tensors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,10 @@ from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from qnnc.dialects.program import NODE, Program
-from qnnc.dialects.shortcuts import replace_op
+from qnnc.artifact.sizes import SizeNeeded, substitute
+from qnnc.dialects import nn
+from qnnc.dialects.program import NODE, Program, describe
+from qnnc.dialects.shortcuts import discard, replace_op
 from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
 from qnnc.lowering.ir.expressions import Read
 from qnnc.lowering.ir.nest import erase_unused
@@ -29,8 +32,11 @@ from qnnc.lowering.to_linalg import (
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.index_checks import report_stray_indices
+from qnnc.transforms.agreeing_sizes import common_spelling
 from qnnc.transforms.expansion import ExpandCompositeOps
-from qnnc.transforms.specialize import substitute_sizes
+from qnnc.transforms.folding import is_identity
+from qnnc.transforms.specialize import change_sizes
+from qnnc.transforms.usual_sizes import usual_sizes
 
 # They register themselves with `lower`.
 _LOWERINGS = (movement, plain, pooling, products, quantized, reductions, selection)
@@ -48,10 +54,10 @@ class ConvertQnnToLinalg(ModulePass):
             return
         ExpandCompositeOps().apply(ctx, op)
         main = program.main
+        usual = usual_sizes(program) if program.symbols else {}
         program.leave_qnn_stage()
-        symbols = program.symbols
-        if symbols:
-            substitute_sizes(main, {name: numbered(index) for index, name in enumerate(symbols)})
+        if symbols := program.symbols:
+            _number_symbols(program, usual)
 
         carriers = [carrier(dtype_of(each)) for each in main.args]
         types = [
@@ -72,7 +78,10 @@ class ConvertQnnToLinalg(ModulePass):
             emitter.attributes = {
                 key: each.attributes[key] for key in {NODE} & each.attributes.keys()
             }
-            lowered = lower(each, emitter)
+            try:
+                lowered = lower(each, emitter)
+            except SizeNeeded as error:
+                raise error.blame(describe(each)) from None
             exprs = lowered if isinstance(lowered, tuple) else (lowered,)
             for result, expr in zip(each.results, exprs, strict=True):
                 emitter.values[result] = emitter.store(expr, shape_of(result))
@@ -83,3 +92,13 @@ class ConvertQnnToLinalg(ModulePass):
         erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
         replace_op(main, *emitter.routines.values(), func.FuncOp("main", signature, Region(body)))
+
+
+def _number_symbols(program: Program, usual: Mapping[str, int]) -> None:
+    names = {name: numbered(index, usual.get(name)) for index, name in enumerate(program.symbols)}
+    respelt = common_spelling(program)
+    change_sizes(program.main, lambda size: substitute(respelt(size), names))
+    for op in program.main.body.ops:
+        if isinstance(op, nn.SliceOp) and is_identity(op):
+            op.result.replace_all_uses_with(op.input)
+            discard(op)

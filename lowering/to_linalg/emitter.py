@@ -74,6 +74,8 @@ class Emitter:
     """The vector of sizes, if there is one."""
     routines: dict[Routine, func.FuncOp] = field(default_factory=dict)
     """Those that the module needs."""
+    offsets: dict[tuple[Shape, int], Expr] = field(default_factory=dict)
+    """Multiples of an `iota`, which gathers share."""
 
     def __getitem__(self, value: SSAValue) -> Expr:
         return self.values[value]

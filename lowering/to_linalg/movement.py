@@ -53,8 +53,7 @@ def slice_(op: nn.SliceOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def pad(op: nn.PadOp, emitter: Emitter) -> Expr:
-    low, high = op.low.get_values(), op.high.get_values()
-    return emitter.pad(emitter[op.input], low, high, emitter[op.value])
+    return emitter.pad(emitter[op.input], *op.widths, emitter[op.value])
 
 
 @lower.register
@@ -72,10 +71,8 @@ def gather(op: nn.GatherOp, emitter: Emitter) -> Expr:
 def _resamples_image(input: Expr, indices: Expr, axis: int) -> bool:
     """As Resize and a reflecting Pad do."""
     is_image = len(input.shape) == 4 and estimate(input.shape[1]) >= _FEWEST_CHANNELS
-    is_list = isinstance(indices, Known) and len(indices.shape) == 1
-    return (
-        is_image and is_list and axis >= 2 and 2 * indices.shape[0] >= estimate(input.shape[axis])
-    )
+    is_list = is_image and axis >= 2 and len(indices.shape) == 1
+    return is_list and 2 * estimate(indices.shape[0]) >= estimate(input.shape[axis])
 
 
 def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
@@ -90,6 +87,8 @@ def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
         first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
         inside = minimum(maximum(wide, first), last).astype(np.int32)
         position = where(inside < 0, inside + emitter.size(size, np.int32), inside)
+        if prod(outer + inner) != 1:  # each index serves many elements
+            position = emitter.store(position)
     # Folded into one, the terms would be a constant as large as the result. The places within a
     # run come last in their sum, which is how the loops stage knows to look for runs.
     has_runs = prod(inner) == 1 and _mostly_counts_up(position)
@@ -117,9 +116,12 @@ def _offsets(emitter: Emitter, shape: Shape, step: int, largest: int) -> list[Ex
     if prod(shape) == 1:
         return []
     first, rest = shape[0], shape[1:]
-    if prod(rest) == 1 or not is_fixed(*shape) or prod(shape) <= largest:
-        positions = emitter.iota(shape)
-        return [positions if step == 1 else positions * emitter.size(step, np.int32)]
+    if prod(rest) == 1 or (is_fixed(*shape) and prod(shape) <= largest):
+        if (shape, step) not in emitter.offsets:
+            positions = emitter.iota(shape)
+            positions = positions if step == 1 else positions * emitter.size(step, np.int32)
+            emitter.offsets[shape, step] = emitter.store(positions)
+        return [emitter.offsets[shape, step]]
     return [
         *_offsets(emitter, (first, *[1] * len(rest)), step * prod(rest), largest),
         *_offsets(emitter, rest, step, largest),

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qnnc.artifact.limits import Allowance
+from qnnc.artifact.sizes import always_holds
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.ir.affine import dims
-from qnnc.lowering.ir.expressions import Expr, known, maximum
+from qnnc.lowering.ir.expressions import Expr, Known, known, maximum, minimum
 from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
@@ -40,20 +41,31 @@ def _taps_inside(
     op: nn.AveragePool, emitter: Emitter, with_padding: bool, dtype: DTypeLike
 ) -> Expr:
     """How many taps of each window fall on the image, or on the image and its padding."""
-    window = op.window
-    counts: list[Array] = []
-    for axis in range(2):
-        before, after = window.padding[axis::2]
-        size = shape_of(op.input)[2 + axis]
-        first, end = (-before, size + after) if with_padding else (0, size)
-        starts = np.arange(shape_of(op.result)[2 + axis]) * window.strides[axis] - before
-        Allowance().check([len(starts), window.kernel[axis]], 8)
-        cells = starts[:, None] + np.arange(window.kernel[axis]) * window.dilations[axis]
-        counts.append(((cells >= first) & (cells < end)).sum(axis=1))
-    if all((each == each[0]).all() for each in counts):
-        counts = [each[:1] for each in counts]
-    rows, columns = known(counts[0].astype(dtype)[:, None]), known(counts[1].astype(dtype))
+    rows, columns = (_taps_along(op, emitter, axis, with_padding) for axis in range(2))
+    if all(isinstance(each, Known) and np.ptp(each.array) == 0 for each in (rows, columns)):
+        rows, columns = (known(cast(Known, each).array.ravel()[:1]) for each in (rows, columns))
+    rows, columns = (emitter.store(each.astype(dtype)) for each in (rows, columns))
+    rows = rows.view((*rows.shape, 1))
     return rows * emitter.apart(columns, rows, largest_table(shape_of(op.result)))
+
+
+def _taps_along(op: nn.AveragePool, emitter: Emitter, axis: int, with_padding: bool) -> Expr:
+    window, size, count = op.window, shape_of(op.input)[2 + axis], shape_of(op.result)[2 + axis]
+    (before, after), stride, dilation = (
+        window.padding[axis::2],
+        window.strides[axis],
+        window.dilations[axis],
+    )
+    taps = emitter.size(window.kernel[axis], np.int32)
+    first, end = (0, before + size + after) if with_padding else (before, before + size)
+    if first == 0 and always_holds(end - (count - 1) * stride - window.span(axis)):
+        return known(taps.array) if isinstance(taps, Known) else taps
+
+    def taps_before(cell: int) -> Expr:
+        distances = emitter.size(cell, np.int32) - emitter.iota((count,)) * stride
+        return minimum((maximum(distances, 0) + (dilation - 1)) / dilation, taps)
+
+    return taps_before(end) - taps_before(first)
 
 
 def _divisors(op: nn.AveragePool, emitter: Emitter) -> Expr:
@@ -76,7 +88,7 @@ def average_pool(op: nn.AvgPool2DOp, emitter: Emitter) -> Expr:
 def quantized_average_pool(op: qnn.AvgPool2DOp, emitter: Emitter) -> Expr:
     scale, zero_point, output_scale, output_zero_point = parameters(op, emitter, *op.parameters())
     bound = 2 * largest_magnitude(op.input) * prod(op.window.kernel)
-    wide = np.int32 if bound <= INT32_MAX else np.int64
+    wide = np.int32 if always_holds(INT32_MAX - bound) else np.int64
     # The padding holds 0, so the zero point comes off only for the taps that fell on the image.
     sums = _pool(op, emitter, np.zeros((), wide), Expr.__add__)
     steps = sums - zero_point.astype(wide) * _taps_inside(op, emitter, False, wide)

@@ -45,11 +45,11 @@ def top_k(op: nn.TopKOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def non_max_suppression(op: nn.NonMaxSuppressionOp, emitter: Emitter) -> tuple[Expr, ...]:
-    scores, capacity = emitter[op.scores], op.capacity.value.data
+    scores, capacity = emitter[op.scores], op.room
     keys, (images, classes, size) = _keys(scores), scores.shape
     if op.score_threshold is not None:
         keys = where(scores > emitter[op.score_threshold], keys, NO_CANDIDATE)
-    limit = minimum(maximum(emitter[op.limit], 0), capacity)
+    limit = minimum(maximum(emitter[op.limit], 0), emitter.size(capacity, np.int64))
     threshold = at_least(emitter[op.iou_threshold], 0)
     keys, limit, threshold = map(emitter.store, (keys, limit, threshold))
     kept, counts, *_ = emitter.call(

@@ -16,12 +16,19 @@ def pad_image(
     emitter: Emitter, image: Expr, window: nn.Window, positions: Shape, value: Expr
 ) -> Expr:
     """Pad as far as the last window reaches, which with `ceil_mode` may be past the padding."""
-    top, left = window.padding[:2]
-    bottom, right = (
-        max(0, (count - 1) * window.strides[axis] + window.span(axis) - window.padding[axis] - size)
-        for axis, (count, size) in enumerate(zip(positions, image.shape[2:], strict=True))
-    )
-    return emitter.pad(image, (0, 0, top, left), (0, 0, bottom, right), value)
+
+    def after(axis: int) -> int:
+        size, stride, (before, stated) = (
+            image.shape[2 + axis],
+            window.strides[axis],
+            window.padding[axis::2],
+        )
+        reach = (positions[axis] - 1) * stride + window.span(axis) - before - size
+        if is_fixed(reach):
+            return max(reach, 0)
+        return stated if window.same or not window.ceil_mode else stated + stride - 1
+
+    return emitter.pad(image, (0, 0, *window.padding[:2]), (0, 0, after(0), after(1)), value)
 
 
 def without_idle_taps(window: nn.Window, image: Shape, positions: Shape) -> nn.Window:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from xdsl.dialects import arith, llvm, math, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, VectorType, i32, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -61,6 +61,16 @@ def lanewise(op: Operation, function: Function) -> SSAValue:
     if type(op) in _INTRINSICS:
         return function.intrinsic(_INTRINSICS[type(op)], operands, operands[0].type)
     raise PassFailedException(f"{op.name} is not an op of the loops stage")
+
+
+@convert.register
+def wide_product(op: arith.MulUIExtendedOp, function: Function) -> Results:
+    """LLVM would see through a shifted 128-bit product, and compute it again in inner loops."""
+    if function.type(op.low.type) != i64:
+        raise PassFailedException(f"{op.name} takes 64-bit scalars only")
+    factors = function.each(op.operands)
+    high = function.intrinsic("llvm.umul.fix", [*factors, function.integer(64, i32)], i64)
+    return [function.make(llvm.MulOp, *factors) if op.low.first_use else high, high]
 
 
 @convert.register

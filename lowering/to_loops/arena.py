@@ -1,14 +1,16 @@
 """Placing buffers in one arena, so that those which are never alive together share memory."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from math import gcd
+from functools import reduce
+from operator import or_
 from typing import TypeVar
 
-from qnnc.artifact.sizes import is_fixed, unit_of
+from qnnc.artifact.sizes import estimate, is_fixed, unit_of
+from qnnc.artifact.upper_bounds import UpperBound, upper_bound, whole_units
 
 ALIGNMENT = 64
-_SMALL_COUNT = 4 * ALIGNMENT
 
 _K = TypeVar("_K", bound=Hashable)
 
@@ -28,29 +30,26 @@ def align(size: int, alignment: int = ALIGNMENT) -> int:
 def plan_arena(buffers: Mapping[_K, Lifetime]) -> tuple[dict[_K, int], int]:
     """Each buffer's offset, and the arena's size.
 
-    Buffers whose sizes are multiples of the same symbolic unit, such as `batch * length`, are
-    planned together in that unit. The regions of the different units lie end to end.
+    With symbolic sizes, a plan for their usual values decides which buffer lies above which. Each
+    then starts at a bound on the ends of those below it.
     """
-    regions: dict[int, dict[_K, Lifetime]] = {}
-    for key, buffer in buffers.items():
-        count, unit = unit_of(buffer.size)
-        regions.setdefault(unit, {})[key] = replace(buffer, size=count)
-    offsets: dict[_K, int] = {}
-    end = 0
-    for unit, region in regions.items():
-        # Aligning a count of 4 would make `4 * length` bytes take `64 * length`. Where all counts
-        # are small, it is the bytes of their common factor that are aligned.
-        counts = [buffer.size for buffer in region.values()]
-        is_small = not is_fixed(unit) and max(counts) < _SMALL_COUNT
-        grain = gcd(ALIGNMENT, *counts) if is_small else ALIGNMENT
-        places, size = _plan_region(region, grain)
-        stride = align(grain * unit)
-        offsets |= {key: end + place // grain * stride for key, place in places.items()}
-        end += size // grain * stride
-    return offsets, end
+    usual = {key: replace(each, size=estimate(each.size)) for key, each in buffers.items()}
+    offsets, size = _first_fit(usual)
+    if is_fixed(*(each.size for each in buffers.values())):
+        return offsets, size
+    tops, whole = defaultdict[int, UpperBound](UpperBound), UpperBound()
+    for key in sorted(buffers, key=offsets.__getitem__):
+        size, steps = buffers[key].size, range(buffers[key].first, buffers[key].last + 1)
+        start = reduce(or_, {id(tops[step]): tops[step] for step in steps}.values())
+        offsets[key] = ALIGNMENT * whole_units(start, ALIGNMENT)
+        is_even = is_fixed(size) or unit_of(size)[0] % ALIGNMENT == 0
+        end = start + upper_bound(align(size) if is_even else size + ALIGNMENT - 1)
+        tops.update(dict.fromkeys(steps, end))
+        whole |= end
+    return offsets, ALIGNMENT * whole_units(whole, ALIGNMENT)
 
 
-def _plan_region(buffers: Mapping[_K, Lifetime], grain: int) -> tuple[dict[_K, int], int]:
+def _first_fit(buffers: Mapping[_K, Lifetime]) -> tuple[dict[_K, int], int]:
     """Largest first, each takes the lowest gap."""
     offsets: dict[_K, int] = {}
     taken: dict[int, list[tuple[int, int]]] = {}  # for each step, the ranges in use
@@ -63,7 +62,7 @@ def _plan_region(buffers: Mapping[_K, Lifetime], grain: int) -> tuple[dict[_K, i
                 break
             offset = max(offset, end)
         offsets[key] = offset
-        end = offset + align(buffer.size, grain)
+        end = offset + align(buffer.size)
         arena_size = max(arena_size, end)
         for step in steps:
             taken.setdefault(step, []).append((offset, end))

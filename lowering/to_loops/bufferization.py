@@ -5,22 +5,22 @@ flat views into those. A kernel takes its destination last, and gives each flat 
 with `memref.reinterpret_cast`. The vector of sizes, if there is one, stays first in both.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, bufferization, func, memref, tensor
+from xdsl.dialects import arith, bufferization, func, memref, scf, tensor
 from xdsl.dialects.builtin import (
     MemRefType,
     ModuleOp,
     i8,
 )
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
@@ -44,7 +44,7 @@ from qnnc.lowering.ir.generics import Access, blank
 from qnnc.lowering.ir.nest import Nest, is_nest
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import View, storage
-from qnnc.lowering.ir.size_values import INDEX, index_value, join_sizes, strided_view
+from qnnc.lowering.ir.size_values import INDEX, index_value, join_sizes, size_of, strided_view
 from qnnc.lowering.linalg.chaining import members
 from qnnc.lowering.routines import is_routine
 from qnnc.lowering.stages import require_stage
@@ -92,17 +92,24 @@ def _size_in_bytes(value: SSAValue) -> int:
 def _bufferize_main(program: Program, main: func.FuncOp) -> None:
     *ops, terminator = main.body.block.ops
     for op in ops:
-        is_size = op.result_types == (INDEX,) or isinstance(op, tensor.ExtractOp)
-        if not is_size and not isinstance(op, func.CallOp | arith.ConstantOp | View):
+        is_size = op.result_types == (INDEX,) or isinstance(op, tensor.ExtractOp | arith.CmpiOp)
+        if not is_size and not isinstance(
+            op, func.CallOp | arith.ConstantOp | arith.SelectOp | View
+        ):
             raise PassFailedException(f"{describe(op)} is in no kernel; run outline-kernels first")
     calls = [op for op in ops if isinstance(op, func.CallOp)]
     vector = main.args[:1] if program.symbols else ()
-    external = [*main.args[len(vector) :], *map(storage, terminator.operands)]
+    branches = _branches(ops)
+
+    def home(value: SSAValue) -> SSAValue:
+        return branches[value].result if value in branches else storage(value)
+
+    external = [*main.args[len(vector) :], *map(home, terminator.operands)]
 
     weights, weight_offsets = Weights(), dict[SSAValue, int]()
     lifetimes: dict[SSAValue, Lifetime] = {}
     for step, call in enumerate(calls):
-        for value in map(storage, (*call.operands, *call.results)):
+        for value in map(home, (*call.operands, *call.results)):
             if (array := constant_value(value)) is not None:
                 if value not in weight_offsets:
                     weight_offsets[value] = weights.add(array)
@@ -134,14 +141,44 @@ def _bufferize_main(program: Program, main: func.FuncOp) -> None:
         views = [
             body.args[0]
             if value in vector
-            else view(*homes[storage(value)], prod(shape_of(value)), dtype_of(value))
+            else view(*homes[home(value)], prod(shape_of(value)), dtype_of(value))
             for value in (*call.operands, *call.results)
         ]
         launch = create(func.CallOp, views, (), call.properties)
-        inherit_node(builder.insert(launch), call)
+        inherit_node(launch, call)
+        choice = branches.get(call.results[0])
+        builder.insert(_if_taken(launch, choice, call.results[0], index) if choice else launch)
     builder.insert(func.ReturnOp())
     new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
     replace_op(main, weights_global, new_main)
+
+
+def _branches(ops: Sequence[Operation]) -> dict[SSAValue, arith.SelectOp]:
+    """The results that `branch-on-sizes` chooses between, each with its choice."""
+    found: dict[SSAValue, arith.SelectOp] = {}
+    for op in ops:
+        if type(op) is arith.SelectOp:
+            sides = op.lhs, op.rhs
+            if not isinstance(op.cond.owner, arith.CmpiOp) or not all(
+                isinstance(each.owner, func.CallOp)
+                and len(each.owner.results) == 1
+                and each.has_one_use()
+                for each in sides
+            ):
+                raise PassFailedException("main may only select by sizes between two kernels")
+            found |= dict.fromkeys(sides, op)
+    return found
+
+
+def _if_taken(
+    launch: Operation, choice: arith.SelectOp, side: SSAValue, index: Callable[[int], SSAValue]
+) -> list[Operation]:
+    test = cast(arith.CmpiOp, choice.cond.owner)
+    lhs, rhs = (index(size_of(each)) for each in test.operands)
+    condition = arith.CmpiOp(lhs, rhs, test.predicate.value.data)
+    taken = [Block([launch, scf.YieldOp()])]
+    then, otherwise = (taken, None) if side is choice.lhs else ([Block([scf.YieldOp()])], taken)
+    return [condition, scf.IfOp(condition, (), then, otherwise)]
 
 
 def _bufferize_routine(routine: func.FuncOp) -> None:
@@ -163,7 +200,8 @@ def _bufferize_routine(routine: func.FuncOp) -> None:
         if isinstance(op, bufferization.ToBufferOp):
             Rewriter.replace_op(op, [], [op.tensor])
         elif isinstance(op, tensor.ExtractOp):  # from the vector of sizes
-            Rewriter.replace_op(op, memref.LoadOp.get(op.tensor, op.indices))
+            Rewriter.replace_op(op, load := memref.LoadOp.get(op.tensor, op.indices))
+            load.attributes.update(op.attributes)
         elif (
             isinstance(op, bufferization.ToTensorOp | memref.AllocOp)
             and not op.results[0].first_use

@@ -1,6 +1,6 @@
 """A chain of kernels: each task takes one block of rows through all their layers in turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import lcm
 
@@ -9,7 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import bounds, estimate
+from qnnc.artifact.sizes import estimate
 from qnnc.dialects.tensors import Shape, dtype_of, element_type
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import Choice
@@ -32,13 +32,17 @@ _STACK_BYTES = 24 * SCRATCH_PER_ROW
 
 class Chain:
     def __init__(
-        self, code: Code, function: func.FuncOp, layers: Sequence[Layer], limits: Mapping[str, int]
+        self,
+        code: Code,
+        function: func.FuncOp,
+        layers: Sequence[Layer],
+        largest: Callable[[int], int],
     ) -> None:
         self._code, self._layers = code, layers
         # What only the members read is allocated, and passed to them as a flat view.
         views = (op for op in function.body.ops if isinstance(op, memref.ReinterpretCastOp))
         self._widths = {
-            op.result: bounds(extents_of(op.source)[-1], limits)[1]
+            op.result: largest(extents_of(op.source)[-1])
             for op in views
             if isinstance(op.source.owner, memref.AllocOp)
         }

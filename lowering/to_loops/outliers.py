@@ -29,6 +29,7 @@ from qnnc.dialects.shortcuts import discard, nested_ops, replace_op
 from qnnc.dialects.tensors import Array, Shape, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import packed_tile
+from qnnc.lowering.implementations.narrow_sums.corrections import reduction_strides
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD, split_outliers
 from qnnc.lowering.implementations.narrow_sums.table import outlier_table
 from qnnc.lowering.ir.nest import Nest, before, generics
@@ -90,13 +91,12 @@ class _Splitter:
         lhs, rhs = (Stream.of(ScalarCode(body), each.value, each.indices) for each in nest.inputs)
         if not lhs or not rhs or not isinstance(rhs.buffer, BlockArgument):
             raise PassFailedException("narrow sums need weights that are a kernel's argument")
-        strides = [lhs.stride(dim) for dim in range(len(nest.shape), len(nest.extents))]
-        strides = [
-            stride * (extent != 1) for stride, extent in zip(strides, nest.reduction, strict=True)
-        ]
+        strides = reduction_strides(nest, lhs)
         joined, position = choice.joined or 1, rhs.buffer.index
-        if not is_fixed(*strides) or nest.reduction[-2] % joined:
-            raise PassFailedException(f"narrow sums need fixed strides, and steps in {joined}s")
+        if not is_fixed(*strides[1:]) or nest.reduction[-2] % joined:
+            raise PassFailedException(
+                f"narrow sums need fixed inner strides, and steps in {joined}s"
+            )
 
         assert choice.outliers is not None
         tables = [body.insert_arg(_TABLE, len(body.args)) for _ in range(2)]

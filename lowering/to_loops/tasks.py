@@ -21,7 +21,7 @@ from qnnc.dialects.program import Program, inherit_node
 from qnnc.dialects.shortcuts import copy, create, discard, replace_op
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.ir.nest import erase_unused
-from qnnc.lowering.ir.size_values import INDEX, index_value, size_of, symbol_limits
+from qnnc.lowering.ir.size_values import INDEX, index_value, largest_values, size_of
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer, read_layers
@@ -55,7 +55,7 @@ class FormTasks(ModulePass):
             return
         kernels = {each.sym_name.data: each for each in program.kernels}
         index = cache(partial(index_value, Builder(InsertPoint.at_start(program.main.body.block))))
-        launched, limits = [kernels[name] for name in calls], symbol_limits(program)
+        launched, largest = [kernels[name] for name in calls], largest_values(program)
         chains = {each: _inline_members(each, kernels) for each in launched}
         for function, own in zip(launched, calls.values(), strict=True):
             code = code_of(function, target)
@@ -63,7 +63,7 @@ class FormTasks(ModulePass):
             for layer in layers:
                 _check_assumptions(program, layer, code, own)
             if chains[function]:
-                chain = Chain(code, function, layers, limits)
+                chain = Chain(code, function, layers, largest)
                 parts = [_Tasks(chain.tasks, chain.emit)]
             else:
                 parts = [_layer_tasks(code, each) for each in layers]

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import onnx
 import pytest
+from model_kinds import pooled_image
 from support import (
     DIGITS,
     Graph,
@@ -243,20 +244,14 @@ def compiled_shapes(monkeypatch):
     return shapes
 
 
-def pooled_image():
-    g = Graph()
-    x = g.input("x", ("batch", 2, "height", "width"), F32)
-    return g.model(g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2]))
-
-
-def test_an_image_size_specializes_on_first_use(compiled_shapes, caplog):
+def test_a_size_that_must_be_a_number_specializes_on_first_use(compiled_shapes, caplog):
     model = qnnc.compile(source := pooled_image())
     for shape in [(1, 2, 9, 8), (5, 2, 9, 8), (2, 2, 6, 6), (3, 2, 9, 8)]:
         inputs = {"x": random_array(np.random.default_rng(0), shape, F32)}
         with caplog.at_level(logging.INFO, "qnnc"):
             assert_same_bits(model.run(inputs), run_onnx_runtime(source, inputs))
     assert compiled_shapes == [("batch", 2, 9, 8), ("batch", 2, 6, 6)]
-    assert ["specialized" in record.message for record in caplog.records] == [True, True]
+    assert ["specialized" in record.message for record in caplog.records] == [False, True, True]
 
 
 def test_few_specializations_are_kept(compiled_shapes, monkeypatch):

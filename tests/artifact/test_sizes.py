@@ -16,6 +16,7 @@ from qnnc.artifact.sizes import (
     symbol,
     unit_of,
 )
+from qnnc.artifact.upper_bounds import upper_bound, whole_units
 
 N, M = symbol("n"), symbol("m")
 
@@ -42,6 +43,21 @@ def test_arithmetic_bounds_and_text_agree_with_integers():
         low, high = bounds(size)
         for n, m in [(1, 1), (2, 7), (16, 5), (1001, 48)]:
             assert low <= evaluate(size, {"n": n, "m": m}) == formula(n, m) <= high
+
+
+def test_an_upper_bound_holds_for_each_of_its_sizes():
+    rng = random.Random(1)
+    for _ in range(300):
+        sizes = [random_formula(rng, 3)(N, M) for _ in range(2)]
+        most = whole_units(upper_bound(sizes[0]) | upper_bound(sizes[1]))
+        for values in ({"n": n, "m": m} for n, m in [(1, 1), (2, 7), (16, 5), (1001, 48)]):
+            assert all(evaluate(each, values) <= evaluate(most, values) for each in sizes)
+
+
+def test_nested_quotients_collapse_and_remainders_are_bounded():
+    assert ((N + 1) // 2 + 1) // 2 == (N + 3) // 4
+    assert N + (7 - N % 7) % 7 == (N + 6) // 7 * 7
+    assert bounds(N % 8) == (0, 7)
 
 
 def test_what_is_constant_is_an_int():

@@ -85,6 +85,19 @@ def test_sizes_are_arguments(target, tmp_path):
     assert_driver_gave(result, expected, refusals=len(bad))
 
 
+def test_an_image_takes_any_size_that_its_skip_connection_allows(tmp_path):
+    g = Graph()
+    x = g.input("x", (1, 2, "height", "width"), "uint8")
+    small = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_LOWER")
+    model = g.model(g.Concat(x, g.Resize(small, None, np.float32([1, 1, 2, 2])), axis=1))
+    good, bad = [(2, 2), (30, 8), (4, 6)], [(3, 2), (2, 1), (2**16, 2**16)]
+    inputs = [random_array(np.random.default_rng(3), (1, 2, *sizes), "uint8") for sizes in good]
+    command = [export_driver(tmp_path, model, "host"), *(f"{h},{w}" for h, w in bad + good)]
+    result = execute(command, b"".join(map(bytes, inputs)))
+    expected = [qnnc.compile(model, "reference").run({"x": x}) for x in inputs]
+    assert_driver_gave(result, expected, refusals=len(bad))
+
+
 @pytest.mark.parametrize("target", ["host", "arm-neon"])
 def test_outputs_whose_size_the_data_decides(target, tmp_path):
     command = [*launcher(target), export_driver(tmp_path, detector(), target)]
@@ -135,7 +148,14 @@ def test_context_survives_running_out_of_memory(tmp_path):
 def test_size_that_cannot_stay_symbolic_must_be_fixed(tmp_path):
     g = Graph()
     model = g.model(
-        g.Resize(g.input("x", (1, 1, "height", 4), "float32"), None, None, [1, 1, 3, 3])
+        g.Resize(
+            g.input("x", (1, 1, "height", 4), "float32"),
+            None,
+            None,
+            [1, 1, 3, 3],
+            mode="linear",
+            antialias=1,
+        )
     )
     with pytest.raises(qnnc.UnsupportedError, match=r"'height'.*shapes= or --shape"):
         qnnc.export(model, tmp_path / "net.o")

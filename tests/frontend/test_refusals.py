@@ -139,7 +139,7 @@ def test_a_wide_cut_is_narrowed_and_said_once(tmp_path, capsys):
 
 def resized(g):
     image = g.input("image", (1, 1, 4, "s16"), F32)
-    return g.Resize(image, None, F32([1, 1, 1, 1.5]), mode="linear", name="zoom")
+    return g.Resize(image, None, None, [1, 1, 4, 9], mode="linear", antialias=1, name="zoom")
 
 
 def test_a_cut_avoids_what_lies_behind_a_symbolic_size():
@@ -155,13 +155,14 @@ def test_a_cut_avoids_what_lies_behind_a_symbolic_size():
     )
 
 
-def pooled(g):
+def in_blocks(g):
     """Only the lowering needs its size."""
     image = g.input("image", (1, 1, 4, "s16"), F32)
-    return g.AveragePool(image, kernel_shape=[3, 3], pads=[1] * 4)
+    scales = g.MaxPool(image, kernel_shape=[1, 2], strides=[1, 2], ceil_mode=1)
+    return g.QuantizeLinear(image, scales, axis=3, block_size=2)
 
 
-@pytest.mark.parametrize("build", [resized, pooled])
+@pytest.mark.parametrize("build", [resized, in_blocks])
 @pytest.mark.parametrize(
     ("main", "command"),
     [

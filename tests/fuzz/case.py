@@ -15,6 +15,8 @@ from qnnc.frontend import text
 class Case:
     source: onnx.ModelProto | ModuleOp | str
     inputs: dict[str, np.ndarray]
+    other_sizes: tuple[dict[str, np.ndarray], ...] = ()
+    """More inputs for the same compiled model. Its conditions may refuse some."""
 
     def program(self):
         """The graph as written, in a copy that the caller may change."""
@@ -24,6 +26,8 @@ class Case:
         """Writes the graph beside its inputs, as `qnnc run` takes them, and returns its path."""
         stem.parent.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(stem.with_suffix(".npz"), **self.inputs)
+        for number, inputs in enumerate(self.other_sizes):
+            np.savez_compressed(stem.with_suffix(f".{number}.npz"), **inputs)
         if isinstance(self.source, onnx.ModelProto):
             onnx.save(self.source, path := stem.with_suffix(".onnx"))
         else:
@@ -32,5 +36,9 @@ class Case:
 
     @staticmethod
     def load(path):
-        with np.load(path.with_suffix(".npz")) as inputs:
-            return Case(read_model(path), dict(inputs))
+        def arrays(path):
+            with np.load(path) as inputs:
+                return dict(inputs)
+
+        others = map(arrays, sorted(path.parent.glob(f"{path.stem}.*.npz")))
+        return Case(read_model(path), arrays(path.with_suffix(".npz")), tuple(others))

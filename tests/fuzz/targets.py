@@ -1,5 +1,7 @@
 """A target gives the reference's bits, but for float functions and sums, which come close."""
 
+from itertools import chain
+
 import numpy as np
 from gpus import compile_for_gpu
 from runnable import compile_runnable
@@ -18,13 +20,13 @@ _FUNCTIONS = nn.UnaryOp | nn.PowerOp | nn.SoftmaxOp | nn.ReduceProductOp
 _EXACT_FUNCTIONS = nn.AbsOp | nn.FloorOp | nn.RoundOp | nn.LeakyReluOp
 
 
-def assert_matches_reference(program, inputs, target, text_stages=(), random=None, as_loops=False):
+def assert_matches_reference(program, feeds, target, text_stages=(), random=None, as_loops=False):
     """`program` has been rewritten. Returns the targets and the implementations that ran."""
 
     def run(program, target, *options):
         program, used = lowered(program, target, *options)
         compile = compile_for_gpu if target in GPU_TARGETS else compile_runnable
-        return compile(program.module, target).run(inputs), used
+        return list(map(compile(program.module, target).run, feeds)), used
 
     def run_under_test(program):
         state = random and random.getstate()
@@ -33,7 +35,7 @@ def assert_matches_reference(program, inputs, target, text_stages=(), random=Non
             if random:
                 random.setstate(state)
             relabelled, _ = run(program, target, (), random, True)
-            for actual, expected in zip(relabelled, outputs, strict=True):
+            for actual, expected in zip(chain(*relabelled), chain(*outputs), strict=True):
                 what = f"plain loops differ from {sorted(used)} on {target}"
                 assert_all(_are_same_bits(actual, expected), actual, expected, what)
             used |= {f"{name} as loops" for name in used - {"loops"}}
@@ -43,16 +45,18 @@ def assert_matches_reference(program, inputs, target, text_stages=(), random=Non
     has_islands = len(exposed.signature.outputs) > len(program.signature.outputs)
     if not has_islands or find_target(target).architecture not in ("x86_64", "aarch64"):
         outputs, used = run_under_test(exposed)
-        _follow(exposed, inputs, outputs, target)
+        for inputs, own in zip(feeds, outputs, strict=True):
+            _follow(exposed, inputs, own, target)
         return {target}, used
 
     # The host is judged op by op, and the graph as a whole must then give the host's bits.
     steps, _ = run(exposed, "host")
-    _follow(exposed, inputs, steps, "host")
     outputs, used = run_under_test(program)
-    for actual, expected in zip(outputs, steps, strict=False):
-        what = f"{target} differs from the host's op-by-op results"
-        assert_all(_are_same_bits(actual, expected), actual, expected, what)
+    for inputs, own_steps, own in zip(feeds, steps, outputs, strict=True):
+        _follow(exposed, inputs, own_steps, "host")
+        for actual, expected in zip(own, own_steps, strict=False):
+            what = f"{target} differs from the host's op-by-op results"
+            assert_all(_are_same_bits(actual, expected), actual, expected, what)
     return {target, "host"}, used
 
 

@@ -27,8 +27,8 @@ def _kept_after_a_crash(case, stem):
     try:
         yield
     finally:
-        path.unlink()
-        path.with_suffix(".npz").unlink()
+        for each in path.parent.glob(f"{path.stem}.*"):
+            each.unlink()
 
 
 def test_random_graph(seed, request, record_property):

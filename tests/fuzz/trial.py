@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 from random import Random
 
+import qnnc
 from fuzz.meaning import assert_keeps_meaning, assert_rewrites_are_done, rewritten
 from fuzz.stages import reparsed
 from fuzz.targets import assert_matches_reference
 from qnnc.codegen.targets import GPU_TARGETS, REFERENCE, TARGETS
+from qnnc.runtime.specializing_model import admits
 
 RUNNABLE = [*TARGETS, *(name for name in GPU_TARGETS if not name.startswith("rocm"))]
 
 # AVX2 has the most implementations. The lengths share no factor, so that all pairs come up.
 _TARGETS = [*RUNNABLE, *["host"] * 6, *["x86-avx2"] * 3]
 _TEXT_STAGES = [("linalg",), ("loops",), ("linalg",), ("llvm",), *[()] * 13]
+
+
+def _admits(program, inputs):
+    model = qnnc.compile(program.module, REFERENCE, rewrites=False)
+    return admits(model, [inputs[spec.name].shape for spec in model.inputs])
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,9 @@ class Trial:
         """Returns what was covered, by kind."""
         written = case.program()
         result = rewritten(written)
-        assert_keeps_meaning(written, result, case.inputs)
+        feeds = [case.inputs, *(each for each in case.other_sizes if _admits(written, each))]
+        for inputs in feeds:
+            assert_keeps_meaning(written, result, inputs)
         for program, generic in ((written, True), (result, False)):
             parsed = reparsed(program, generic).module
             assert parsed.is_structurally_equivalent(program.module), "the text says something else"
@@ -43,14 +52,14 @@ class Trial:
         covered = {
             "targets": [REFERENCE],
             "text stages": ["qnn"],
-            "sizes": ["symbolic" if written.symbols else "fixed"],
+            "sizes": ["spatial" if feeds[1:] else "symbolic" if written.symbols else "fixed"],
             "ops": sorted({op.name for op in result.main.body.ops if "nn." in op.name}),
         }
         if self.target == REFERENCE:
             return covered
         random = None if self.options_seed is None else Random(self.options_seed)
         targets, implementations = assert_matches_reference(
-            result, case.inputs, self.target, self.text_stages, random, self.as_loops
+            result, feeds, self.target, self.text_stages, random, self.as_loops
         )
         covered["targets"] += sorted(targets)
         covered["text stages"] += self.text_stages

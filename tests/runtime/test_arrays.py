@@ -58,7 +58,9 @@ def test_empty_batch_of_a_model_that_specializes():
 def test_empty_batch_that_cannot_stay_symbolic():
     g = Graph()
     as_width = g.Transpose(g.input("x", ("n", 1, 1, 3), np.float32), perm=[2, 1, 3, 0])
-    pooled = g.MaxPool(as_width, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER")
+    pooled = g.MaxPool(
+        as_width, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER", outputs=2
+    )[0]
     source, x = g.model(pooled), np.zeros((0, 1, 1, 3))
     with pytest.raises(qnnc.InputError, match=r"the batch is empty, and the shape .* is unknown"):
         qnnc.compile(source, "reference").run(x)

@@ -9,10 +9,11 @@ from itertools import product
 
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import whole_range
+from qnnc.artifact.sizes import always_holds, count_of, is_fixed, may_hold, sized_range, whole_range
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.dialects.tensors import dtype_of, integers, shape_of
 from qnnc.transforms.expansion.expander import Expander, Expansion
+from qnnc.transforms.rewriting import rebuilt
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ def _phases(op: nn.TransposedConvolution, axis: int) -> list[_Phase]:
     stride, dilation, padding = window.strides[axis], window.dilations[axis], window.padding[axis]
     size, total = shape_of(op.input)[2 + axis], shape_of(op.result)[2 + axis]
     phases: list[_Phase] = []
-    for first in range(min(stride, total)):
-        outputs = len(range(first, total, stride))
+    for first in range(min(stride, total) if is_fixed(total) else stride):
+        outputs = -((first - total) // stride)
         # Output `j` of the phase takes tap `k` from input `j + shifts[k]`.
         shifts = {
             tap: (first + padding - tap * dilation) // stride
@@ -46,7 +47,8 @@ def _phases(op: nn.TransposedConvolution, axis: int) -> list[_Phase]:
             continue
         taps, start, stop = list(shifts), min(shifts.values()), max(shifts.values()) + outputs
         step = taps[1] - taps[0] if len(taps) > 1 else -1
-        inputs = range(max(start, 0), min(stop, size))
+        count = min(stop, size) - max(start, 0)
+        inputs = sized_range(max(start, 0), count if may_hold(count) else 0)
         spacing = max(1, -step * dilation // stride)
         taken = range(taps[0], taps[-1] - 1, step)
         phases.append(
@@ -55,10 +57,35 @@ def _phases(op: nn.TransposedConvolution, axis: int) -> list[_Phase]:
     return phases
 
 
+def _may_be_empty(phase: _Phase, size: int) -> bool:
+    counts = (phase.outputs, *[count_of(phase.inputs)] * bool(phase.taps))
+    return not is_fixed(size) and not all(always_holds(count - size) for count in counts)
+
+
+def _cropped_afterwards(op: nn.TransposedConvolution, emit: Expander) -> SSAValue:
+    """Without padding, each phase of the smallest image has a pixel."""
+    window, shape = op.window, shape_of(op.result)
+    extra = [
+        max(more, window.strides[axis] - window.span(axis))
+        for axis, more in enumerate(op.output_padding.get_values())
+    ]
+    whole = (
+        (size - 1) * window.strides[axis] + window.span(axis) + extra[axis]
+        for axis, size in enumerate(shape_of(op.input)[2:])
+    )
+    uncut = {"padding": integers((0, 0, 0, 0)), "output_padding": integers(extra)}
+    larger = rebuilt(op, op.operands, (*shape[:2], *whole), dtype_of(op.result), **uncut)
+    return emit(nn.SliceOp(emit(larger), [*map(sized_range, (0, 0, *window.padding[:2]), shape)]))
+
+
 class ExpandTransposedConvolution(Expansion):
     root = nn.TransposedConvolution
 
     def expand(self, op: nn.TransposedConvolution, emit: Expander) -> SSAValue:
+        rows, columns = phases = _phases(op, 0), _phases(op, 1)
+        sides = zip(phases, shape_of(op.input)[2:], strict=True)
+        if any(_may_be_empty(phase, size) for side, size in sides for phase in side):
+            return _cropped_afterwards(op, emit)
         groups, dtype = op.groups.value.data, dtype_of(op.result)
         batch, inputs = shape_of(op.input)[:2]
         _, width, *kernel = shape_of(op.weights)
@@ -81,9 +108,8 @@ class ExpandTransposedConvolution(Expansion):
             operands = emit(image), op.input_zero_point, emit(taps), op.weight_zero_point
             return emit(qnn.Conv2DOp(*operands, dtype, **geometry))
 
-        rows, columns = _phases(op, 0), _phases(op, 1)
-        phases = [convolve(*pair) for pair in product(rows, columns)]
-        return emit(nn.InterleaveOp(phases, (len(rows), len(columns))))
+        images = [convolve(*pair) for pair in product(rows, columns)]
+        return emit(nn.InterleaveOp(images, (len(rows), len(columns))))
 
 
 class RequantizeEachPhase(Expansion):
@@ -93,14 +119,20 @@ class RequantizeEachPhase(Expansion):
 
     def expand(self, op: qnn.RequantizeOp, emit: Expander) -> SSAValue | None:
         woven, axis = op.input.owner, op.channel_axis
-        if not isinstance(woven, nn.InterleaveOp) or not op.input.has_one_use() or (axis or 0) > 1:
+        if not op.input.has_one_use() or (axis or 0) > 1:
+            return None
+        crop = woven if isinstance(woven, nn.SliceOp) and woven.input.has_one_use() else None
+        if crop and crop.ranges[:2] == [*map(whole_range, shape_of(crop.input)[:2])]:
+            woven = crop.input.owner
+        if not isinstance(woven, nn.InterleaveOp):
             return None
         parameters = op.quantization("input_"), op.quantization("output_")
         phases = [
             emit(qnn.RequantizeOp(phase, *parameters, axis, op.bias, op.rounding.data))
             for phase in woven.inputs
         ]
-        return emit(nn.InterleaveOp(phases, woven.period.get_values()))
+        whole = emit(nn.InterleaveOp(phases, woven.period.get_values()))
+        return emit(nn.SliceOp(whole, crop.ranges)) if crop else whole
 
 
 PATTERNS = [ExpandTransposedConvolution(), RequantizeEachPhase()]

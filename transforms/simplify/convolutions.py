@@ -19,7 +19,7 @@ def fold_pad(op: nn.Conv2DOp | qnn.Conv2DOp, rewrite: Rewrite) -> SSAValue | Non
     """conv(pad(x)) -> conv(x) with more padding, if the pad holds what the padding does."""
     layouts, value = _layouts_before(op.input)
     pad = value.owner
-    if not isinstance(pad, nn.PadOp):
+    if not isinstance(pad, nn.PadOp) or pad.where or op.same:
         return None
     if isinstance(op, qnn.Conv2DOp):
         if not qnn.are_known_equal(pad.value, op.input_zero_point):
@@ -27,7 +27,7 @@ def fold_pad(op: nn.Conv2DOp | qnn.Conv2DOp, rewrite: Rewrite) -> SSAValue | Non
     elif not np.all(constant_value(pad.value) == 0):
         return None
 
-    widths = [list(zip(pad.low.get_values(), pad.high.get_values(), strict=True))]
+    widths = [list(zip(*pad.widths, strict=True))]
     for layout in layouts:
         if (moved := _widths_after(layout, widths[-1])) is None:
             return None

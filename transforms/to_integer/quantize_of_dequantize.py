@@ -5,7 +5,6 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
@@ -97,8 +96,6 @@ def pool_for_mean(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     axis = common_axis(mean, source.channel_axis, op.channel_axis)
     if axis in reduced:
         raise Declined(mean, f"its parameters lie along the averaged axis {axis}")
-    if not is_fixed(*(shape[each] for each in reduced)):
-        raise Declined(mean, "it averages over a run-time size")
     require_multiplier(mean, source.scale, op.scale)
     require_no_overflow(mean, largest(source))
 

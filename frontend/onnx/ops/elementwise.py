@@ -6,6 +6,7 @@ from functools import partial, reduce
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import always_holds
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, DType, dtype_of, shape_of
@@ -96,8 +97,19 @@ def where(node: Node) -> SSAValue:
 
 @converts_elementwise("Mod")
 def mod(node: Node) -> SSAValue:
-    remainder = truncated_remainder if node.integer("fmod", 0) else floored_remainder
-    return remainder(node, node.input(0), node.input(1))
+    lhs, rhs, is_truncated = node.input(0), node.input(1), node.integer("fmod", 0)
+    divisors = known(rhs)
+    if (
+        isinstance(lhs.owner, nn.SizesOp)
+        and divisors is not None
+        and dtype_of(rhs) == dtype_of(lhs)
+    ):
+        sizes = lhs.owner.values
+        if divisors.min() > 0 and (not is_truncated or all(map(always_holds, sizes.flat))):
+            broadcast_shapes(sizes.shape, divisors.shape)
+            rests = np.asarray(sizes % divisors.astype(object), object)
+            return node.cast(node.materialize_sizes(rests), dtype_of(lhs))
+    return (truncated_remainder if is_truncated else floored_remainder)(node, lhs, rhs)
 
 
 @converts_elementwise("Pow")

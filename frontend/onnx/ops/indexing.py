@@ -11,6 +11,7 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
+from qnnc.frontend.emit.formulas import number, positions, value_of
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, shape_of_value
 from qnnc.frontend.onnx.node import Node, Result, converts
 
@@ -101,7 +102,7 @@ def split(node: Node) -> list[Result]:
     share = -(-size // count)
     sizes = node.sizes(1, "split") if node.has_input(1) else node.listed(1, "split", ())
     sizes = sizes or [*[share] * (count - 1), size - share * (count - 1)]
-    if len(sizes) != count or any(each < 0 for each in sizes) or sum(sizes) != size:
+    if len(sizes) != count or not all(map(may_hold, sizes)) or sum(sizes) != size:
         raise ModelError(f"sizes {sizes} do not split axis {axis} of {shape} into {count} outputs")
     whole = list(map(whole_range, shape))
     return [
@@ -174,7 +175,10 @@ def trilu(node: Node) -> Value:
 
 @converts("Pad", constants=[1, 3])
 def pad(node: Node) -> Value:
-    shape, pads = node.shape(0), node.listed(1, "pads")
+    shape, pads = (
+        node.shape(0),
+        node.sizes(1, "pads") if node.has_input(1) else node.listed(1, "pads"),
+    )
     axes = node.listed(3, "axes", range(len(shape)))
     if len(pads) != 2 * len(check_axes(axes, shape)):
         raise ModelError(f"pads {pads} must have two entries for each of the axes {axes}")
@@ -182,16 +186,15 @@ def pad(node: Node) -> Value:
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         low[axis], high[axis] = before, after
     padded = list(map(sum, zip(low, shape, high, strict=True)))
-    if any(size <= 0 for size in padded):
+    if not all(may_hold(size - 1) for size in padded):
         return empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
-    # A negative pad cuts cells off.
-    ends = zip(low, shape, high, strict=True)
-    kept = _take(
-        node, [sized_range(max(-lo, 0), size + min(lo, 0) + min(hi, 0)) for lo, size, hi in ends]
-    )
-    low, high = [max(each, 0) for each in low], [max(each, 0) for each in high]
+    # A negative pad cuts cells off. A symbolic one that could be either is taken to add them.
+    cuts = [[0 if may_hold(each) else -each for each in side] for side in (low, high)]
+    ends = zip(shape, *cuts, strict=True)
+    kept = _take(node, [sized_range(first, size - first - last) for size, first, last in ends])
+    low, high = ([each if may_hold(each) else 0 for each in side] for side in (low, high))
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     if mode != "constant":
         return _pad_with_own_cells(node, node.materialize(kept), low, high, mode)
@@ -207,10 +210,27 @@ def pad(node: Node) -> Value:
 def _pad_with_own_cells(
     node: Node, input: SSAValue, low: list[int], high: list[int], mode: Any
 ) -> SSAValue:
-    for axis, widths in enumerate(zip(low, high, strict=True)):
-        if any(widths):
-            size = int(shape_of(input)[axis])
-            node.allowance.check([size + sum(widths)], 4)
-            cells = np.arange(size, dtype=np.int32)
-            input = node.gather(input, np.pad(cells, widths, mode), axis)
+    for axis, (before, after) in enumerate(zip(low, high, strict=True)):
+        if not before and not after:
+            continue
+        if is_fixed(size := shape_of(input)[axis], before, after):
+            node.allowance.check([before + size + after], 4)
+            cells = np.pad(np.arange(size, dtype=np.int32), (before, after), mode)
+        else:
+            cells = value_of(_own_cells(node, size, before, after, mode))
+        input = node.gather(input, cells, axis)
     return input
+
+
+def _own_cells(node: Node, size: int, before: int, after: int, mode: str) -> Any:
+    """The padding must not be wider than what it repeats."""
+    for width in (before, after):
+        node.assume(width)
+        node.assume(0 if mode == "edge" else size - (mode == "reflect") - width)
+    cells = positions(node, before + size + after, np.int32, size, before)
+    cells, last = cells - number(cells, before), number(cells, size - 1)
+    if mode == "edge":
+        return cells.clip(0, last)
+    if mode == "reflect":
+        return last - abs(last - abs(cells))
+    return np.where(cells > last, cells - last - 1, cells)  # a negative one counts from the end

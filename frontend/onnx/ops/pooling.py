@@ -51,7 +51,6 @@ def _indices(node: Node, input: SSAValue, pooled: Shape) -> SSAValue:
     batch, channels, *image = shape_of(input)
     window = read_any_window(node, input, node.integers("kernel_shape"))
     node.allowance.check([len(image), *map(int, pooled[2:]), *window.kernel], 8)
-    node.allowance.check([int(batch), int(channels)], 8)
     coordinates = _coordinates(window, tuple(image), pooled[2:])
     cells = np.asarray(np.ravel_multi_index(tuple(coordinates), image))
     candidates = node.gather(node.reshape(input, (batch, channels, -1)), cells, 2)
@@ -60,7 +59,7 @@ def _indices(node: Node, input: SSAValue, pooled: Shape) -> SSAValue:
         cells = np.asarray(np.ravel_multi_index(tuple(coordinates), image, order="F"))
     chosen = node.add(taps, np.arange(0, cells.size, prod(window.kernel)))
     in_plane = node.gather(node.materialize(cells.ravel()), chosen, 0)
-    planes = np.arange(batch * channels).reshape(batch, channels, 1) * prod(image)
+    planes = node.reshape(node.count(0, batch * channels, prod(image)), (batch, channels, 1))
     return node.reshape(node.add(in_plane, planes), pooled)
 
 

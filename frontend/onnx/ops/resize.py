@@ -1,128 +1,75 @@
-"""Resize, one axis at a time: gathers with constant indices, times constant weights."""
+"""Resize, one axis at a time: gathers times weights, both of which follow from the sizes."""
 
-from fractions import Fraction
 from functools import reduce
-from itertools import compress
-from math import ceil, floor, isfinite, prod
-from operator import ne
-from typing import Any, NamedTuple
+from math import ceil, prod
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import is_fixed
-from qnnc.dialects import nn, qnn
-from qnnc.dialects.base import MAX_ELEMENTS, check_axes, check_axis
-from qnnc.dialects.tensors import FLOAT32, NARROW_INTEGERS, Array, dtype_of, shape_of
-from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.emit.lazy_constants import is_empty
+from qnnc.artifact.sizes import SizeNeeded, estimate, is_fixed, may_hold
+from qnnc.dialects import qnn
+from qnnc.dialects.tensors import FLOAT32, FLOAT64, NARROW_INTEGERS, dtype_of, shape_of
+from qnnc.frontend.emit.formulas import Computed, number, positions, value_of
 from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.ops.resize_attributes import (
+    CROP,
+    Stretch,
+    read_stretches,
+    transformation_of,
+)
 from qnnc.frontend.onnx.ops.shapes import repeat
 
-_CROP = "tf_crop_and_resize"
 
-
-class Stretch(NamedTuple):
-    """What happens to one axis."""
-
-    axis: int
-    size: int
-    new_size: int
-    scale: Fraction
-    region: tuple[float, float]
-
-    def along_axis(self, vector: Array, input: SSAValue) -> Array:
-        return vector.reshape(-1, *[1] * (len(shape_of(input)) - 1 - self.axis))
-
-
-def _transformation(node: Node) -> str:
-    if node.opset < 11:
-        return "asymmetric"
-    return node.choice(
-        "coordinate_transformation_mode",
-        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
-        *("align_corners", "asymmetric", _CROP),
-    )
-
-
-def _listed(node: Node, index: int, role: str, count: int) -> list[Any]:
-    """Exporters write an empty tensor for an input that they leave out."""
-    if not node.has_input(index) or is_empty(node.value(index)):
-        return []
-    value = node.value(index)
-    if isinstance(value, SSAValue) and isinstance(value.owner, nn.SizesOp):
-        values = node.sizes(index, role)
-    else:
-        values = node.constant(index, role).ravel().tolist()
-    if len(values) != count or not all(map(isfinite, filter(is_fixed, values))):
-        raise ModelError(f"its {role} must be {count} finite numbers, not {values}")
-    return values
-
-
-def _stretches(node: Node) -> list[Stretch]:
-    shape = node.shape(0)
-    axes = [check_axis(axis, shape) for axis in node.integers("axes", range(len(shape)))]
-    sizes, count = [shape[axis] for axis in axes], len(check_axes(axes, shape))
-    factors = _listed(node, 1 if node.opset < 11 else 2, "scales", count)
-    new_sizes = _listed(node, 3, "sizes", count)
-    if bool(factors) == bool(new_sizes) or any(each <= 0 for each in factors + new_sizes):
-        raise ModelError("either scales or sizes must be given, and be positive")
-    policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-
-    if policy == "stretch" and _transformation(node) not in (_CROP, "tf_half_pixel_for_nn"):
-        # An axis that does not change, such as the batch, may have a run-time size.
-        changes = [each != 1 for each in factors] or list(map(ne, new_sizes, sizes))
-        axes, sizes, factors, new_sizes = (
-            list(compress(each, changes)) for each in (axes, sizes, factors, new_sizes)
-        )
-        count = len(axes)
-    if factors:
-        scales = list(map(Fraction, factors))
-        # Rounded to float32, so that 10 times 0.7 is 7.
-        exact = (min(size * each, 2**32) for size, each in zip(sizes, factors, strict=True))
-        new_sizes = [int(np.float32(each)) for each in exact]
-    else:
-        new_sizes = list(map(int, new_sizes))
-        scales = list(map(Fraction, new_sizes, sizes))
-        if policy != "stretch":
-            scales = [min(scales) if policy == "not_larger" else max(scales)] * count
-            new_sizes = [floor(size * scales[0] + Fraction(1, 2)) for size in sizes]
-    kept = (size for axis, size in enumerate(shape) if axis not in axes and is_fixed(size))
-    if not 0 < prod(new_sizes) * prod(kept) <= MAX_ELEMENTS:
-        raise UnsupportedError(f"sizes {new_sizes} must make from 1 to {MAX_ELEMENTS} elements")
-
-    roi = _listed(node, 1, "roi", 2 * count) if _transformation(node) == _CROP else []
-    regions = zip(roi[:count] or [0.0] * count, roi[count:] or [1.0] * count, strict=True)
-    return list(map(Stretch, axes, sizes, new_sizes, scales, regions))
-
-
-def _coordinates(node: Node, stretch: Stretch) -> Array:
+def _coordinates(node: Node, stretch: Stretch) -> Any:
     """Where each cell of the result lies in the input."""
-    _, size, new_size, scale, (start, end) = stretch
-    node.allowance.spend([max(size, new_size)], 8)
-    cells, transformation = np.arange(new_size, dtype=np.float64), _transformation(node)
+    _, size, new_size, ratio, (start, end) = stretch
+    transformation = transformation_of(node)
+    if is_fixed(size, new_size):
+        node.allowance.spend([max(size, new_size)], 8)
+    elif transformation == CROP:
+        raise SizeNeeded.of(size, new_size)
+    dtype = FLOAT32 if _needs_no_float64(node, stretch) else FLOAT64
+    cells = positions(node, new_size, dtype, size)
+    old, new = number(cells, size), number(cells, new_size)
 
-    def unscaled(positions: Array) -> Array:
+    def unscaled(places: Any) -> Any:
         # Dividing last keeps ties exact, and the rounding undoes that of a scale such as 0.6.
-        quotient = positions * float(scale.denominator) / float(scale.numerator)
-        return quotient.astype(FLOAT32).astype(np.float64)
+        more, fewer = (new, old) if ratio is None else map(float, ratio.as_integer_ratio())
+        return (places * fewer / more).astype(FLOAT32).astype(dtype)
 
-    if transformation == _CROP:
+    if transformation == CROP:
         if new_size == 1:
             return cells + (start + end) / 2 * (size - 1)
         return start * (size - 1) + cells * (end - start) * (size - 1) / (new_size - 1)
     if transformation == "align_corners":
-        return cells * (size - 1) / max(new_size - 1, 1)
-    if transformation == "asymmetric" or (transformation == "pytorch_half_pixel" and new_size == 1):
+        return cells * (old - 1) / (max(new - 1, 1) if is_fixed(new_size) else (new - 1).clip(1))
+    if transformation == "asymmetric":
         return unscaled(cells)
     if transformation == "tf_half_pixel_for_nn":
         return unscaled(cells + 0.5)
-    if transformation == "half_pixel_symmetric":
-        return float(size - new_size / scale) / 2 + unscaled(cells + 0.5) - 0.5
+    if (
+        transformation == "half_pixel_symmetric"
+        and ratio is not None
+        and new_size * ratio.denominator != size * ratio.numerator
+    ):
+        margin = number(cells, size * ratio.numerator - new_size * ratio.denominator)
+        return margin / ratio.numerator / 2 + unscaled(cells + 0.5) - 0.5
+    if transformation == "pytorch_half_pixel" and may_hold(1 - new_size):
+        return np.where(new > 1, unscaled(cells + 0.5) - 0.5, 0) if new_size != 1 else cells
     return unscaled(cells + 0.5) - 0.5
 
 
-def _nearest_cells(node: Node, stretch: Stretch) -> Array:
+def _needs_no_float64(node: Node, stretch: Stretch) -> bool:
+    """Whether a run computes the table, and float32 is exact for it. Some GPUs have no more."""
+    if is_fixed(stretch.size, stretch.new_size) or stretch.ratio is None:
+        return False
+    is_binary = prod(stretch.ratio.as_integer_ratio()).bit_count() == 1
+    is_cubic = node.string("mode", "nearest") == "cubic"
+    return is_binary and not is_cubic and transformation_of(node) != "align_corners"
+
+
+def _nearest_cells(node: Node, stretch: Stretch) -> Any:
     coordinates = _coordinates(node, stretch)
     rounding = node.choice(
         "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
@@ -130,53 +77,78 @@ def _nearest_cells(node: Node, stretch: Stretch) -> Array:
     if node.opset < 11:
         rounding = "floor" if stretch.scale >= 1 else "ceil"
     cells = {
-        "round_prefer_floor": np.ceil(coordinates - 0.5),
-        "round_prefer_ceil": np.floor(coordinates + 0.5),
-        "floor": np.floor(coordinates),
-        "ceil": np.ceil(coordinates),
-    }[rounding]
-    return cells.clip(0, stretch.size - 1).astype(np.int32)
+        "round_prefer_floor": lambda: np.ceil(coordinates - 0.5),
+        "round_prefer_ceil": lambda: np.floor(coordinates + 0.5),
+        "floor": lambda: np.floor(coordinates),
+        "ceil": lambda: np.ceil(coordinates),
+    }[rounding]()
+    return _inside(cells, stretch)
+
+
+def _inside(cells: Any, stretch: Stretch) -> Any:
+    return cells.clip(0, number(cells, stretch.size - 1)).astype(np.int32)
+
+
+def _repeats(node: Node, stretch: Stretch) -> int | None:
+    """How many times each cell is taken, if all are alike."""
+    if not is_fixed(stretch.size, stretch.new_size):
+        is_whole = stretch.ratio is not None and stretch.ratio.denominator == 1
+        if not is_whole or transformation_of(node) in ("align_corners", CROP):
+            return None
+        # The cells then repeat their pattern, so a short axis tells.
+        stretch = stretch._replace(size=3, new_size=3 * int(stretch.scale))
+    count = stretch.new_size // stretch.size
+    is_repeated = np.array_equal(
+        _nearest_cells(node, stretch), np.arange(stretch.size).repeat(count)
+    )
+    return count if is_repeated else None
 
 
 def _nearest(node: Node, input: SSAValue, stretches: list[Stretch]) -> SSAValue:
     counts = [1] * len(shape_of(input))
     for stretch in stretches:
-        cells, count = _nearest_cells(node, stretch), stretch.new_size // stretch.size
-        if np.array_equal(cells, np.arange(stretch.size).repeat(count)):
+        if count := _repeats(node, stretch):
             counts[stretch.axis] = count
         else:
-            input = node.gather(input, cells, stretch.axis)
+            input = node.gather(input, value_of(_nearest_cells(node, stretch)), stretch.axis)
     return repeat(node, input, counts, each_element=True)
 
 
-def _taps(node: Node, stretch: Stretch, is_cubic: bool) -> tuple[Array, Array]:
+def _taps(node: Node, stretch: Stretch, is_cubic: bool) -> tuple[Any, Any]:
     """The cells that each result cell reads, and their weights, with a row for each tap."""
-    coordinates = _coordinates(node, stretch).clip(-stretch.size, 2 * stretch.size)
+    coordinates = _coordinates(node, stretch)
+    size = number(coordinates, stretch.size)
+    coordinates = coordinates.clip(-size, 2 * size)
     squeeze = min(float(stretch.scale), 1) if node.integer("antialias", 0) else 1
     reach = ceil((2 if is_cubic else 1) / squeeze)
-    node.allowance.spend([2 * reach, stretch.new_size], 8)
-    cells = np.floor(coordinates) + np.arange(1 - reach, 1 + reach)[:, None]
+    node.allowance.spend([2 * reach, estimate(stretch.new_size)], 8)
+    cells = (
+        np.floor(coordinates) + np.arange(1 - reach, 1 + reach, dtype=coordinates.dtype)[:, None]
+    )
     x = abs(cells - coordinates) * squeeze
     if is_cubic:
         a = node.real("cubic_coeff_a", -0.75)
         near, far = ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)
-        weights = np.where(x < 1, near, far * (x < 2))
+        weights = np.where(x < 1, near, far * (x < 2).astype(x.dtype))
     else:
         weights = (1 - x).clip(0)
     if node.integer("exclude_outside", 0):
-        weights *= (cells >= 0) & (cells < stretch.size)
+        weights = weights * (cells > -1).astype(x.dtype) * (cells < size).astype(x.dtype)
     totals = weights.sum(axis=0)
-    weights /= np.where(totals == 0, 1, totals)
-    used = np.flatnonzero(weights.any(axis=1)).tolist() or [0]
-    return cells[used].clip(0, stretch.size - 1).astype(np.int32), weights[used].astype(FLOAT32)
+    weights = weights / np.where(totals == 0, 1, totals)
+    if not isinstance(weights, Computed):
+        used = np.flatnonzero(weights.any(axis=1)).tolist() or [0]
+        cells, weights = cells[used], weights[used]
+    return _inside(cells, stretch), weights.astype(FLOAT32)
 
 
 def _interpolate_axis(node: Node, input: SSAValue, stretch: Stretch, is_cubic: bool) -> SSAValue:
     terms: list[SSAValue] = []
     for cells, weights in zip(*_taps(node, stretch, is_cubic), strict=True):
-        is_whole = np.array_equal(cells, np.arange(stretch.size))
-        term = input if is_whole else node.gather(input, cells, stretch.axis)
-        if (weights != 1).any():
+        is_known = not isinstance(cells, Computed)
+        is_whole = is_known and np.array_equal(cells, np.arange(stretch.size))
+        term = input if is_whole else node.gather(input, value_of(cells), stretch.axis)
+        if not is_known or (weights != 1).any():
             term = node.mul(term, stretch.along_axis(weights, input))
         terms.append(term)
     return reduce(node.add, terms)
@@ -186,7 +158,7 @@ def _interpolate(node: Node, input: SSAValue, stretches: list[Stretch], is_cubic
     dtype = dtype_of(input)
     result = node.cast(input, FLOAT32) if dtype in NARROW_INTEGERS else node.floats(0)
     # Shrinking first leaves less to do for the other axes.
-    for stretch in sorted(stretches, key=lambda each: each.scale):
+    for stretch in sorted(stretches, key=lambda each: each.ratio or 1):
         result = _interpolate_axis(node, result, stretch, is_cubic)
     if dtype == FLOAT32:
         return result
@@ -196,13 +168,13 @@ def _interpolate(node: Node, input: SSAValue, stretches: list[Stretch], is_cubic
 
 @converts("Resize", constants=[1, 2, 3])
 def resize(node: Node) -> SSAValue:
-    input, stretches = node.input(0), _stretches(node)
+    input, stretches = node.input(0), read_stretches(node)
     mode = node.choice("mode", "nearest", "linear", "cubic")
     if mode == "nearest":
         result = _nearest(node, input, stretches)
     else:
         result = _interpolate(node, input, stretches, mode == "cubic")
-    for stretch in stretches if _transformation(node) == _CROP else ():
+    for stretch in stretches if transformation_of(node) == CROP else ():
         coordinates = _coordinates(node, stretch)
         if (outside := (coordinates < 0) | (coordinates > stretch.size - 1)).any():
             filler = node.cast(

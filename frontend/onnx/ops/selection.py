@@ -7,7 +7,7 @@ from operator import sub
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import may_hold
+from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
 from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
@@ -17,6 +17,7 @@ from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
 
+_FEW_BOXES = 1024
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))
 
 
@@ -147,11 +148,14 @@ def non_max_suppression(node: Node) -> list[Result]:
         raise ModelError(f"its iou_threshold must be from 0 to 1, not {overlap}")
 
     boxes = _corners(node, node.floats(0))
-    capacity = shape_of(boxes)[1]
-    if (most := known(limit)) is not None:
-        capacity = min(capacity, max(int(most), 1))
+    count, most = shape_of(boxes)[1], known(limit)
+    capacity = MAX_SIZE if most is None else max(int(most), 1)
+    if is_fixed(count):
+        capacity = min(count, capacity)
+    elif capacity > _FEW_BOXES:
+        capacity = -1
     op = nn.NonMaxSuppressionOp(
-        boxes, node.floats(1), limit, iou_threshold, score_threshold, int(capacity)
+        boxes, node.floats(1), limit, iou_threshold, score_threshold, capacity
     )
     node.label(node.builder.insert(op))
     return [op.selected, op.count]

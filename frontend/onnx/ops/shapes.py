@@ -6,11 +6,13 @@ from operator import mul
 
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
 from qnnc.dialects.tensors import BOOL, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty
+from qnnc.frontend.onnx.agreement import fit_for_reshape
 from qnnc.frontend.onnx.node import Node, Result, converts
 
 
@@ -30,7 +32,7 @@ def dropout(node: Node) -> list[Result]:
 def _reshaped(node: Node, shape: Sequence[int]) -> Value:
     value = node.value(0)
     if isinstance(value, SSAValue) or value.size:
-        return node.reshape(node.input(0), shape)
+        return node.reshape(fit_for_reshape(node, node.input(0), shape), shape)
     try:
         return value.reshape(shape)
     except ValueError:
@@ -105,7 +107,7 @@ def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: 
 @converts("Tile", constants=[1])
 def tile(node: Node) -> Value:
     shape, counts = node.shape(0), node.sizes(1, "repeats")
-    if len(counts) != len(shape) or any(count < 0 for count in counts):
+    if len(counts) != len(shape) or not all(map(may_hold, counts)):
         raise ModelError(f"repeats {counts} must have a count for each axis of {shape}")
     if 0 in (*shape, *counts):
         return empty(list(map(mul, shape, counts)), node.dtype(0))
@@ -121,6 +123,7 @@ def move_blocks(node: Node) -> SSAValue:
     is_depth_first = node.choice("mode", "DCR", "CRD") == "DCR"
     if node.op_type == "SpaceToDepth":
         split = (batch, channels, height // block, block, width // block, block)
+        input = fit_for_reshape(node, input, split)
         order = (0, 3, 5, 1, 2, 4) if is_depth_first else (0, 1, 3, 5, 2, 4)
         shape = (batch, -1, height // block, width // block)
     else:

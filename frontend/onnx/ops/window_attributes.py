@@ -1,10 +1,11 @@
 """The attributes of convolutions and pools. A 1-D signal is treated as an image one row high."""
 
 from collections.abc import Iterable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
@@ -63,22 +64,32 @@ def _halves(node: Node, totals: Iterable[int]) -> Shape:
 def read_any_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
     """A window with as many axes as the input has spatial ones."""
     strides, dilations, pads = _stated_window(node, input, kernel)
-    if _auto_pad(node).startswith("SAME"):
-        pads = _halves(node, map(_same_padding, shape_of(input)[2:], kernel, strides, dilations))
-    return nn.Window(kernel, strides, dilations, pads, bool(node.integer("ceil_mode", 0)))
+    window = nn.Window(kernel, strides, dilations, pads, bool(node.integer("ceil_mode", 0)))
+    if not (mode := _auto_pad(node)).startswith("SAME"):
+        return window
+    window = window.with_same_padding(shape_of(input)[2:], mode.removeprefix("SAME_").lower())
+    return replace(window, same=None) if is_fixed(*window.padding) else window
 
 
 def read_window(node: Node, input: SSAValue, kernel: Shape) -> nn.Window:
     spatial_rank(input)
-    return _over_image(*astuple(read_any_window(node, input, kernel)))
+    window = read_any_window(node, input, kernel)
+    return replace(_over_image(*astuple(window)[:-1]), same=window.same)
 
 
 def plane_and_depth(window: nn.Window) -> tuple[nn.Window, nn.Window]:
     """A 3-D window as one over height and width, and one over a column as high as the depth."""
-    kernel, strides, dilations, pads, ceil_mode = astuple(window)
-    in_plane = nn.Window(kernel[1:], strides[1:], dilations[1:], pads[1:3] + pads[4:], ceil_mode)
+    kernel, strides, dilations, pads, ceil_mode, same = astuple(window)
+    in_plane = nn.Window(
+        kernel[1:], strides[1:], dilations[1:], pads[1:3] + pads[4:], ceil_mode, same
+    )
     in_depth = nn.Window(
-        (kernel[0], 1), (strides[0], 1), (dilations[0], 1), (pads[0], 0, pads[3], 0), ceil_mode
+        (kernel[0], 1),
+        (strides[0], 1),
+        (dilations[0], 1),
+        (pads[0], 0, pads[3], 0),
+        ceil_mode,
+        same,
     )
     return in_plane, in_depth
 
@@ -114,8 +125,3 @@ def _over_image(
         padding = (0, pads[0], 0, pads[1])
         return nn.Window((1, *kernel), (1, *strides), (1, *dilations), padding, ceil_mode)
     return nn.Window(kernel, strides, dilations, pads, ceil_mode)
-
-
-def _same_padding(size: int, kernel: int, stride: int, dilation: int) -> int:
-    last_start = (size - 1) // stride * stride
-    return max(last_start + (kernel - 1) * dilation + 1 - size, 0)

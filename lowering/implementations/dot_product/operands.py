@@ -1,13 +1,14 @@
 """The packed forms of a dot product's operands: the lhs with its depth last, the rhs in panels."""
 
 from dataclasses import dataclass
-from operator import add
+from operator import add, sub
 
 import numpy as np
 from xdsl.builder import Builder
 from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import always_holds
 from qnnc.dialects.tensors import (
     Array,
     DType,
@@ -38,9 +39,12 @@ def packed_lhs(
     assert contraction.depth is not None
     axis, value = contraction.depth[1], contraction.nest.inputs[0].value
     high = tuple(extra.get(each, 0) for each in range(len(indices)))
-    if (key := (value, contraction.lhs_dtype, dtype, axis, high)) not in packing.shared:
-        packing.shared[key] = pack_lhs(packing.builder, *key)
-    return Access(packing.shared[key], (*indices[:axis], *indices[axis + 1 :], indices[axis]))
+    form = value, contraction.lhs_dtype, dtype, axis
+    # More cells at the end of the other axes do no harm.
+    more, packed = packing.shared.get((*form, high[axis]), (None, None))
+    if more is None or not all(map(always_holds, map(sub, more, high))):
+        packing.shared[*form, high[axis]] = high, (packed := pack_lhs(packing.builder, *form, high))
+    return Access(packed, (*indices[:axis], *indices[axis + 1 :], indices[axis]))
 
 
 def pack_lhs(

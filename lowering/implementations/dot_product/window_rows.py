@@ -36,7 +36,7 @@ def merge_window_rows(contraction: Contraction, step: int, builder: Builder) -> 
     offset = Linear.of([across], [1])
     if offset.strides.pop(rank + 1, 0) != 1 or position(image.indices[axis]) != rank + 2:
         return None
-    if not is_fixed(*shape_of(image.value)[1:]) or constant_value(image.value) is not None:
+    if not is_fixed(*nest.reduction) or constant_value(image.value) is not None:
         return None
 
     dtype, loops = contraction.lhs_dtype, dims(rank + 2)

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import IntegerAttr, IntegerType, i8, i16, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
@@ -24,17 +25,23 @@ from qnnc.lowering.implementations.narrow_sums.table import (
     rows_at_once,
 )
 from qnnc.lowering.implementations.record import ChainRows
+from qnnc.lowering.ir.nest import Nest
 from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.blocks import Grid, LayerBlock, Span
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.kernels.layers import Layer
+from qnnc.lowering.kernels.layers import Layer, Stream
 from qnnc.lowering.kernels.plane import Run, fold_runs
 
 _LANES = VECTOR_ROWS // WORD
 _ROWS_OF_PART = (0, 2, 4, 6, 16, 18, 20, 22)
 """The rows in the first part of a bundle's sums. The other parts' are 1, 8 and 9 further on."""
+
+
+def reduction_strides(nest: Nest, lhs: Stream) -> list[int]:
+    extents = enumerate(nest.reduction, len(nest.shape))
+    return [lhs.stride(dim) * (extent != 1) for dim, extent in extents]
 
 
 def divide_narrow(layer: Layer, target: Target, _: ChainRows) -> Grid:
@@ -66,8 +73,11 @@ class _Outliers:
         """`rows` are offsets into the lhs, one for each row of the strip."""
         code, block = self.strips.code, self.strips.block
         columns, width = block.columns, block.blocking.width
-        with self._entries(code, columns, BY_ELEMENT, 3) as entry:
+        stride, *_ = reduction_strides(block.reduction.nest, self.strips.lhs)
+        with self._entries(code, columns, BY_ELEMENT, 3 if is_fixed(stride) else 4) as entry:
             offset, column = (_load_index(code, self.table, entry + field) for field in (0, 1))
+            if not is_fixed(stride):
+                offset += _load_index(code, self.table, entry + 3) * stride
             weight = vectors.load(code, self.table, entry + 2, 1, 1)
             for row, start in enumerate(rows):
                 input = vectors.load(code, self.strips.lhs.buffer, start + offset, 1, 1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from math import prod
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -84,13 +83,16 @@ def _costs(
 
 
 def _has_fixed_strides(contraction: Contraction) -> bool:
-    """The table holds offsets into the lhs, so the strides along the reduction must be numbers."""
+    """The table holds offsets into the lhs, so strides along the reduction must be numbers.
+
+    That of its first loop need not: it steps from row to row of an image.
+    """
     assert contraction.depth is not None
-    nest, (depth, axis) = contraction.nest, contraction.depth
-    _, *inner = [
-        size for each, size in enumerate(shape_of(nest.inputs[0].value)) if each != axis
-    ] or [1]
-    return prod(nest.reduction) == nest.extents[depth] or is_fixed(*inner)
+    nest, (_, depth_axis), lhs = contraction.nest, contraction.depth, contraction.nest.inputs[0]
+    shape, loops = shape_of(lhs.value), range(len(nest.shape) + 1, len(nest.extents))
+    stepped = [axis for axis, index in enumerate(lhs.indices) if index.used_dims() & {*loops}]
+    outermost = min((axis for axis in stepped if axis != depth_axis), default=len(shape))
+    return is_fixed(*shape[outermost + 1 :])
 
 
 def pack_narrow(nest: Nest, packing: Packing) -> SSAValue:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
 from qnnc.dialects.tensors import Array
 from qnnc.lowering.implementations.choice import Tile
@@ -29,8 +30,10 @@ def outlier_table(
         # Sweeping through the lhs keeps the part of it that is in use in the cache.
         columns, turns = entries[:, -1], entries[:, 0]
     else:
-        offsets = np.array(lhs_strides) @ np.array(np.unravel_index(split.places, extents))
-        entries = np.stack([offsets, columns, split.values], axis=1)
+        steps = np.array(np.unravel_index(split.places, extents))
+        apart = int(not is_fixed(lhs_strides[0]))
+        offsets = np.array(lhs_strides[apart:]) @ steps[apart:]
+        entries = np.stack([offsets, columns, split.values, *steps[:apart]], axis=1)
         # Taking the columns in turn keeps an entry from waiting for the sum of the one before.
         turns = _ranks(columns)
 

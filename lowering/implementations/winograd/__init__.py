@@ -11,6 +11,7 @@ WINOGRAD = Implementation(
     name=NAME,
     priority=10,
     options=winograd_options,
+    pays_when_large=True,
     innermost=column_loop,
     pack=pack_winograd,
     assumes={2: AT, 3: BT, 4: AT, 5: BT},

@@ -62,9 +62,8 @@ def winograd_options(nest: Nest, target: Target) -> Iterator[Option]:
     if (match := Convolution3x3.match(nest)) is None:
         return
     contraction, depth = match.contraction, nest.reduction[-1]
-    image = [nest.shape[dim] for dim in match.pixel]
     dtypes = contraction.lhs_dtype.itemsize, contraction.rhs_dtype, dtype_of(nest.element_type)
-    if dtypes != (1, np.int8, np.int32) or not is_fixed(*image):
+    if dtypes != (1, np.int8, np.int32) or not is_fixed(depth, contraction.column_count):
         return
     if (
         depth % 16
@@ -72,7 +71,9 @@ def winograd_options(nest: Nest, target: Target) -> Iterator[Option]:
         or not sums_survive(match.filters, contraction.lhs_dtype)
     ):
         return
-    patches = contraction.row_count // prod(image) * prod(-(-size // SIDE) for size in image)
+    patches = prod(
+        -(-nest.shape[dim] // (SIDE if dim in match.pixel else 1)) for dim in contraction.rows
+    )
     columns, points = contraction.column_count, PATCH * PATCH
     # A symbolic batch counts as 1, at which the weights cost most beside the arithmetic.
     problem = Problem(estimate(patches, 1), columns, depth, points, _INT16, _INT16)

@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import bounds
 from qnnc.dialects.tensors import DType, constant_op
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.operands import Panels, packed_lhs
@@ -44,7 +45,7 @@ def pack_winograd(nest: Nest, packing: Packing) -> SSAValue:
     ]
     indices = substitute(nest.inputs[0].indices, (*corners, *cells, outer * step + inner))
     sides = zip(match.image_axes, match.pixel, strict=True)
-    extra = {axis: -nest.shape[dim] % SIDE for axis, dim in sides}
+    extra = {axis: min(bounds(-nest.shape[dim] % SIDE)[1], SIDE - 1) for axis, dim in sides}
     inputs = [packed_lhs(packing, contraction, contraction.lhs_dtype, indices, extra)]
 
     filters, depth = transform_filters(match.filters), nest.reduction[-1]

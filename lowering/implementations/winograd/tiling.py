@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import IntegerAttr, i16, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import estimate
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of
 from qnnc.lowering.implementations.choice import Choice, Tile
@@ -80,7 +80,9 @@ def divide_patches(layer: Layer, target: Target, _: ChainRows) -> Grid:
     tile, plane = packed_tile(nest, target), _plane_of_patches(layer.reduction)
     if Choice.of(nest).instruction_on(target).lhs != np.int16:
         raise PassFailedException("winograd needs an instruction on 16-bit integers")
-    count = -(-estimate(plane.row_count, 1) // tile.rows)
+    # An image of any size loses more by narrow blocks when it is large than by few when small.
+    patches = estimate(plane.row_count, 1) * (1 if is_fixed(*plane.row_extents[1:]) else 3)
+    count = -(-patches // tile.rows)
     patch_bytes, tiles = 2 * _POINTS * prod(nest.reduction[-2:]), 1
     if patch_bytes * plane.column_count > _CACHED_BYTES:
         most = max(1, min(4, _CACHED_BYTES // (patch_bytes * tile.rows)))

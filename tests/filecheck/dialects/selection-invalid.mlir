@@ -83,8 +83,8 @@ func.func @f(%b: tensor<1x9x4xf32>, %s: tensor<1x3x9xf32>, %n: tensor<i64>, %t: 
 // -----
 
 func.func @f(%b: tensor<1x9x4xf32>, %s: tensor<1x3x9xf32>, %n: tensor<i64>, %t: tensor<f32>) {
-  // expected-error@+1 {{capacity must be from 1 to 9, not 10}}
-  %rows, %count = nn.non_max_suppression %b by %s overlap %t limit %n capacity 10
+  // expected-error@+1 {{capacity must be positive or -1, not 0}}
+  %rows, %count = nn.non_max_suppression %b by %s overlap %t limit %n capacity 0
     : (tensor<1x9x4xf32>, tensor<1x3x9xf32>, tensor<i64>, tensor<f32>)
     -> (tensor<12x3xi64>, tensor<i64>)
   return

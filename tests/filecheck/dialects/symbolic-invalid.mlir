@@ -37,3 +37,27 @@ func.func @main() -> tensor<2x2xi64> {
   %y = nn.range : tensor<2x2xi64>
   return %y : tensor<2x2xi64>
 }
+
+// -----
+
+// expected-error {{it may have padding or same, but not both}}
+func.func @main(%x: tensor<1x1x4x4xf32>) -> tensor<1x1x4x4xf32> {
+  %y = nn.max_pool2d %x kernel [3, 3] padding [1, 1, 1, 1] same "upper" : (tensor<1x1x4x4xf32>) -> tensor<1x1x4x4xf32>
+  return %y : tensor<1x1x4x4xf32>
+}
+
+// -----
+
+// expected-error {{same must be "upper" or "lower", not 'both'}}
+func.func @main(%x: tensor<1x1x4x4xf32>) -> tensor<1x1x4x4xf32> {
+  %y = nn.max_pool2d %x kernel [3, 3] same "both" : (tensor<1x1x4x4xf32>) -> tensor<1x1x4x4xf32>
+  return %y : tensor<1x1x4x4xf32>
+}
+
+// -----
+
+// expected-error {{where must have a size for each -1, and no more}}
+func.func @main(%x: tensor<?xf32, ["n"]>, %v: tensor<f32>) -> tensor<?xf32, ["n + 1"]> {
+  %y = nn.pad %x with %v low [1] high [0] where ["n"] : (tensor<?xf32, ["n"]>, tensor<f32>) -> tensor<?xf32, ["n + 1"]>
+  return %y : tensor<?xf32, ["n + 1"]>
+}

@@ -20,7 +20,7 @@
 // LINALG: func.func @main(%sizes: tensor<2xi64>, %x: tensor<?x?x4xf32, ["s0", "s1"]>)
 // LINALG: tensor.collapse_shape
 
-// LOOPS:  qnnc.arena_bytes = "{{[0-9]+}} * ((s0 * s1 + 15) // 16) + {{.*}}"
+// LOOPS:  qnnc.arena_bytes = "{{.*}}64 * (({{.*}}s0 * s1 + {{.*}}) // 16){{.*}}"
 // LOOPS:  func.func @main(%sizes: memref<2xi64>, %arena: memref<?xi8>
 // LOOPS:  memref.load %sizes
 // LOOPS:  kernel.launch {{.*}}(%sizes,

@@ -1,0 +1,105 @@
+"""Sizes that a node needs to be equal, and that are spelt differently.
+
+The operand is sliced to the other spelling, on the condition that this takes nothing away.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, product
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from qnnc.artifact.sizes import (
+    Size,
+    SizeNeeded,
+    is_fixed,
+    may_hold,
+    symbols_of,
+    terms_of,
+    unit_of,
+    whole_range,
+)
+from qnnc.dialects import nn
+from qnnc.dialects.tensors import Shape, shape_of
+from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.node import Node
+
+_MOST_GUESSES = 256
+
+
+def with_agreeing_inputs(node: Node, pair: tuple[int, int]) -> Node | None:
+    """The node on inputs that have only one of the two sizes.
+
+    None where they cannot be equal; for plain symbols, which are better given one name or value;
+    and for a number that is broadcast, where the other size may as well be 1.
+    """
+    first, second = pair
+    symbolic = [each for each in pair if isinstance(each, Size)]
+    if all(each.name for each in symbolic) or (len(symbolic) == 1 and node.op_type != "Concat"):
+        return None
+    present = [each for each in symbolic if any(each in _shape(tensor) for tensor in node.tensors)]
+    if not present or not _may_agree(first, second):
+        return None
+    # A multiple comes from upsampling. The other is a convolution's, which is best left to fuse.
+    dropped = max(present, key=lambda size: unit_of(size)[0])
+
+    def agreeing(tensor: Tensor | None) -> Tensor | None:
+        if tensor is None or dropped not in (shape := _shape(tensor)):
+            return tensor
+        spelt = [first + second - dropped if size == dropped else size for size in shape]
+        return tensor._replace(value=_respelt(node, node.materialize(tensor.value), spelt))
+
+    return replace(node, tensors=[*map(agreeing, node.tensors)])
+
+
+def fit_for_reshape(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue:
+    """With as many elements as `new` has, if only one spelling of its sizes gives that.
+
+    So an axis that is cut into blocks must be a multiple of their size, and one that is dropped 1.
+    """
+    old = shape_of(value)
+    if is_fixed(*old) or not all(size == -1 or may_hold(size - 1) for size in new):
+        return value
+    stated, is_open = prod(size for size in new if size != -1), -1 in new
+    numbers = sorted({size for size in (1, *new) if is_fixed(size) and size > 0})
+    factors = [Size((((atom,), 1),)) for monomial, _ in terms_of(stated) for atom in monomial]
+
+    def fits(shape: Shape) -> bool:
+        return _divides(stated, prod(shape)) if is_open else prod(shape) == stated
+
+    def spellings(size: int) -> list[int]:
+        if not isinstance(size, Size) or _divides(unit_of(size)[1], stated):
+            return [size]
+        others = [size // each * each for each in numbers]
+        if not is_open:
+            own = [each for each in factors if symbols_of(each) <= symbols_of(size)]
+            others += [each * number for each in own + [1] * (not size.name) for number in numbers]
+        return [each for each in dict.fromkeys(others) if _may_agree(size, each)]
+
+    if fits(old):
+        return value
+    found = [*filter(fits, islice(product(*map(spellings, old)), _MOST_GUESSES))]
+    return _respelt(node, value, found[0]) if len(found) == 1 or (found and is_open) else value
+
+
+def _respelt(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+    for old, new in zip(shape_of(value), shape, strict=True):
+        node.assume(old - new)
+        node.assume(new - old)
+    return node.emit(nn.SliceOp(value, [*map(whole_range, shape)]))
+
+
+def _may_agree(first: int, second: int) -> bool:
+    return may_hold(first - second) and may_hold(second - first)
+
+
+def _divides(factor: int, size: int) -> bool:
+    with suppress(SizeNeeded):
+        return size % factor == 0
+    return False
+
+
+def _shape(tensor: Tensor | None) -> Shape:
+    return shape_of(tensor.value) if tensor and isinstance(tensor.value, SSAValue) else ()
