@@ -1,6 +1,8 @@
 """From whatever a caller holds to the NumPy arrays that a model takes."""
 
+import ctypes
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,22 @@ from numpy.typing import NDArray
 from qnnc.errors import InputError
 
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_DATA_OFFSET = object.__basicsize__
+_pointer_at = ctypes.c_size_t.from_address
 
 
 def is_array(values: Any) -> bool:
     """Of any library. A list is not."""
     protocols = (*_PROTOCOLS, "__dlpack__", "__cuda_array_interface__")
     return isinstance(values, memoryview) or any(hasattr(values, name) for name in protocols)
+
+
+def is_ready(values: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether compiled code can read it where it lies."""
+    if type(values) is not np.ndarray or values.dtype != dtype:
+        return False
+    flags = values.flags
+    return flags.c_contiguous and flags.aligned
 
 
 def detached(values: Any) -> Any:
@@ -71,3 +83,11 @@ def converted(array: NDArray[Any], dtype: np.dtype[Any], culprit: str) -> NDArra
 def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
     """A view of a contiguous array."""
     return array.reshape(-1).view(np.uint8)
+
+
+def addresses(arrays: Sequence[NDArray[Any]]) -> list[int]:
+    """Each `array.ctypes.data`, several times as fast.
+
+    NumPy's C ABI puts that pointer right after the object's header.
+    """
+    return [_pointer_at(id(array) + _DATA_OFFSET).value for array in arrays]

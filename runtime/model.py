@@ -13,7 +13,7 @@ from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
 from qnnc.artifact.sizing import Shape, Sizing
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
-from qnnc.runtime.arrays import as_array, converted, is_array
+from qnnc.runtime.arrays import as_array, converted, is_array, is_ready
 from qnnc.runtime.files import StrPath, check_writable
 from qnnc.runtime.qnnc_file import write_artifact
 
@@ -45,21 +45,12 @@ class Model(ABC):
 
         A model with one input also takes the array alone.
         """
-        if not isinstance(inputs, Mapping):
-            if len(self.inputs) != 1 or not is_array(inputs):
-                raise InputError(
-                    f"inputs must be a dict of arrays, not {type(inputs).__name__}; {self._takes()}"
-                )
-            inputs = {self.inputs[0].name: inputs}
-        if inputs.keys() != self._input_names:
-            unknown = [
-                f"unknown input {name!r}" for name in inputs if name not in self._input_names
-            ]
-            missing = [
-                f"missing input {each.name!r}" for each in self.inputs if each.name not in inputs
-            ]
-            raise InputError(f"{', '.join(unknown + missing)}; {self._takes()}")
-        arrays = [self._checked(spec, inputs[spec.name]) for spec in self.inputs]
+        if type(inputs) is not dict or inputs.keys() != self._input_names:
+            inputs = by_name(inputs, self.inputs, "the model")
+        arrays = []
+        for spec in self.inputs:
+            array = inputs[spec.name]
+            arrays.append(array if is_ready(array, spec.dtype) else self._checked(spec, array))
         for array in arrays:
             if not array.nbytes and array.shape[0] == 0:
                 shapes = self._empty_shapes([array.shape for array in arrays])
@@ -80,8 +71,9 @@ class Model(ABC):
 
     @abstractmethod
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """Each input is contiguous and aligned, and has its spec's dtype and shape.
+        """Each input is contiguous and aligned, and has its spec's dtype.
 
+        The shapes are yet to be checked, by `Sizing.resolve`, so that a model may remember them.
         Outputs keep their padding, and the true shapes then follow them.
         """
 
@@ -92,9 +84,6 @@ class Model(ABC):
     def _checked(self, spec: TensorSpec, values: Any) -> Any:
         """One input, as `_run` takes it."""
         return checked_array(spec, values)
-
-    def _takes(self) -> str:
-        return "the model takes " + (", ".join(map(str, self.inputs)) or "no input")
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
@@ -118,10 +107,26 @@ class CompiledModel(Model):
         write_artifact(self.artifact, path)
 
 
+def by_name(inputs: Any, specs: Sequence[TensorSpec], taker: str) -> Mapping[str, Any]:
+    """What a caller gave, with one value for each spec."""
+    names = [spec.name for spec in specs]
+    if isinstance(inputs, Mapping):
+        faults = [f"unknown input {name!r}" for name in inputs if name not in names]
+        faults += [f"missing input {name!r}" for name in names if name not in inputs]
+        if not faults:
+            return inputs
+    elif len(names) == 1 and is_array(inputs):
+        return {names[0]: inputs}
+    else:
+        faults = [f"inputs must be a dict of arrays, not {type(inputs).__name__}"]
+    takes = ", ".join(map(str, specs)) or "no input"
+    raise InputError(f"{', '.join(faults)}; {taker} takes {takes}")
+
+
 def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
     array = values if type(values) is np.ndarray else as_array(values, f"input {spec.name!r}")
     if array.shape != spec.shape and not spec.admits(array.shape):
         raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {array.shape}")
-    if array.dtype == spec.dtype and array.flags.c_contiguous and array.flags.aligned:
+    if is_ready(array, spec.dtype):
         return array
     return converted(array, spec.dtype, f"input {spec.name!r}")

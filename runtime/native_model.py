@@ -1,9 +1,9 @@
 """Running a model's machine code in this process."""
 
-import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from qnnc.artifact import Artifact, abi, aligned
 from qnnc.artifact.sizing import Shape
 from qnnc.artifact.threads import thread_count
 from qnnc.errors import QnncError
+from qnnc.runtime.arrays import addresses
 from qnnc.runtime.bounds_checking import is_checking, run_checked, run_in_child
 from qnnc.runtime.linked_code import Context, LinkedCode
 from qnnc.runtime.model import CompiledModel
@@ -27,13 +28,18 @@ class _Call(NamedTuple):
     """The vector of sizes, if the model takes one."""
     outputs: list[tuple[Shape, np.dtype[Any]]]
     arena_bytes: int
+    input_table: Callable[..., bytes]
+    """From the inputs' addresses to the code's array of pointers, which starts with any sizes."""
+    output_table: Callable[..., bytes]
 
 
 def _plan_call(artifact: Artifact, *shapes: Shape) -> _Call:
     values, output_shapes, arena_bytes = artifact.sizing.resolve(shapes)
     sizes = [np.array(list(values.values()), np.int64)] if values else []
     dtypes = (spec.dtype for spec in artifact.outputs)
-    return _Call(sizes, list(zip(output_shapes, dtypes, strict=True)), arena_bytes)
+    outputs = list(zip(output_shapes, dtypes, strict=True))
+    input_table = partial(Struct("P" * (len(sizes) + len(shapes))).pack, *addresses(sizes))
+    return _Call(sizes, outputs, arena_bytes, input_table, Struct("P" * len(outputs)).pack)
 
 
 class NativeModel(CompiledModel):
@@ -63,12 +69,12 @@ class NativeModel(CompiledModel):
         return self._library
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        library = self.link()
+        library = self._library or self.link()
         call = self._plan_call(*[array.shape for array in inputs])
-        outputs = [np.empty(*each) for each in call.outputs]
-        given = [*call.sizes, *inputs]
+        outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
         if self._is_checked:
             execute = partial(run_in_child, library, self.threads)
+            given = [*call.sizes, *inputs]
             status = run_checked(execute, self.artifact, given, outputs, call.arena_bytes)
         else:
             # Each concurrent caller takes a context of its own, so there is no lock to hold.
@@ -79,13 +85,12 @@ class NativeModel(CompiledModel):
             if context.arena_bytes < call.arena_bytes:
                 context.grow(call.arena_bytes)
             status = library.run(
-                context.handle, self._weights, _pointers(given), _pointers(outputs)
+                context.handle,
+                self._weights,
+                call.input_table(*addresses(inputs)),
+                call.output_table(*addresses(outputs)),
             )
             self._idle_contexts.append(context)
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")
         return self.artifact.refuse_stray_indices(inputs, outputs)
-
-
-def _pointers(arrays: Sequence[NDArray[Any]]) -> ctypes.Array[ctypes.c_void_p]:
-    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 from support import Graph, assert_same_bits
 
 import qnnc
+from qnnc.runtime.arrays import addresses
 
 
 def read_only(array):
@@ -143,3 +144,18 @@ def test_pytorch_tensors():
     g = Graph()
     dense = g.model(g.MatMul(g.input("x", (1, 2), np.float32), np.eye(2, dtype=np.float32)))
     assert qnnc.quantize(dense, [{"x": x[None]}]) == qnnc.quantize(dense, np.float32([[0.5, -3]]))
+
+
+def test_addresses_are_those_that_numpy_gives():
+    whole = np.arange(12.0)
+    arrays = [whole, whole[5:], whole[:0], np.array(3), read_only(whole), whole.view(np.recarray)]
+    assert addresses(arrays) == [array.ctypes.data for array in arrays]
+
+
+@on_every_kind
+def test_wrong_shapes_after_right_ones(kind):
+    model = compiled(kind)
+    model.run(feed())
+    for x in (np.ones((4, 6), np.float32), np.ones(20, np.float32), np.ones((0, 6), np.float32)):
+        with pytest.raises(qnnc.InputError, match=r"'x' must have shape \('batch', 5\), not"):
+            model.run(feed() | {"x": x})
