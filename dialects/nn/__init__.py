@@ -50,6 +50,7 @@ from qnnc.dialects.nn.products import (
     convolution_properties,
     transposed_convolution_properties,
 )
+from qnnc.dialects.nn.random import RandomOp
 from qnnc.dialects.nn.reductions import (
     ArgExtremeOp,
     ArgMaxOp,
@@ -63,6 +64,7 @@ from qnnc.dialects.nn.reductions import (
     SoftmaxOp,
 )
 from qnnc.dialects.nn.selection import NonMaxSuppressionOp, TopKOp
+from qnnc.dialects.nn.sequential import CumulativeSumOp, ScatterOp
 from qnnc.dialects.nn.shapes import (
     BroadcastOp,
     GatherOp,
@@ -91,6 +93,7 @@ NN = Dialect(
         ConcatenateOp,
         Conv2DOp,
         Conv2DTransposeOp,
+        CumulativeSumOp,
         DenseOp,
         DivideOp,
         EqualOp,
@@ -111,6 +114,7 @@ NN = Dialect(
         NonMaxSuppressionOp,
         PadOp,
         PowerOp,
+        RandomOp,
         RangeOp,
         ReduceMaxOp,
         ReduceMeanOp,
@@ -120,6 +124,7 @@ NN = Dialect(
         ReshapeOp,
         RoundOp,
         RsqrtOp,
+        ScatterOp,
         SelectOp,
         SigmoidOp,
         SizesOp,

@@ -139,6 +139,14 @@ class Node(Emitter):
             raise ModelError(f"its {role} must be one integer, not {len(values)}")
         return values[0]
 
+    def positive_size(self, index: int, role: str) -> int:
+        """One integer, which may be symbolic."""
+        sizes = self.sizes(index, role)
+        if len(sizes) != 1 or not may_hold(sizes[0] - 1):
+            raise ModelError(f"its {role} must be one positive integer, not {sizes}")
+        self.assume(sizes[0] - 1)
+        return sizes[0]
+
     def listed(self, index: int, name: str, default: Sequence[int] = _REQUIRED) -> list[int]:
         """Integers that are an input in later opsets, and an attribute in earlier ones."""
         if self.has_input(index):

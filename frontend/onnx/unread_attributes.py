@@ -29,7 +29,6 @@ HARMLESS = {
 
 READ_WHERE_NEEDED = {
     "BatchNormalization": ("momentum",),
-    "CumSum": ("reverse",),
     "Gemm": ("beta",),
     "MaxPool": ("storage_order",),
     "Pad": ("value",),

@@ -58,6 +58,9 @@ class Expr:
     def __or__(self, other: Operand) -> "Expr":
         return _binary(np.bitwise_or, self, other)
 
+    def __xor__(self, other: Operand) -> "Expr":
+        return _binary(np.bitwise_xor, self, other)
+
     def __lshift__(self, other: Operand) -> "Expr":
         return _binary(np.left_shift, self, other)
 
@@ -253,6 +256,7 @@ _ARITHMETIC: dict[Callable[..., Any], dict[str, _Emit]] = {
     np.minimum: {"i": arith.MinSIOp, "u": arith.MinUIOp, "f": arith.MinimumfOp},
     np.bitwise_and: dict.fromkeys("iub", arith.AndIOp),
     np.bitwise_or: dict.fromkeys("iub", arith.OrIOp),
+    np.bitwise_xor: dict.fromkeys("iu", arith.XOrIOp),
     np.left_shift: dict.fromkeys("iu", arith.ShLIOp),
     np.right_shift: {"i": arith.ShRSIOp, "u": arith.ShRUIOp},
 }

@@ -28,6 +28,8 @@ from qnnc.lowering.stages import require_tensors
 
 # Each step of a fusion moves the body so far, so without a limit a long chain is quadratic.
 _MAX_BODY_OPS = 200
+# Each is a buffer, even a polynomial's coefficient, and a Vulkan device may bind only 32.
+_MAX_INPUTS = 24
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
         # A kernel has one reduction. The other's result is better stored after its own epilogue.
         if anchor(source) and anchor(nest, parts):
             continue
-        if len(source.body.ops) + len(nest.body.ops) <= _MAX_BODY_OPS:
+        is_short = len(source.body.ops) + len(nest.body.ops) <= _MAX_BODY_OPS
+        if is_short and len({each.value for each in (*source.inputs, *nest.inputs)}) <= _MAX_INPUTS:
             return index
     return None
 

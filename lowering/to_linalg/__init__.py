@@ -26,8 +26,10 @@ from qnnc.lowering.to_linalg import (
     pooling,
     products,
     quantized,
+    random,
     reductions,
     selection,
+    sequential,
 )
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
@@ -39,7 +41,17 @@ from qnnc.transforms.specialize import change_sizes
 from qnnc.transforms.usual_sizes import usual_sizes
 
 # They register themselves with `lower`.
-_LOWERINGS = (movement, plain, pooling, products, quantized, reductions, selection)
+_LOWERINGS = (
+    movement,
+    plain,
+    pooling,
+    products,
+    quantized,
+    random,
+    reductions,
+    selection,
+    sequential,
+)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _INSTRUCTIONS: dict[type[Operation], type[Operation]] = {
     arith.MuliOp: llvm.MulOp,
     arith.AndIOp: llvm.AndOp,
     arith.OrIOp: llvm.OrOp,
+    arith.XOrIOp: llvm.XOrOp,
     arith.ShLIOp: llvm.ShlOp,
     arith.ShRSIOp: llvm.AShrOp,
     arith.ShRUIOp: llvm.LShrOp,

@@ -87,11 +87,6 @@ def _without_wrap(kind: Any, lhs: SSAValue, rhs: SSAValue) -> Operation:
 
 
 @_convert.register
-def _xor(op: arith.XOrIOp, function: DeviceFunction) -> Results:
-    return function.emit(llvm.XOrOp(function[op.lhs], function[op.rhs]))
-
-
-@_convert.register
 def _index_cast(op: arith.IndexCastOp, function: DeviceFunction) -> Results:
     value, type = function[op.input], function.type(op.result.type)
     if value.type == type:

@@ -57,7 +57,6 @@ GRAPHS = {
     "mirrored": ((1,), lambda g, x: g.Pad(x, [0, 2 * 10**9], mode="edge"), MADE),
     "resized": ((1,), lambda g, x: g.Resize(x, None, None, [2 * 10**9], mode="linear"), MADE),
     "triangle": ((45000, 45000), lambda g, x: g.Trilu(x), MADE),
-    "scattered": ((2 * 10**9,), lambda g, x: g.ScatterND(x, [[0]], F32([1])), MADE),
     "window": (ONE.shape, lambda g, x: g.LRN(x, size=10**8), "at most 16777216 cells"),
     "phases": (ONE.shape, lambda g, x: g.ConvTranspose(x, ONE, strides=[999] * 2), "most 4096"),
     "arena": (

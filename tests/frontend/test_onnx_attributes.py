@@ -69,6 +69,13 @@ NODES = {
     "Reshape": given(X, [-1]),
     "Resize": lambda op, opset: op(X, *[None] * (opset > 10), ONES),
     "ScatterND": given(ONES, [[0]], F32([2])),
+    **dict.fromkeys(("Scatter", "ScatterElements"), given(ONES, [0], F32([2]))),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), given(4)),
+    **dict.fromkeys(("RandomNormal", "RandomUniform"), given(shape=[2])),
+    "MelWeightMatrix": given(2, 8, 8000, F32(0), F32(4000)),
+    "Multinomial": given(MATRIX),
+    "OneHot": given([0], 2, ONES[:2]),
+    "STFT": given(X[0], 1, None, 2, onesided=0),
     "Unsqueeze": listing("axes", [0], since=13),
 }
 """The plainest node of each op that takes more than one float tensor."""

@@ -126,5 +126,5 @@ def test_scatter_nd():
         return run(lambda g, x, u: g.ScatterND(x, indices, u, reduction="add"), x, updates)
 
     assert_same_bits(scatter(indices), [expected])
-    with pytest.raises(qnnc.ModelError, match="within the sizes"):
+    with pytest.raises(qnnc.ModelError, match="leave an axis of 3"):
         scatter(indices + 1)

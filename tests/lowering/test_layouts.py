@@ -65,10 +65,12 @@ def test_rows_that_lie_side_by_side_are_summed_in_the_same_order(target, shape):
 def test_a_layout_passes_a_reshape_of_symbolic_sizes(target):
     g = Graph()
     image = channels_first(g, ("batch", "height", 6, 8), "int32")
-    model = g.model(g.CumSum(g.Neg(g.Reshape(image, [0, 0, -1])), 1))
+    rows = g.Neg(g.Reshape(image, [0, 0, -1]))
+    model = g.model(g.Add(rows, g.Slice(g.Pad(rows, [1, 0], None, [1]), [0], [8], [1])))
     for shape in [(1, 1, 6, 8), (3, 5, 6, 8)]:
         x = np.arange(prod(shape), dtype=np.int32).reshape(shape)
-        expected = -x.transpose(0, 3, 1, 2).reshape(shape[0], 8, -1).cumsum(1, np.int32)
+        expected = -x.transpose(0, 3, 1, 2).reshape(shape[0], 8, -1)
+        expected[:, 1:] += expected[:, :-1].copy()
         assert_same_bits(qnnc.compile(model, target).run({"x": x}), [expected])
 
 

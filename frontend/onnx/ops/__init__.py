@@ -6,6 +6,7 @@ from qnnc.frontend.onnx.ops import (
     constants,
     einsum,
     elementwise,
+    fourier,
     functions,
     indexing,
     normalization,
@@ -14,11 +15,13 @@ from qnnc.frontend.onnx.ops import (
     products,
     qlinear,
     quantization,
+    random,
     reductions,
     resize,
     scattering,
     selection,
     shapes,
+    trigonometry,
 )
 
 __all__ = ["CONSTANT_INPUTS", "CONVERTERS", "FAMILIES"]
@@ -33,6 +36,9 @@ FAMILIES = {
     "Pools": pooling,
     "Arithmetic, logic and casts": elementwise,
     "Functions": functions,
+    "Trigonometry": trigonometry,
+    "Fourier transforms": fourier,
+    "Random numbers": random,
     "Reductions": reductions,
     "Normalization": normalization,
     "Shapes": shapes,

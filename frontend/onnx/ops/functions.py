@@ -1,14 +1,13 @@
 """Functions of one tensor, activations among them."""
 
-from functools import reduce
-from math import factorial, pi, sqrt
+from math import pi, sqrt
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32, FLOAT64
-from qnnc.frontend.emit.float64_functions import apply, nearest, polynomial
+from qnnc.dialects.tensors import FLOAT64
+from qnnc.frontend.emit.float64_functions import apply
 from qnnc.frontend.onnx.node import Node
 from qnnc.frontend.onnx.ops.empty_operands import converts_elementwise
 
@@ -23,12 +22,6 @@ _FUNCTIONS = {
     "Sqrt": nn.SqrtOp,
     "Tanh": nn.TanhOp,
 }
-
-_TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107F94
-"""The first 208 bits of 1 / 2pi."""
-_TURN_PIECES = [(_TURNS_PER_RADIAN >> (208 - end)) % 2**26 / 2**end for end in range(26, 208, 26)]
-"""Short enough that float64 holds each one's product with a float32, in 50 bits."""
-_SINE_SERIES = [(-1) ** (n // 2) * (2 * pi) ** n / factorial(n) for n in range(13, 0, -2)]
 
 
 @converts_elementwise(*_FUNCTIONS)
@@ -166,32 +159,3 @@ def tanh_gelu(node: Node, input: SSAValue) -> SSAValue:
     cubic = node.add(input, node.mul(node.mul(node.mul(input, input), input), 0.044715))
     # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative u.
     return node.mul(input, apply(node, nn.SigmoidOp, node.mul(cubic, 2 * sqrt(2 / pi))))
-
-
-@converts_elementwise("Sin", "Cos", "Tan")
-def trigonometric(node: Node) -> SSAValue:
-    turns = _turns(node, node.cast(node.floats(0), FLOAT64))
-    if node.op_type == "Sin":
-        return node.cast(_sine(node, turns), FLOAT32)
-    cosine = _sine(node, node.subtract(0.25, node.emit(nn.AbsOp(turns))))
-    result = cosine if node.op_type == "Cos" else node.divide(_sine(node, turns), cosine)
-    return node.cast(result, FLOAT32)
-
-
-def _turns(node: Node, angle: SSAValue) -> SSAValue:
-    """An angle of any size, as a part of a turn from -1/2 to 1/2."""
-
-    def fraction(value: SSAValue) -> SSAValue:
-        return node.subtract(value, nearest(node, value))
-
-    # Past the clamp a product is a whole number of turns anyway.
-    products = [node.clamp(node.mul(angle, each), -(2.0**50), 2.0**50) for each in _TURN_PIECES]
-    nan_if_infinite = node.mul(angle, 0)
-    return fraction(reduce(node.add, map(fraction, products), nan_if_infinite))
-
-
-def _sine(node: Node, turns: SSAValue) -> SSAValue:
-    # Mirrored into the quarter turn on either side of 0, where the series is short.
-    near = node.binary(nn.MinimumOp, turns, node.subtract(0.5, turns))
-    near = node.binary(nn.MaximumOp, near, node.subtract(-0.5, turns))
-    return node.mul(polynomial(node, node.mul(near, near), _SINE_SERIES), near)

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import MAX_SIZE, count_of, is_fixed, may_hold, sized_range, whole_range
+from qnnc.artifact.sizes import (
+    MAX_SIZE,
+    bounds,
+    count_of,
+    is_fixed,
+    may_hold,
+    sized_range,
+    whole_range,
+)
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
@@ -17,6 +25,8 @@ from qnnc.frontend.onnx.node import Node, Result, converts
 
 _LENGTH_LIMIT = 256
 """A slice of a symbolic axis that ends here or later is taken to be a cap on the length."""
+_MOST_SLACK = 256
+"""A symbolic pad that could cut off more cells than this is taken to cut off none."""
 
 
 def take_range(node: Node, input: SSAValue, axis: int, taken: range) -> SSAValue:
@@ -85,9 +95,9 @@ def slice_(node: Node) -> Value:
     check_axes(axes, shape)
     ranges = list(map(whole_range, shape))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        bounds = start, end, step, shape[axis]
+        limits = start, end, step, shape[axis]
         ranges[axis] = (
-            _clamped_range(*bounds) if is_fixed(*bounds) else _symbolic_range(node, *bounds)
+            _clamped_range(*limits) if is_fixed(*limits) else _symbolic_range(node, *limits)
         )
     return _take(node, ranges)
 
@@ -190,7 +200,7 @@ def pad(node: Node) -> Value:
         return empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
-    # A negative pad cuts cells off. A symbolic one that could be either is taken to add them.
+    # A negative pad cuts cells off. A symbolic one that could be either is left for later.
     cuts = [[0 if may_hold(each) else -each for each in side] for side in (low, high)]
     ends = zip(shape, *cuts, strict=True)
     kept = _take(node, [sized_range(first, size - first - last) for size, first, last in ends])
@@ -204,7 +214,22 @@ def pad(node: Node) -> Value:
         filler = node.scalar(node.real("value", 0), node.dtype(0))
     if is_empty(kept):
         return node.emit(nn.BroadcastOp(filler, padded))
-    return node.emit(nn.PadOp(node.materialize(kept), filler, low, high))
+    return _pad_or_cut(node, node.materialize(kept), filler, low, high)
+
+
+def _pad_or_cut(
+    node: Node, input: SSAValue, filler: SSAValue, low: list[int], high: list[int]
+) -> SSAValue:
+    """A width that may be slightly negative is widened until it cannot be, and then cut back."""
+
+    def slack(width: int) -> int:
+        least = bounds(width)[0]
+        return -least if -_MOST_SLACK <= least < 0 else 0
+
+    wider = ([width + slack(width) for width in side] for side in (low, high))
+    sizes = map(sum, zip(low, shape_of(input), high, strict=True))
+    padded = node.emit(nn.PadOp(input, filler, *wider))
+    return node.emit(nn.SliceOp(padded, [*map(sized_range, map(slack, low), sizes)]))
 
 
 def _pad_with_own_cells(

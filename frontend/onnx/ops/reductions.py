@@ -6,9 +6,8 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import nn
-from qnnc.dialects.base import check_axes, check_axis, with_extent
+from qnnc.dialects.base import check_axes, check_axis
 from qnnc.dialects.tensors import BOOL, FLOAT32, FLOAT64, DType, Shape, dtype_of, shape_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.float64_functions import apply
@@ -156,34 +155,10 @@ def log_softmax(node: Node) -> Value:
     return node.reshape(node.subtract(shifted, total), node.shape(0))
 
 
-def _masked_sums(node: Node, input: SSAValue) -> SSAValue:
-    """A cumulative sum in quadratic time, for the positions of a sequence of any length."""
-    *outer, size = shape_of(input)
-    term = node.count(0, size)
-    first, second = term, node.reshape(term, (size, 1))
-    if node.integer("reverse", 0):
-        first, second = second, first
-    is_counted = node.less(first, second if node.integer("exclusive", 0) else node.add(second, 1))
-    terms = node.select(is_counted, node.reshape(input, (*outer, 1, size)), 0)
-    return node.reshape(_sum(node, terms, (len(outer) + 1,)), shape_of(input))
-
-
 @converts("CumSum", constants=[1])
-def cumulative_sum(node: Node) -> SSAValue:
-    sums, shape = node.input(0), node.shape(0)
-    axis = check_axis(node.constant_int(1, "axis"), shape)
-    size, nothing = shape[axis], (0,) * len(shape)
-    if not is_fixed(size) and axis == len(shape) - 1 and node.dtype(0).kind != "f":
-        return _masked_sums(node, sums)
-
-    def shifted(value: SSAValue, distance: int) -> SSAValue:
-        zero, gap = node.scalar(0, dtype_of(value)), with_extent(nothing, axis, distance)
-        if node.integer("reverse", 0):
-            padded = node.emit(nn.PadOp(value, zero, nothing, gap))
-            return take_range(node, padded, axis, range(distance, distance + size))
-        return take_range(node, node.emit(nn.PadOp(value, zero, gap, nothing)), axis, range(size))
-
-    # Each step doubles the number of elements that a sum covers.
-    for step in range((size - 1).bit_length()):
-        sums = node.add(sums, shifted(sums, 2**step))
-    return shifted(sums, 1) if node.integer("exclusive", 0) else sums
+def cumulative_sum(node: Node) -> Value:
+    axis = check_axis(node.constant_int(1, "axis"), node.shape(0))
+    if is_empty(node.value(0)):
+        return node.value(0)
+    exclusive, reverse = (bool(node.integer(name, 0)) for name in ("exclusive", "reverse"))
+    return node.emit(nn.CumulativeSumOp(node.input(0), axis, exclusive, reverse))

@@ -29,7 +29,7 @@ def own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
     )
 
 
-def _from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
+def from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
     """As int32. A run goes on after a failed check, so they are clamped too."""
     check_dtype("its indices", indices, ACCUMULATORS)
     array = constant_value(indices)
@@ -43,31 +43,50 @@ def _from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
     return node.cast(node.clamp(wrapped, 0, size - 1), _INT32)
 
 
-def _take(node: Node, data: SSAValue, coordinates: Sequence[SSAValue | None]) -> SSAValue:
-    """`data[*coordinates]`, as NumPy has it. None stands for zeros."""
-    shape, rank = shape_of(data), len(coordinates)
+def flat_position(node: Node, shape: Shape, coordinates: Sequence[SSAValue | None]) -> SSAValue:
+    """Among the first axes of `shape`, one for each coordinate. None stands for zeros."""
     position = None
     for axis, coordinate in enumerate(coordinates):
         if coordinate is not None:
-            stride = prod(shape[axis + 1 : rank])
+            stride = prod(shape[axis + 1 : len(coordinates)])
             offset = coordinate if stride == 1 else node.mul(coordinate, stride)
             position = offset if position is None else node.add(position, offset)
     assert position is not None
+    return position
+
+
+def _take(node: Node, data: SSAValue, coordinates: Sequence[SSAValue | None]) -> SSAValue:
+    """`data[*coordinates]`, as NumPy has it."""
+    shape, rank = shape_of(data), len(coordinates)
+    position = flat_position(node, shape, coordinates)
     return node.gather(node.reshape(data, (prod(shape[:rank]), *shape[rank:])), position, 0)
 
 
-def _take_along(node: Node, data: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
-    """`indices` are int32, and within the axis."""
+def coordinates_along(node: Node, indices: SSAValue, axis: int) -> list[SSAValue | None]:
+    """`indices` are int32, and within the axis. Along the others, each stays in its place."""
     shape = shape_of(indices)
-    coordinates = [
+    return [
         indices if each == axis else None if size == 1 else own_index(node, shape, each)
         for each, size in enumerate(shape)
     ]
-    return _take(node, data, coordinates)
 
 
-@converts("GatherElements")
-def gather_elements(node: Node) -> Value:
+def coordinates_in_tuples(node: Node, tuples: SSAValue, sizes: Shape) -> list[SSAValue]:
+    """The last axis of `tuples` has an index for each of `sizes`."""
+    places = shape_of(tuples)[:-1]
+    columns = (take_range(node, tuples, len(places), range(n, n + 1)) for n in range(len(sizes)))
+    return [
+        from_front(node, node.reshape(column, places), size)
+        for column, size in zip(columns, sizes, strict=True)
+    ]
+
+
+def _take_along(node: Node, data: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
+    return _take(node, data, coordinates_along(node, indices, axis))
+
+
+def checked_axis_of_elements(node: Node) -> int:
+    """Along the other axes, the indices must be no longer than the data."""
     shape, taken = node.shape(0), node.shape(1)
     axis = check_axis(node.integer("axis", 0), shape)
     rooms = with_extent(tuple(map(sub, shape, taken)), axis, 0)
@@ -75,9 +94,15 @@ def gather_elements(node: Node) -> Value:
         raise ModelError(f"indices of shape {taken} do not fit data of shape {shape}")
     for room in rooms:
         node.assume(room)
+    return axis
+
+
+@converts("GatherElements")
+def gather_elements(node: Node) -> Value:
+    shape, taken, axis = node.shape(0), node.shape(1), checked_axis_of_elements(node)
     if 0 in taken:
         return empty(taken, node.dtype(0))
-    return _take_along(node, node.input(0), _from_front(node, node.input(1), shape[axis]), axis)
+    return _take_along(node, node.input(0), from_front(node, node.input(1), shape[axis]), axis)
 
 
 @converts("GatherND")
@@ -96,9 +121,7 @@ def gather_nd(node: Node) -> Value:
     if 0 in (gathered := (*places, *shape[batch + depth :])):
         return empty(gathered, node.dtype(0))
     coordinates = [own_index(node, places, axis) for axis in range(batch)]
-    for index in range(depth):
-        column = take_range(node, node.input(1), len(places), range(index, index + 1))
-        coordinates.append(_from_front(node, node.reshape(column, places), shape[batch + index]))
+    coordinates += coordinates_in_tuples(node, node.input(1), shape[batch : batch + depth])
     return _take(node, node.input(0), coordinates)
 
 

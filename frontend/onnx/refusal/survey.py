@@ -32,7 +32,6 @@ from qnnc.frontend.onnx.refusal.obstacles import Obstacles
 from qnnc.frontend.onnx.refusal.stand_in_inputs import StandIns, input_role
 
 _DEPENDS_ON_SIZES = re.compile(r"\b(shape|sizes|empty|limit)\b")
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 _TRIAL_SIZE = 224
 """For a symbol that cannot stay one. Image models take it, and so do most tables of positions."""
 
@@ -169,7 +168,7 @@ class _Survey:
         for graph in subgraphs(node):
             self._visit_subgraph(graph, node)
             read += (each.name for each in graph.output)
-        if node.op_type.startswith(_RANDOM) or not self.data.isdisjoint(read):
+        if not self.data.isdisjoint(read):
             self.data.update(filter(None, node.output))
         if is_lost or not is_imported:
             self.lost.update(filter(None, node.output))

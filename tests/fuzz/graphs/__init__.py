@@ -1,6 +1,6 @@
 """The generator of valid quantized graphs."""
 
-from fuzz.graphs import any_size, builder, long_sums, onnx_images, onnx_tokens
+from fuzz.graphs import any_size, builder, long_sums, onnx_images, onnx_tokens, signals
 from fuzz.graphs.choices import Choices
 
 
@@ -8,5 +8,5 @@ def draw_case(draw):
     """A graph and its inputs. `draw` takes a Hypothesis strategy and returns a value."""
     choose = Choices(draw)
     kinds = {builder.BuilderGraph: 3, onnx_images.ImageGraph: 3, onnx_tokens.TokenGraph: 2}
-    kinds |= {long_sums.LongSum: 1, any_size.AnySizeGraph: 3}
+    kinds |= {long_sums.LongSum: 1, any_size.AnySizeGraph: 3, signals.SignalGraph: 2}
     return choose.weighted(kinds)(choose).case()
