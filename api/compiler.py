@@ -10,7 +10,12 @@ from functools import partial
 from logging import getLogger
 from pathlib import Path
 
-import onnx
+from qnnc.driver.deferred_imports import deferring
+
+# ml_dtypes 0.7 takes as long to import as the whole compiler, and few models have its types.
+with deferring("ml_dtypes", "onnx._mapping"):
+    import onnx
+
 from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass

@@ -10,6 +10,7 @@ from qnnc.frontend.onnx import import_model
 
 F16, F32, I8, U8 = np.float16, np.float32, np.int8, np.uint8
 INT4, UINT4 = map(helper.tensor_dtype_to_np_dtype, (TensorProto.INT4, TensorProto.UINT4))
+BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
 MICROSOFT = {"domain": "com.microsoft"}
 
 on_both_targets = pytest.mark.parametrize("target", ["reference", "host"])

@@ -3,6 +3,9 @@
 float16 and bfloat16 are held in float32, and 4-bit and 2-bit integers in 8 bits. Each tensor
 remembers the type that ONNX gives it, because that decides where a quantizer saturates and what the
 model returns.
+
+The dtypes that NumPy lacks are known by their names, and onnx is asked about no others, because it
+would import ml_dtypes to answer.
 """
 
 from math import prod
@@ -17,19 +20,33 @@ from qnnc.dialects.base import MAX_ELEMENTS
 from qnnc.dialects.tensors import (
     FLOAT16,
     FLOAT32,
+    TENSOR_DTYPES,
     Array,
     DType,
 )
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import Value, convert, require_supported
 
-BFLOAT16: DType = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
-SUB_BYTE_RANGES: dict[DType, range] = {
-    helper.tensor_dtype_to_np_dtype(TensorProto.INT4): range(-8, 8),
-    helper.tensor_dtype_to_np_dtype(TensorProto.UINT4): range(16),
-    helper.tensor_dtype_to_np_dtype(TensorProto.INT2): range(-2, 2),
-    helper.tensor_dtype_to_np_dtype(TensorProto.UINT2): range(4),
+BFLOAT16 = "bfloat16"
+HALVES = "float16", BFLOAT16
+SUB_BYTE_RANGES = {
+    "int4": range(-8, 8),
+    "uint4": range(16),
+    "int2": range(-2, 2),
+    "uint2": range(4),
 }
+
+_ONNX_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
+_NUMPY_DTYPES: dict[int, DType] = {
+    TensorProto.DataType.Value(_ONNX_NAMES.get(each.name, each.name.upper())): each
+    for each in TENSOR_DTYPES
+}
+_USUAL_LISTS: dict[int, str] = {
+    TensorProto.FLOAT: "float_data",
+    TensorProto.INT64: "int64_data",
+    **dict.fromkeys((TensorProto.INT8, TensorProto.UINT8, TensorProto.INT32), "int32_data"),
+}
+"""The field that holds a tensor's elements, if it has no raw data."""
 
 
 class Tensor(NamedTuple):
@@ -40,9 +57,9 @@ class Tensor(NamedTuple):
 
 def boundary_dtype(stated: DType) -> DType:
     """The dtype of a model's input or output."""
-    if stated in SUB_BYTE_RANGES:
-        return np.dtype(np.int8 if SUB_BYTE_RANGES[stated].start else np.uint8)
-    return FLOAT32 if stated == BFLOAT16 else stated
+    if values := SUB_BYTE_RANGES.get(name := stated.name):
+        return np.dtype(np.int8 if values.start else np.uint8)
+    return FLOAT32 if name == BFLOAT16 else stated
 
 
 def held_dtype(stated: DType) -> DType:
@@ -55,6 +72,8 @@ def hold(builder: Builder, value: Value, stated: DType) -> Tensor:
 
 def tensor_dtype(code: int) -> DType:
     """The dtype for one of ONNX's element types, if tensors of it can be compiled."""
+    if code in _NUMPY_DTYPES:
+        return _NUMPY_DTYPES[code]
     if code not in helper.get_all_tensor_dtypes():
         raise ModelError(f"{code} is not an ONNX element type")
     return supported(helper.tensor_dtype_to_np_dtype(code))
@@ -75,9 +94,19 @@ def read_tensor(tensor: onnx.TensorProto) -> Array:
             f"{tensor.name!r} has shape {tuple(tensor.dims)}, of more than {MAX_ELEMENTS} elements"
         )
     try:
-        return numpy_helper.to_array(tensor)
+        return _to_array(tensor)
     except (ValueError, TypeError, KeyError):
         raise ModelError(
             f"the data of {tensor.name!r} is cut short, "
             f"or does not match its type and shape {tuple(tensor.dims)}"
         ) from None
+
+
+def _to_array(tensor: onnx.TensorProto) -> Array:
+    if (code := tensor.data_type) in _NUMPY_DTYPES and not tensor.HasField("segment"):
+        if tensor.HasField("raw_data"):
+            return np.frombuffer(tensor.raw_data, _NUMPY_DTYPES[code]).reshape(tensor.dims)
+        if code in _USUAL_LISTS:
+            listed = np.array(getattr(tensor, _USUAL_LISTS[code]))
+            return listed.astype(_NUMPY_DTYPES[code]).reshape(tensor.dims)
+    return numpy_helper.to_array(tensor)

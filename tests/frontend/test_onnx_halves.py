@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from one_input_graphs import (
+    BFLOAT16,
     F16,
     F32,
     I8,
@@ -19,7 +20,6 @@ from support import assert_same_bits, run_onnx_runtime
 
 import qnnc
 from qnnc.frontend.onnx import import_model
-from qnnc.frontend.onnx.element_types import BFLOAT16
 from qnnc.lowering.pipeline import PASSES, run_passes
 from qnnc.transforms.to_integer import FakeQuantizationToInteger
 

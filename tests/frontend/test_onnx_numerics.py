@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from one_input_graphs import BFLOAT16
 from onnx import TensorProto
 from support import Graph, assert_same_bits
 
 import qnnc
 import qnnc.backend
-from qnnc.frontend.onnx.element_types import BFLOAT16
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from the expected values
 

@@ -15,6 +15,7 @@ from qnnc.frontend.emit.float64_functions import apply
 from qnnc.frontend.emit.integer_and_float64_power import float64_power, integer_power
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
 from qnnc.frontend.onnx.element_types import (
+    HALVES,
     SUB_BYTE_RANGES,
     Tensor,
     boundary_dtype,
@@ -23,7 +24,7 @@ from qnnc.frontend.onnx.element_types import (
 )
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.empty_operands import converts_elementwise
-from qnnc.frontend.onnx.ops.float16_rounding import HALVES, rounded
+from qnnc.frontend.onnx.ops.float16_rounding import rounded
 
 _BINARY = {
     "Add": nn.AddOp,
@@ -156,15 +157,15 @@ def cast(node: Node) -> Tensor:
     # The result must not show more digits than the input's type has.
     source = node.tensor(0).stated
     input = node.input(0) if source == stated else rounded(node, node.input(0), source)
-    if stated in HALVES:
+    if stated.name in HALVES:
         return Tensor(rounded(node, input, stated), stated)
-    if stated not in SUB_BYTE_RANGES:
+    if stated.name not in SUB_BYTE_RANGES:
         return Tensor(node.cast(input, stated), stated)
     return Tensor(_to_sub_byte(node, input, stated), stated)
 
 
 def _to_sub_byte(node: Node, input: SSAValue, stated: DType) -> SSAValue:
-    values, held = SUB_BYTE_RANGES[stated], boundary_dtype(stated)
+    values, held = SUB_BYTE_RANGES[stated.name], boundary_dtype(stated)
     if dtype_of(input).kind == "f":
         # Out of range, the result is undefined. ONNX's reference implementation gives 0.
         whole = node.cast(input, np.dtype(np.int16))

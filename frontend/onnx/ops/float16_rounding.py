@@ -6,18 +6,16 @@ from xdsl.ir import SSAValue
 from qnnc.dialects.tensors import FLOAT16, FLOAT32, FLOAT64, DType
 from qnnc.frontend.emit.float64_functions import magnitude, with_sign
 from qnnc.frontend.emit.lazy_constants import known
-from qnnc.frontend.onnx.element_types import BFLOAT16
+from qnnc.frontend.onnx.element_types import BFLOAT16, HALVES
 from qnnc.frontend.onnx.node import Node
 from qnnc.transforms.to_integer.preconditions import before_float16
-
-HALVES = FLOAT16, BFLOAT16
 
 
 def rounded(node: Node, value: SSAValue, stated: DType) -> SSAValue:
     """The nearest values of a 16-bit float type. For any other type, `value` itself."""
-    if stated not in HALVES or _is_exact(value, stated):
+    if stated.name not in HALVES or _is_exact(value, stated):
         return value
-    if stated == BFLOAT16:
+    if stated.name == BFLOAT16:
         return _to_bfloat16(node, value)
     return node.cast(node.cast(value, FLOAT16), FLOAT32)
 

@@ -9,9 +9,15 @@ from qnnc.dialects import qnn
 from qnnc.dialects.base import check_axis
 from qnnc.dialects.tensors import FLOAT32, DType, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.element_types import SUB_BYTE_RANGES, Tensor, held_dtype, tensor_dtype
+from qnnc.frontend.onnx.element_types import (
+    HALVES,
+    SUB_BYTE_RANGES,
+    Tensor,
+    held_dtype,
+    tensor_dtype,
+)
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.ops.float16_rounding import HALVES, rounded
+from qnnc.frontend.onnx.ops.float16_rounding import rounded
 
 
 def parameter(node: Node, index: int) -> SSAValue:
@@ -34,7 +40,7 @@ def read_quantization(node: Node, index: int, dtype: DType) -> qnn.Quantization:
 def _float_type(node: Node, attribute: str, default: DType) -> DType:
     if not (code := node.integer(attribute, 0)):
         return default
-    if (dtype := tensor_dtype(code)) not in (FLOAT32, *HALVES):
+    if (dtype := tensor_dtype(code)).name not in ("float32", *HALVES):
         raise UnsupportedError(f"its {attribute} must be float32, float16 or bfloat16")
     return dtype
 
@@ -85,12 +91,12 @@ def quantize_linear(node: Node) -> Tensor:
         return node.emit(qnn.QuantizeOp(real, to, axis))
 
     stored = quantize(input, to)  # which checks the parameters' shapes
-    if (precision := _precision(node)) in HALVES:
+    if (precision := _precision(node)).name in HALVES:
         # float32 has over twice the digits, so its quotient rounds as the true one would.
         scale = _divisor(node, rounded(node, to.scale, precision), node.shape(0), axis, block_size)
         steps = rounded(node, node.divide(rounded(node, input, precision), scale), precision)
         stored = quantize(steps, to._replace(scale=node.scalar(1, FLOAT32)))
-    if values := SUB_BYTE_RANGES.get(stated):
+    if values := SUB_BYTE_RANGES.get(stated.name):
         stored = node.clamp(stored, values[0], values[-1])
     return Tensor(stored, stated)
 
