@@ -278,7 +278,8 @@ class _Job:
             from qnnc.driver.emulation import emulated_model
 
             return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
-        discard(program.module)
+        if not self.extra_passes:  # which may have kept it
+            discard(program.module)
         if key is not None:
             cache.keep(key, artifact)
         return self._model(artifact)

@@ -27,6 +27,10 @@ class ValidSizes:
         if not (near := " or ".join(map(str, self.nearest(value)))):
             return None
         rule = self._rule()
+        if rule == f"{near} or more":
+            return f"{self._name} may be {rule}"
+        if rule and rule.endswith("or more"):  # up to a bound, which the value has passed
+            rule = None
         return f"{self._name} may be {rule}, such as {near}" if rule else f"{near} would do"
 
     def _first(self, values: Iterable[int]) -> int | None:

@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.artifact.sizes import SizeNeeded, is_fixed, may_hold
+from qnnc.artifact.sizes import SizeNeeded, is_fixed, may_hold, symbols_of
 from qnnc.dialects.shortcuts import initialize
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
@@ -139,7 +139,8 @@ class SizesDiffer(SizeNeeded):
 
     @staticmethod
     def between(first: int, second: int) -> "SizesDiffer":
-        error = SizesDiffer.of(first, second)
+        message = f"the sizes {first} and {second} must agree, which only their values can tell"
+        error = SizesDiffer(message, symbols_of(first, second))
         error.pair = first, second
         return error
 

@@ -162,12 +162,26 @@ def bytes_of(array: Array) -> bytes:
     return array.tobytes()
 
 
+class _Unchanging(np.ndarray[Any, Any]):
+    """A memoryview hashes its contents only if their owner can be hashed."""
+
+    __hash__ = object.__hash__  # pyright: ignore[reportAssignmentType]
+
+
+def _shared_bytes(array: Array) -> BytesAttr:
+    """The array's own memory, which compares, hashes and copies as `bytes` would."""
+    view: Any = array.view(_Unchanging).data.cast("B").toreadonly()
+    attribute = BytesAttr(view)
+    vars(attribute)["__reduce_ex__"] = lambda protocol: (BytesAttr, (bytes(view),))
+    return attribute
+
+
 def dense_attribute(array: Array, is_shared: bool = False) -> DenseIntOrFPElementsAttr[Any]:
-    """With `is_shared` it keeps the array's own memory, and cannot be hashed."""
-    data: Any = array.data.cast("B").toreadonly() if is_shared else bytes_of(array)
+    """With `is_shared` it keeps the array's own memory, which must not change."""
+    data = _shared_bytes(array) if is_shared else BytesAttr(bytes_of(array))
     # The constructor's checks would take ten times as long as the rest, and cannot fail.
     attribute: Any = object.__new__(DenseIntOrFPElementsAttr)
-    vars(attribute).update(type=tensor_type(array.shape, array.dtype), data=BytesAttr(data))
+    vars(attribute).update(type=tensor_type(array.shape, array.dtype), data=data)
     return attribute
 
 

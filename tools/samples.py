@@ -56,8 +56,13 @@ def join_results(model: Model, results: Sequence[Sequence[NDArray[Any]]]) -> Arr
     return joined
 
 
-def random_inputs(model: Model, shapes: Mapping[str, Sequence[int | None]]) -> Arrays:
-    """`shapes` chooses symbolic sizes. What it gives for one input holds for the others too."""
+def random_inputs(
+    model: Model, shapes: Mapping[str, Sequence[int | None]], flag: str = "--inputs"
+) -> Arrays:
+    """`shapes` chooses symbolic sizes. What it gives for one input holds for the others too.
+
+    `flag` is how the command takes real inputs.
+    """
     specs = {spec.name: spec for spec in model.inputs}
     values: dict[str, int] = {}
     for name, shape in shapes.items():
@@ -73,13 +78,13 @@ def random_inputs(model: Model, shapes: Mapping[str, Sequence[int | None]]) -> A
         ):
             spelt = "x".join(str(size or "?") for size in shape)
             raise InputError(f"the shape {spelt} contradicts input {spec}, or another --shape")
-    return {name: _random_array(spec, values) for name, spec in specs.items()}
+    return {name: _random_array(spec, values, flag) for name, spec in specs.items()}
 
 
-def _random_array(spec: TensorSpec, values: Mapping[str, int]) -> NDArray[Any]:
+def _random_array(spec: TensorSpec, values: Mapping[str, int], flag: str) -> NDArray[Any]:
     shape = [values.get(size, size) for size in spec.shape]
     if any(isinstance(size, str) for size in shape):
-        raise InputError(f"input {spec} has symbolic sizes; give --shape or --inputs")
+        raise InputError(f"input {spec} has symbolic sizes; give --shape or {flag}")
     random = np.random.default_rng(0)
     if spec.dtype.kind == "f":
         return np.asarray(random.standard_normal(shape), spec.dtype)

@@ -101,7 +101,7 @@ def check_target(
         raise ModelError(f"layers are checked from the qnn stage, not the {stage} stage")
     whole = compile(path, REFERENCE, shapes=shapes, outputs=outputs, rewrites=False)
     if data is None:
-        total, samples = 1, [random_inputs(whole, {})]
+        total, samples = 1, [random_inputs(whole, {}, "--data")]
     else:
         stream = Samples(data, [_declaration(spec) for spec in whole.inputs], with_labels=False)
         total, samples = stream.total, (sample.inputs for sample in stream)

@@ -81,7 +81,7 @@ def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAVal
     if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
         return None
     if not all(isinstance(operand.owner, _Known) for operand in op.operands):
-        return fold_sizes(op) if isinstance(op, nn.CastOp) else None
+        return None
     array = _evaluated(op, allowance)
     return fold_sizes(op) if array is None else constant_op(array)
 

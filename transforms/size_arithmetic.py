@@ -21,7 +21,6 @@ from qnnc.dialects.tensors import (
     shape_of,
 )
 from qnnc.reference.interpreter import meaning
-from qnnc.transforms.float_sizes import truncated_sizes
 
 _LONGEST = 64
 """A longer tensor is data rather than a shape."""
@@ -75,9 +74,6 @@ def fold_sizes(op: TensorOp) -> Operation | None:
     shape, dtype = shape_of(op.result), dtype_of(op.result)
     if not is_fixed(*shape) or prod(shape) > _LONGEST or dtype not in (*ACCUMULATORS, BOOL):
         return None
-    if isinstance(op, nn.CastOp) and dtype != BOOL and dtype_of(op.input).kind == "f":
-        values = truncated_sizes(op.input)
-        return None if values is None else sizes_op(values, dtype)
     if not any(isinstance(operand.owner, nn.SizesOp) for operand in op.operands):
         return None
     operands = [each for each in map(sizes_in, op.operands) if each is not None]

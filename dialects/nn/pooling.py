@@ -48,6 +48,8 @@ class AveragePool(Pool, ABC):
 
 
 def pool_properties(window: Window, count_padding: bool = False) -> dict[str, Attribute | None]:
+    if -1 in window.kernel:
+        window.check()  # which refuses it, before it can be read as the whole axis
     return {
         **window_properties(window),
         "kernel": stated_sizes(window.kernel),

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.sizes import symbol
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.base import TensorOp, check_tensor_type
+from qnnc.dialects.base import SizesDiffer, TensorOp, check_tensor_type
 from qnnc.dialects.program import Program, default_output_names
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of, shape_of, tensor_type
 from qnnc.dialects.verification import verify
@@ -35,6 +35,9 @@ def checked(method: Callable[_P, _R]) -> Callable[_P, _R]:
             return method(*args, **kwargs)
         except VerifyException as error:
             raise ModelError(str(error)) from None
+        except SizesDiffer as error:
+            advice = "give them one name in the inputs, or fix them"
+            raise ModelError(f"{error}; {advice}") from None
 
     return reporting
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
-from math import prod
+from math import gcd, prod
 
 from xdsl.ir import SSAValue
 
@@ -22,6 +22,7 @@ from qnnc.artifact.sizes import (
     whole_range,
 )
 from qnnc.dialects import nn
+from qnnc.dialects.base import with_extent
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
@@ -67,7 +68,7 @@ def fit_for_reshape(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue
     factors = [Size((((atom,), 1),)) for monomial, _ in terms_of(stated) for atom in monomial]
 
     def fits(shape: Shape) -> bool:
-        return _divides(stated, prod(shape)) if is_open else prod(shape) == stated
+        return _divides(unit_of(stated)[1], prod(shape)) if is_open else prod(shape) == stated
 
     def spellings(size: int) -> list[int]:
         if not isinstance(size, Size) or _divides(unit_of(size)[1], stated):
@@ -78,10 +79,28 @@ def fit_for_reshape(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue
             others += [each * number for each in own + [1] * (not size.name) for number in numbers]
         return [each for each in dict.fromkeys(others) if _may_agree(size, each)]
 
-    if fits(old):
+    if not fits(old):
+        found = [*filter(fits, islice(product(*map(spellings, old)), _MOST_GUESSES))]
+        if not found or (len(found) > 1 and not is_open):
+            return value
+        value = _respelt(node, value, found[0])
+    return _divisible(node, value, stated) if is_open else value
+
+
+def _divisible(node: Node, value: SSAValue, divisor: int) -> SSAValue:
+    """On the condition that `divisor` divides its count, as the symbolic part of it does."""
+    shape, (number, symbolic) = shape_of(value), unit_of(divisor)
+    count, rest = unit_of(prod(shape) // symbolic)
+    if is_fixed(rest) or (block := number // gcd(number, count)) == 1:
         return value
-    found = [*filter(fits, islice(product(*map(spellings, old)), _MOST_GUESSES))]
-    return _respelt(node, value, found[0]) if len(found) == 1 or (found and is_open) else value
+    if not _may_agree(rest, whole := rest // block * block):
+        return value
+    # Where one axis decides, the others stay apart, and so keep their layout.
+    for axis, size in enumerate(shape):
+        if not is_fixed(size) and unit_of(size)[1] == rest:
+            return _respelt(node, value, with_extent(shape, axis, size // rest * whole))
+    others = prod(shape) // rest
+    return _respelt(node, node.reshape(value, (others, rest)), (others, whole))
 
 
 def _respelt(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:

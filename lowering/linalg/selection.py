@@ -1,7 +1,7 @@
 """Choosing among the implementations that apply to each reduction."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from logging import getLogger
@@ -13,7 +13,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import evaluate, symbols_of, usual_value
+from qnnc.artifact.sizes import estimate, evaluate, symbols_of, usual_value
 from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.lowering.implementations import implementations_for, ranked_options
@@ -77,6 +77,18 @@ def _by_size(
     return large, WhenSmall(small, ceil(few + (many - few) * loss / (loss + gain)))
 
 
+def _as_measured(
+    small: WhenSmall, nest: Nest, large: Choice, times: Mapping[str, float]
+) -> WhenSmall:
+    """A log has times for one size, so it moves the branch only so far that the usual one wins."""
+    if str(large) not in times or str(small.choice) not in times:
+        return small
+    usual = prod(estimate(size, 1) for size in nest.shape)
+    is_small_faster = times[str(small.choice)] < times[str(large)]
+    below = max(small.below, usual + 1) if is_small_faster else min(small.below, usual)
+    return WhenSmall(small.choice, below)
+
+
 @dataclass(frozen=True)
 class SelectImplementations(ModulePass):
     """Mark each reduction with the best implementation that applies to it.
@@ -110,12 +122,15 @@ class SelectImplementations(ModulePass):
             options = ranked_options(nest, target, self.exclude)
             # Like layers share a kernel if they make the same choice, which shortens the compile.
             alike = [each for each in _nearly_best(options) if each.choice in taken[key]]
-            best, *_ = choices = [each.choice for each in alike + options]
             # A record can only choose among what is valid for these very weights.
-            if key in log:
-                best = min(choices, key=lambda each: log[key].get(str(each), inf))
-            elif by_size := _by_size(nest, target, self.exclude, choices):
-                best, small = by_size
-                generic.attributes |= {WHEN_SMALL: small.attribute} if small else {}
+            times, choices = log.get(key, {}), [each.choice for each in alike + options]
+            if times:
+                choices.sort(key=lambda each: times.get(str(each), inf))
+            best, small = _by_size(nest, target, self.exclude, choices) or (choices[0], None)
+            if times and small:
+                small = _as_measured(small, nest, best, times)
+            elif times:
+                best = choices[0]
+            generic.attributes |= {WHEN_SMALL: small.attribute} if small else {}
             taken[key].add(best)
             generic.attributes |= best.attributes

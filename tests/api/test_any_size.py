@@ -241,7 +241,7 @@ def test_both_sides_of_a_branch_give_the_same_bits():
     [
         (u_net, (1, 8, 10), "width may be a multiple of 4, such as 8 or 12"),
         (EVEN_LAYERS["space to depth"], (1, 3, 2), "height may be a multiple of 2, such as 2 or 4"),
-        (LAYERS["signal"], (1, 1, 3), "width may be 4 or more, such as 4"),
+        (LAYERS["signal"], (1, 1, 3), "width may be 4 or more, where"),
         (
             lambda g, x: EVEN_LAYERS["sum of levels"](g, halved(g, x, ceil_mode=1)),
             (1, 10, 4),

@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from xdsl.utils.exceptions import PassFailedException
 import qnnc
 from qnnc.dialects.program import STAGES, Program
 from qnnc.dialects.tensors import shape_of
+from qnnc.lowering.to_loops.weights import find_weights
 from qnnc.tools import qopt
 
 EXAMPLE = ROOT / "examples" / "custom_pass" / "prune_weights.py"
@@ -62,6 +64,22 @@ def test_a_pass_changes_a_symbolic_model(target):
     model = qnnc.compile(product("rows"), target, extra_passes={"qnn": [PruneWeights]})
     for rows in (1, 5):
         assert_multiplies_by(model, PRUNED, rows)
+
+
+def test_a_pass_may_keep_copy_and_hash_its_module():
+    modules, copies = [], []
+
+    class Keep(ModulePass):
+        name = "keep"
+
+        def apply(self, ctx, op):
+            modules.append(op)
+            copies.append(deepcopy(find_weights(Program(op))[0].properties))
+            assert {*copies[-1].values()} == {*find_weights(Program(op))[0].properties.values()}
+
+    qnnc.compile(product(), extra_passes={"loops": [Keep], "llvm": [Keep]})
+    assert len(copies) == 2
+    assert_multiplies_by(qnnc.compile(modules[-1]), WEIGHTS)
 
 
 def test_the_cache_is_neither_read_nor_written(cache_dir):

@@ -1,6 +1,8 @@
 """The shortcuts touch xDSL's private fields, so each is held against xDSL's own way."""
 
+import pickle
 import weakref
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -71,3 +73,6 @@ def test_a_dense_attribute_equals_a_checked_one(is_shared):
     expected = DenseIntOrFPElementsAttr(tensor_type([6], np.int16), BytesAttr(array.tobytes()))
     assert dense_attribute(array, is_shared) == expected
     assert str(dense_attribute(array, is_shared)) == str(expected)
+    assert hash(dense_attribute(array, is_shared)) == hash(expected)
+    assert deepcopy(dense_attribute(array, is_shared)) == expected
+    assert pickle.loads(pickle.dumps(dense_attribute(array, is_shared))) == expected

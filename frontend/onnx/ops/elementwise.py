@@ -9,9 +9,10 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import always_holds
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.tensors import FLOAT32, FLOAT64, DType, dtype_of, shape_of
+from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, FLOAT64, DType, dtype_of, shape_of
 from qnnc.frontend.emit.exact_remainder import floored_remainder, truncated_remainder
 from qnnc.frontend.emit.float64_functions import apply
+from qnnc.frontend.emit.float_sizes import truncated_sizes
 from qnnc.frontend.emit.integer_and_float64_power import float64_power, integer_power
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
 from qnnc.frontend.onnx.element_types import (
@@ -160,8 +161,17 @@ def cast(node: Node) -> Tensor:
     if stated.name in HALVES:
         return Tensor(rounded(node, input, stated), stated)
     if stated.name not in SUB_BYTE_RANGES:
-        return Tensor(node.cast(input, stated), stated)
+        return Tensor(_cast_keeping_sizes(node, input, stated), stated)
     return Tensor(_to_sub_byte(node, input, stated), stated)
+
+
+def _cast_keeping_sizes(node: Node, input: SSAValue, dtype: DType) -> SSAValue:
+    is_truncated = dtype_of(input).kind == "f" and dtype in ACCUMULATORS and known(input) is None
+    if not is_truncated or (found := truncated_sizes(input, dtype)) is None:
+        return node.cast(input, dtype)
+    for condition in found.conditions:
+        node.assume(condition)
+    return node.cast(node.materialize_sizes(found.sizes), dtype)
 
 
 def _to_sub_byte(node: Node, input: SSAValue, stated: DType) -> SSAValue:

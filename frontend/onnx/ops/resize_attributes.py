@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 from itertools import compress
-from math import floor, isfinite, prod
+from math import ceil, floor, isfinite, prod
 from operator import ne
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from qnnc.frontend.onnx.node import Node
 
 CROP = "tf_crop_and_resize"
 _LONGEST_TRIED = 2**16
+_ROUNDING = Fraction(1, 2**24)
+"""The largest relative error of rounding to float32."""
 
 
 class Stretch(NamedTuple):
@@ -79,13 +81,26 @@ def _scaled(node: Node, size: int, factor: float) -> int:
     """The product is rounded to float32 first, so that 10 times 0.7 is 7."""
     if is_fixed(size):
         return int(np.float32(min(size * factor, 2**32)))
-    simple = Fraction(factor).limit_denominator(1000)
-    tried = np.arange(_LONGEST_TRIED + 1)
-    expected = (tried * min(factor, 2**31)).astype(np.float32).astype(np.int64)
-    if factor > 2**31 or (tried * simple.numerator // simple.denominator != expected).any():
+    if factor > 2**31 or not (simple := Fraction(factor).limit_denominator(1000)):
         raise SizeNeeded.of(size)
-    node.assume(0 if simple == factor else _LONGEST_TRIED - size)
+    if (longest := _longest_proven(factor, simple)) < _LONGEST_TRIED:
+        tried, longest = np.arange(_LONGEST_TRIED + 1), _LONGEST_TRIED
+        expected = (tried * factor).astype(np.float32).astype(np.int64)
+        if (tried * simple.numerator // simple.denominator != expected).any():
+            raise SizeNeeded.of(size)
+    node.assume(longest - size)
     return size * simple.numerator // simple.denominator
+
+
+def _longest_proven(factor: float, simple: Fraction) -> int:
+    """Up to this size, the rounded product with `factor` has the floor of that with `simple`."""
+    error, count = Fraction(factor) / simple - 1, simple.numerator
+    if error == 0:
+        return 2**24 // (count // (count & -count))
+    if error <= -_ROUNDING / 2:  # then a whole product may round to the float below
+        return 0
+    # Any other product is at least 1 / denominator from the integers around it.
+    return ceil(1 / (count * ((1 + abs(error)) * (1 + _ROUNDING) - 1))) - 1
 
 
 def read_stretches(node: Node) -> list[Stretch]:
