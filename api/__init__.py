@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qnnc.loader import load
     from qnnc.quantizer import calibrate, compare, quantize
     from qnnc.runtime.model import Model
+    from qnnc.runtime.stream import Stream
 
     __version__: str
 
@@ -25,6 +26,7 @@ __all__ = [
     "Model",
     "ModelError",
     "QnncError",
+    "Stream",
     "TargetError",
     "TensorSpec",
     "UnsupportedError",
@@ -40,6 +42,7 @@ __all__ = [
 _HOMES = {
     "Builder": "qnnc.frontend.builder",
     "Model": "qnnc.runtime.model",
+    "Stream": "qnnc.runtime.stream",
     "TensorSpec": "qnnc.artifact.tensor_spec",
     "calibrate": "qnnc.quantizer",
     "compare": "qnnc.quantizer",

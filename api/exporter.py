@@ -1,19 +1,20 @@
 """`qnnc.export`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
 from qnnc.artifact.sizes import SizeNeeded
+from qnnc.artifact.state import carried_state
 from qnnc.codegen.llvm_ir import to_llvm_ir
 from qnnc.codegen.targets import GpuTarget
 from qnnc.compiler import lower, rewritten_program
 from qnnc.dialects.verification import blaming_edits
 from qnnc.driver.library_files import LibraryWriter
-from qnnc.driver.packaging import package
+from qnnc.driver.packaging import package, tensor_specs
 from qnnc.driver.progress import report, showing_progress
 from qnnc.errors import TargetError, UnsupportedError
 from qnnc.frontend.shapes import Shapes
@@ -29,6 +30,7 @@ def export(
     target: str | None = None,
     *,
     prefix: str | None = None,
+    state: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
     outputs: Sequence[str] | None = None,
     strict: bool = False,
@@ -39,6 +41,7 @@ def export(
     Args:
         path: a shared library, `*.so`, or an object, `*.o`.
         prefix: starts every name in the header. By default it comes from `path`.
+        state: what the library's streams keep between runs, as for `Model.stream`.
 
     The other arguments are those of `qnnc.compile`.
     """
@@ -53,10 +56,11 @@ def export(
                     f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
                 )
             writer = LibraryWriter(Path(path), chosen, prefix, model, tuning)
+            carried = carried_state(*tensor_specs(program), state)
             with blaming_edits(program):
                 lower(program, chosen, None if tuning is None else os.fspath(tuning))
                 artifact = package(program, chosen)  # the writer makes its own object
                 report("machine code")
-                return writer.write(artifact, to_llvm_ir(program.module, chosen))
+                return writer.write(artifact, to_llvm_ir(program.module, chosen), carried)
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

@@ -2,12 +2,13 @@
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
@@ -78,6 +79,31 @@ def converted(array: NDArray[Any], dtype: np.dtype[Any], culprit: str) -> NDArra
             f"{array[is_lost][0]}"
         )
     return result
+
+
+def by_name(inputs: Any, specs: Sequence[TensorSpec], taker: str) -> Mapping[str, Any]:
+    """What a caller gave, with one value for each spec."""
+    names = [spec.name for spec in specs]
+    if isinstance(inputs, Mapping):
+        faults = [f"unknown input {name!r}" for name in inputs if name not in names]
+        faults += [f"missing input {name!r}" for name in names if name not in inputs]
+        if not faults:
+            return inputs
+    elif len(names) == 1 and is_array(inputs):
+        return {names[0]: inputs}
+    else:
+        faults = [f"inputs must be a dict of arrays, not {type(inputs).__name__}"]
+    takes = ", ".join(map(str, specs)) or "no input"
+    raise InputError(f"{', '.join(faults)}; {taker} takes {takes}")
+
+
+def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
+    array = values if type(values) is np.ndarray else as_array(values, f"input {spec.name!r}")
+    if array.shape != spec.shape and not spec.admits(array.shape):
+        raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {array.shape}")
+    if is_ready(array, spec.dtype):
+        return array
+    return converted(array, spec.dtype, f"input {spec.name!r}")
 
 
 def bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:

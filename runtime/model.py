@@ -12,10 +12,10 @@ from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
 from qnnc.artifact.sizing import Shape, Sizing
 from qnnc.artifact.tensor_spec import TensorSpec
-from qnnc.errors import InputError
-from qnnc.runtime.arrays import as_array, converted, is_array, is_ready
+from qnnc.runtime.arrays import by_name, checked_array, is_ready
 from qnnc.runtime.files import StrPath, check_writable
 from qnnc.runtime.qnnc_file import write_artifact
+from qnnc.runtime.stream import Stream
 
 
 class Model(ABC):
@@ -61,6 +61,13 @@ class Model(ABC):
         outputs = self._run(arrays)
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
+    def stream(self, state: Mapping[str, str] | None = None) -> Stream:
+        """A new stream, in which each input that `state` names takes an output of the run before.
+
+        Each `past_key_values.*` takes its `present.*` without being named.
+        """
+        return Stream(self.run, self.inputs, self.outputs, state)
+
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`, but never over a file that `compile` read."""
         self._check_destination(path)
@@ -105,28 +112,3 @@ class CompiledModel(Model):
 
     def _write(self, path: StrPath) -> None:
         write_artifact(self.artifact, path)
-
-
-def by_name(inputs: Any, specs: Sequence[TensorSpec], taker: str) -> Mapping[str, Any]:
-    """What a caller gave, with one value for each spec."""
-    names = [spec.name for spec in specs]
-    if isinstance(inputs, Mapping):
-        faults = [f"unknown input {name!r}" for name in inputs if name not in names]
-        faults += [f"missing input {name!r}" for name in names if name not in inputs]
-        if not faults:
-            return inputs
-    elif len(names) == 1 and is_array(inputs):
-        return {names[0]: inputs}
-    else:
-        faults = [f"inputs must be a dict of arrays, not {type(inputs).__name__}"]
-    takes = ", ".join(map(str, specs)) or "no input"
-    raise InputError(f"{', '.join(faults)}; {taker} takes {takes}")
-
-
-def checked_array(spec: TensorSpec, values: ArrayLike) -> NDArray[Any]:
-    array = values if type(values) is np.ndarray else as_array(values, f"input {spec.name!r}")
-    if array.shape != spec.shape and not spec.admits(array.shape):
-        raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {array.shape}")
-    if is_ready(array, spec.dtype):
-        return array
-    return converted(array, spec.dtype, f"input {spec.name!r}")

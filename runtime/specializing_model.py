@@ -1,7 +1,7 @@
 """A model that compiles again when its inputs have sizes that no code so far is good for."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from logging import getLogger
@@ -16,6 +16,7 @@ from qnnc.errors import InputError, ModelError
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.forking import ProcessLock
 from qnnc.runtime.model import Model
+from qnnc.runtime.stream import Stream
 
 FIX_IT = "fix it with shapes= or --shape"
 MAX_SPECIALIZATIONS = 8
@@ -70,6 +71,11 @@ class SpecializingModel(Model):
     @property
     def arena_bytes(self) -> int | str:
         return self.general.arena_bytes
+
+    def stream(self, state: Mapping[str, str] | None = None) -> Stream:
+        # Compiling gives one name to sizes that must be equal, which ties a state to its batch.
+        inputs = self.inputs if isinstance(self._general, str) else self._general.inputs
+        return Stream(self.run, inputs, self.outputs, state)
 
     def _write(self, path: StrPath) -> None:
         self.general.save(path)

@@ -42,11 +42,15 @@ def expected(inputs):
 @cache
 def compiled(kind):
     """It has a symbolic batch, so it is a deferred model around one of that kind."""
+    return compile_as(kind, scaled())
+
+
+def compile_as(kind, source):
     if kind == "qemu":
         require_emulation("arm-neon")
     elif kind == "vulkan":
         require_device("vulkan")
-    return qnnc.compile(scaled(), threads=2, **_OPTIONS[kind])
+    return qnnc.compile(source, threads=2, **_OPTIONS[kind])
 
 
 def pooled_image():

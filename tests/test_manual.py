@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from float_models import cnn, images
+from stateful_models import running_sum
 from support import DIGITS, ROOT, Graph
 
 import qnnc
@@ -92,6 +93,9 @@ def given(page):
         ids = g.input("input_ids", ("batch_size", "sequence_length"), "int64")
         onnx.save(g.model(g.Gather(random.random((4, 384), np.float32), ids)), "minilm.onnx")
         return {"qnnc": qnnc, "b": qnnc.Builder()}
+    if page == "streams.md":
+        onnx.save(running_sum(), "detector.onnx")
+        return {"qnnc": qnnc, "chunks": random.random((2, 1, 3), np.float32)}
     if page == "detectors.md":
         g = Graph()
         scores = g.input("images", (1, 1, 2), "float32")

@@ -9,7 +9,7 @@ from typing import Any
 import qnnc
 from qnnc.garbage import without_garbage_collection
 from qnnc.quantization.options import METHODS, TYPES, Options
-from qnnc.tools.shared_options import add_graph_options, positive_integer
+from qnnc.tools.shared_options import add_graph_options, named_pair, positive_integer
 
 _SOURCE = "an .onnx or .mlir file"
 _ANY_MODEL = "an .onnx, .mlir or .qnnc file"
@@ -85,6 +85,8 @@ def _add_compile(commands: _Commands) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="OUT", help="*.qnnc, or *.so or *.o with a header")
     add("--prefix", metavar="NAME", help="starts the C names (default: from OUT)")
+    kept = "for C streams: this input takes that output of the run before; may be repeated"
+    add("--state", action="append", type=named_pair, default=[], metavar="INPUT=OUTPUT", help=kept)
     _add_shared(parser, "--target", "--tuning", "--strict")
 
 

@@ -68,6 +68,7 @@ def compile(options: argparse.Namespace) -> None:
             options.output,
             options.target,
             prefix=options.prefix,
+            state=dict(options.state),
             shapes=dict(options.shape),
             outputs=options.output_names,
             strict=options.strict,
@@ -77,6 +78,8 @@ def compile(options: argparse.Namespace) -> None:
         raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")
     elif options.prefix is not None:
         raise QnncError("--prefix names the C functions of a .so or .o, and a .qnnc file has none")
+    elif options.state:
+        raise QnncError("--state is for a .so or .o; with a .qnnc file, give it to model.stream")
     else:
         _compile(options, compile_at_run=False).save(options.output)
 

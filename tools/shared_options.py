@@ -32,6 +32,13 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
+def named_pair(text: str) -> tuple[str, str]:
+    input, _, output = text.partition("=")
+    if not input or not output:
+        raise argparse.ArgumentTypeError(f"expected INPUT=OUTPUT, not {text!r}")
+    return input, output
+
+
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
     name, equals, sizes = text.rpartition("=")
     if not equals:

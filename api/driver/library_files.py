@@ -1,10 +1,13 @@
 """Writing a model as a shared library or an object, with its header. See docs/shipping.md."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.host import why_not_here
+from qnnc.artifact.state import Carried
 from qnnc.codegen.library import standalone_object
 from qnnc.codegen.library.header import c_header, is_generated
 from qnnc.codegen.library.interface import checked_prefix, interface_of, prefix_for
@@ -34,9 +37,9 @@ class LibraryWriter:
             check_destination(each, models=[model], inputs=[tuning])
         self._spare_other_header()
 
-    def write(self, artifact: Artifact, llvm_ir: str) -> Path:
+    def write(self, artifact: Artifact, llvm_ir: str, state: Sequence[Carried]) -> Path:
         """Returns the header's path."""
-        interface = interface_of(artifact, self._prefix)
+        interface = replace(interface_of(artifact, self._prefix), state=tuple(state))
         code = standalone_object(llvm_ir, artifact.weights.data, interface, self._target)
         if self._linker:
             program, arguments = self._linker

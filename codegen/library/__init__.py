@@ -5,6 +5,7 @@ from qnnc.codegen.library.constants import bytes_constant
 from qnnc.codegen.library.cpu_check import cpu_check, raw_functions
 from qnnc.codegen.library.description import describe
 from qnnc.codegen.library.interface import Interface
+from qnnc.codegen.library.stream import stream_ir
 from qnnc.codegen.machine_code import library_object, read_ir
 from qnnc.codegen.targets import Target
 from qnnc.errors import UnsupportedError
@@ -24,6 +25,7 @@ def standalone_object(
     api = [
         read_ir("qnnc.codegen.library", "api.ll", target),
         describe(interface, target),
+        *stream_ir(interface, target),
         cpu_check(target),
         f"attributes #0 = {{ nounwind {find_architecture(target.architecture).baseline} }}",
     ]

@@ -26,7 +26,7 @@ def describe(interface: Interface, target: Target) -> str:
     lines = [f"@model.{name} = private constant i32 {count}" for name, count in counts.items()]
     lines += [string_constant(f"@size.{i}", name) for i, name in enumerate(interface.symbols)]
     names = [f"@size.{index}" for index in range(len(interface.symbols))]
-    lines.append(_array("@model.size_names", "ptr", names))
+    lines.append(array_constant("@model.size_names", "ptr", names))
 
     records, starts = [], [1]
     for index, tensor in enumerate(tensors):
@@ -35,26 +35,30 @@ def describe(interface: Interface, target: Target) -> str:
         lines += [
             string_constant(name, tensor.name),
             string_constant(dtype, tensor.dtype.name),
-            _array(shape, "i64", [size if is_fixed(size) else -1 for size in tensor.shape]),
+            array_constant(shape, "i64", [size if is_fixed(size) else -1 for size in tensor.shape]),
         ]
         axis = -1 if tensor.padded_axis is None else tensor.padded_axis
         numbers = f"i32 {rank}, i32 {element_bytes}, i32 {axis}"
         records.append(f"{{ ptr {name}, ptr {dtype}, ptr {shape}, {numbers} }}")
         starts.append(starts[-1] + rank + 1)
-    lines.append(_array("@model.tensors", "%Tensor", records))
-    lines.append(_array("@model.extent_starts", "i32", starts[:-1]))
+    lines.append(array_constant("@model.tensors", "%Tensor", records))
+    lines.append(array_constant("@model.extent_starts", "i32", starts[:-1]))
     lines.append(_trim(interface.outputs, starts[len(interface.inputs) :]))
     lines += _index_error(interface)
     return "\n".join([*lines, _resolve(interface, tensors, target)])
 
 
-def _array(symbol: str, type: str, values: list[str] | list[int]) -> str:
+def array_constant(symbol: str, type: str, values: list[str] | list[int]) -> str:
     elements = ", ".join(f"{type} {value}" for value in values)
     return f"{symbol} = private constant [{len(values)} x {type}] [{elements}]"
 
 
+def most_bytes(target: Target) -> int:
+    return 2 ** (8 * find_architecture(target.architecture).pointer_bytes - 1) - 1
+
+
 def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) -> str:
-    code = _CheckedCode()
+    code = CheckedCode()
     values: dict[str, _Value] = {}
     for index, name in enumerate(interface.symbols):
         slot = code.emit(f"getelementptr i64, ptr %sizes, i64 {index}")
@@ -62,7 +66,7 @@ def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) 
     for condition in interface.conditions:
         code.within(code.value(evaluate(condition, values)), 0, 2**63 - 1)
 
-    most_bytes = 2 ** (8 * find_architecture(target.architecture).pointer_bytes - 1) - 1
+    largest = most_bytes(target)
     extents = [code.value(evaluate(interface.arena_bytes, values))]
     for tensor in tensors:
         total = code.value(tensor.dtype.itemsize)
@@ -72,14 +76,14 @@ def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) 
         extents.append(total)
     for index, extent in enumerate(extents):
         slot = code.emit(f"getelementptr i64, ptr %extents, i64 {index}")
-        code.lines.append(f"store i64 {code.within(extent, 0, most_bytes).name}, ptr {slot}")
+        code.lines.append(f"store i64 {code.within(extent, 0, largest).name}, ptr {slot}")
 
     head = "define internal i1 @model.resolve(ptr %sizes, ptr %extents) #0 {"
     return "\n".join([head, *code.lines, f"ret i1 {code.is_valid}", "}"])
 
 
 def _trim(outputs: tuple[Tensor, ...], starts: list[int]) -> str:
-    code, first_size = _CheckedCode(), 0
+    code, first_size = CheckedCode(), 0
 
     def element(type: str, array: str, index: int) -> str:
         return code.emit(f"getelementptr {type}, ptr {array}, i64 {index}")
@@ -111,7 +115,7 @@ def _trim(outputs: tuple[Tensor, ...], starts: list[int]) -> str:
 
 
 def _index_error(interface: Interface) -> list[str]:
-    code, type, found = _CheckedCode(), f"i{8 * interface.index_dtype.itemsize}", "null"
+    code, type, found = CheckedCode(), f"i{8 * interface.index_dtype.itemsize}", "null"
     constants = []
     for index, (node, first, last) in reversed([*enumerate(interface.index_ranges)]):
         message, first = f"@index_error.{index}", re.sub("^- ", "-", first)
@@ -124,7 +128,7 @@ def _index_error(interface: Interface) -> list[str]:
     return [*constants, head, *code.lines, f"ret ptr {found}", "}"]
 
 
-class _CheckedCode:
+class CheckedCode:
     """Straight-line 64-bit arithmetic, which notes any overflow and any value out of range."""
 
     def __init__(self) -> None:
@@ -161,7 +165,7 @@ class _CheckedCode:
 
 @dataclass(frozen=True)
 class _Value:
-    code: _CheckedCode
+    code: CheckedCode
     name: str
 
     def __add__(self, other: "_Value | int") -> "_Value":

@@ -70,7 +70,7 @@ const char *${prefix}_index_error(const ${prefix}_context *context);
 
 // Stops the threads and frees the memory. Null is ignored.
 void ${prefix}_destroy(${prefix}_context *context);
-
+${stream}
 #ifdef __cplusplus
 }
 #endif

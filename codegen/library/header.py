@@ -29,8 +29,7 @@ def c_header(interface: Interface, target: Target) -> str:
         ]
     summary += [f"needs {_escaped(spell_condition(each))}" for each in interface.conditions]
 
-    template = resources.files("qnnc.codegen.library").joinpath("header.h").read_text("utf-8")
-    return Template(template).substitute(
+    return _template("header.h").substitute(
         target=target.name,
         summary="\n".join(f"// {line}" for line in summary),
         prefix=interface.prefix,
@@ -38,8 +37,19 @@ def c_header(interface: Interface, target: Target) -> str:
         input_count=len(interface.inputs),
         output_count=len(interface.outputs),
         size_count=len(interface.symbols),
-        max_rank=max([1, *(len(each.shape) for each in (*interface.inputs, *interface.outputs))]),
+        max_rank=interface.max_rank,
+        stream=_stream_declarations(interface),
     )
+
+
+def _stream_declarations(interface: Interface) -> str:
+    summary = [f"// input {each.input} follows output {each.output}" for each in interface.state]
+    text = _template("stream.h").substitute(prefix=interface.prefix, summary="\n".join(summary))
+    return text if interface.state else ""
+
+
+def _template(name: str) -> Template:
+    return Template(resources.files("qnnc.codegen.library").joinpath(name).read_text("utf-8"))
 
 
 def _shape(tensor: Tensor) -> str:

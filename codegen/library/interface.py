@@ -10,6 +10,7 @@ from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES, IndexRange
 from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
 from qnnc.artifact.sizes import symbol
+from qnnc.artifact.state import Carried
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.library.libc_names import TAKEN
 from qnnc.errors import QnncError
@@ -37,6 +38,12 @@ class Interface:
     index_ranges: tuple[IndexRange, ...] = ()
     index_dtype: np.dtype[Any] = _INT64
     """Of the vector in which the code reports an index for each range."""
+    state: tuple[Carried, ...] = ()
+    """What its streams keep. Without any, it has no streams."""
+
+    @property
+    def max_rank(self) -> int:
+        return max([1, *(len(each.shape) for each in (*self.inputs, *self.outputs))])
 
 
 def checked_prefix(prefix: str) -> str:

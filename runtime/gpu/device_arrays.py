@@ -8,8 +8,8 @@ import numpy as np
 
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
-from qnnc.runtime.arrays import detached
-from qnnc.runtime.model import Model, checked_array
+from qnnc.runtime.arrays import checked_array, detached
+from qnnc.runtime.model import Model
 
 
 @dataclass(frozen=True)
