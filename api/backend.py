@@ -16,12 +16,9 @@ from qnnc.compiler import compile
 from qnnc.dialects.tensors import Array, Shape
 from qnnc.errors import InputError, ModelError, TargetError
 from qnnc.frontend.onnx.element_types import boundary_dtype
-from qnnc.frontend.onnx.graph_queries import (
-    needed_at_compile_time,
-    needed_nodes,
-    without_functions,
-)
+from qnnc.frontend.onnx.graph_queries import needed_at_compile_time, needed_nodes
 from qnnc.frontend.onnx.importer import EmptyOutputError, input_dtype
+from qnnc.frontend.onnx.model import plain_form
 from qnnc.frontend.onnx.refusal.obstacles import refuse_unknown_ops
 from qnnc.runtime.model import Model
 
@@ -40,9 +37,9 @@ class _Specialized(NamedTuple):
 
 class PreparedModel(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, target: str | None, threads: int | None) -> None:
-        self._model, self._target, self._threads = without_functions(model), target, threads
-        graph = self._model.graph
-        self._output_names = [each.name for each in graph.output]
+        self._output_names = [each.name for each in model.graph.output]
+        self._model = plain_form(model, self._output_names)
+        self._target, self._threads, graph = target, threads, self._model.graph
         nodes = needed_nodes(graph, self._output_names)
         refuse_unknown_ops(nodes)
         self._decisive = needed_at_compile_time(nodes)

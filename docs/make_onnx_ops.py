@@ -89,14 +89,13 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 
 ## Limits
 
-- Opset 10 and later. An older file is read if none of its ops changed before opset 10. A model's
-  own functions are inlined.
+- A file older than opset 10 goes through [ONNX's converter](onnx.md#old-opsets-and-sparse-tensors).
+  A model's own functions are inlined.
 - A tensor has at most 2^31 - 1 elements.
 - Shapes, axes, pads and Resize's scales must be constants, or follow from constants and shapes.
 - An empty tensor can take part in shape ops, elementwise ops, reductions, softmax and matrix
   products. Only [the backend](#the-backend) takes one as an input or returns one.
-- Pools and float convolutions have 1 to 3 spatial axes, and ConvInteger and QLinearConv 1 or 2.
-  A 3-D convolution runs as one 2-D convolution for each plane of its kernel.
+- Pools and convolutions have 1 to 3 spatial axes.
 - MatMul, Gemm and Einsum of float64 or of plain integers store all their terms before they sum
   them, so they suit only small matrices.
 - Einsum multiplies its operands from left to right.
@@ -150,7 +149,7 @@ For these, the suite compares qnnc with ONNX Runtime instead, at each test's own
 
 
 def op_table() -> str:
-    rows = ["| Family | Standard ops | `com.microsoft` ops |", "|---|---|---|"]
+    rows = ["| Family | Standard ops | ONNX Runtime's ops |", "|---|---|---|"]
     for family, module in FAMILIES.items():
         ops = sorted(op for op, each in CONVERTERS.items() if each.__module__ == module.__name__)
         standard = ", ".join(op for op in ops if "." not in op)

@@ -12,7 +12,8 @@ from qnnc.dialects.tensors import Array
 from qnnc.errors import InputError, ModelError
 from qnnc.frontend.onnx.importer import input_dtype
 from qnnc.frontend.onnx.input_shapes import Shapes
-from qnnc.quantization.graph import Compiler, Graph, opset_of, with_opset
+from qnnc.frontend.onnx.opsets import opset_of
+from qnnc.quantization.graph import Compiler, Graph, with_opset
 from qnnc.quantization.layers import is_quantized_op
 from qnnc.quantization.preparation import fix_shapes
 from qnnc.quantization.probing import Probes, QuantizerProbe

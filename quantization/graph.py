@@ -13,12 +13,13 @@ from qnnc.errors import ModelError
 from qnnc.frontend.declarations import Declaration, declared_inputs
 from qnnc.frontend.onnx.element_types import read_tensor
 from qnnc.frontend.onnx.graph_queries import (
-    DEFAULT_DOMAINS,
     needed_nodes,
     tensors_read,
     without_functions,
 )
 from qnnc.frontend.onnx.input_shapes import input_shapes
+from qnnc.frontend.onnx.opsets import converted, opset_of
+from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
 from qnnc.runtime.model import Model
 
 LAYOUT_OPS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
@@ -45,27 +46,10 @@ def set_operand(node: NodeProto, index: int, name: str) -> None:
     node.input[index] = name
 
 
-def opset_of(model: onnx.ModelProto) -> int:
-    versions = (each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS)
-    return max(versions, default=onnx.defs.onnx_opset_version())
-
-
 def with_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    """The model at that opset or a later one, with no functions of its own."""
-    model = without_functions(model)
-    if opset_of(model) >= opset:
-        return model
-    try:
-        return onnx.version_converter.convert_version(model, opset)
-    except (
-        RuntimeError,
-        ValueError,
-        onnx.version_converter.ConvertError,
-        onnx.shape_inference.InferenceError,
-    ) as error:
-        raise ModelError(
-            f"cannot convert the model from opset {opset_of(model)} to {opset}: {error}"
-        ) from None
+    """The model at that opset or a later one, with no functions of its own or sparse tensors."""
+    model = without_functions(without_sparse_tensors(model))
+    return model if opset_of(model) >= opset else converted(model, opset)
 
 
 class Graph:

@@ -12,6 +12,7 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 from qnnc.artifact.limits import Allowance
 from qnnc.artifact.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.errors import ModelError
+from qnnc.frontend.onnx.sparse_tensors import sparse_tensors
 
 
 def load_external_data(model: onnx.ModelProto, path: Path) -> None:
@@ -80,5 +81,6 @@ def _size(file: Path) -> int:
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Those that the importer can read. It refuses the ops that have subgraphs."""
     yield from model.graph.initializer
+    yield from (part for each in sparse_tensors(model) for part in (each.values, each.indices))
     for body in (model.graph, *model.functions):
         yield from (each.t for node in body.node for each in node.attribute if each.HasField("t"))

@@ -31,7 +31,6 @@ from qnnc.frontend.onnx.agreement import with_agreeing_inputs
 from qnnc.frontend.onnx.data_dependent_sizes.tracking import Counts
 from qnnc.frontend.onnx.element_types import Tensor, boundary_dtype, hold, read_tensor, tensor_dtype
 from qnnc.frontend.onnx.graph_queries import (
-    DEFAULT_DOMAINS,
     describe,
     op_type_of,
 )
@@ -39,8 +38,6 @@ from qnnc.frontend.onnx.node import Node, Result, node_name
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
-
-_OLDEST_OPSET = 10
 
 
 class EmptyOutputError(UnsupportedError):
@@ -180,25 +177,6 @@ def _output(builder: Builder, name: str, tensor: Tensor, allowance: Allowance) -
         if not isinstance(tensor.value, SSAValue):
             allowance.spend(tensor.value.shape, tensor.value.itemsize)
         return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
-
-
-def opset_of(model: onnx.ModelProto) -> int:
-    versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
-    return max(versions, default=onnx.defs.onnx_opset_version())
-
-
-def check_opset(opset: int, nodes: Sequence[onnx.NodeProto]) -> None:
-    def has_changed_since(op_type: str) -> bool:
-        if not onnx.defs.has(op_type, _OLDEST_OPSET):
-            return True
-        return onnx.defs.get_schema(op_type, _OLDEST_OPSET).since_version > opset
-
-    standard = (node.op_type for node in nodes if node.domain in DEFAULT_DOMAINS)
-    if opset < _OLDEST_OPSET and any(map(has_changed_since, standard)):
-        raise UnsupportedError(
-            f"the model uses opset {opset}, and qnnc reads {_OLDEST_OPSET} or later; "
-            "upgrade it with onnx.version_converter"
-        )
 
 
 def input_dtype(input: onnx.ValueInfoProto) -> DType:

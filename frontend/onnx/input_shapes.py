@@ -22,13 +22,18 @@ def declared_shape(value: onnx.ValueInfoProto) -> Shape:
     return tuple(size(*each) for each in enumerate(value.type.tensor_type.shape.dim))
 
 
+def _constant_names(graph: onnx.GraphProto) -> set[str]:
+    sparse = (each.values for each in graph.sparse_initializer)
+    return {each.name for each in (*graph.initializer, *sparse)}
+
+
 def input_names(graph: onnx.GraphProto) -> list[str]:
-    constants = {each.name for each in graph.initializer}
+    constants = _constant_names(graph)
     return [each.name for each in graph.input if each.name not in constants]
 
 
 def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
-    constants = {each.name for each in graph.initializer}
+    constants = _constant_names(graph)
     declared: dict[str, Shape] = {}
     for each in graph.input:
         if each.name in declared:

@@ -10,10 +10,12 @@ from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.graph_queries import needed_nodes, op_type_of, without_functions
-from qnnc.frontend.onnx.importer import Importer, check_opset, input_dtype, opset_of
+from qnnc.frontend.onnx.importer import Importer, input_dtype
 from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes, merge_symbols
 from qnnc.frontend.onnx.ops import CONVERTERS
+from qnnc.frontend.onnx.opsets import opset_of, with_readable_opset
 from qnnc.frontend.onnx.refusal.survey import refusal
+from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
 
 
 def import_model(
@@ -23,8 +25,9 @@ def import_model(
 
     Raises `SizeNeeded` if a size that is left symbolic cannot be.
     """
-    graph, opset = without_functions(model).graph, opset_of(model)
-    outputs = [output.name for output in graph.output] if outputs is None else list(outputs)
+    outputs = [output.name for output in model.graph.output] if outputs is None else list(outputs)
+    model = plain_form(model, outputs)
+    graph, opset = model.graph, opset_of(model)
     nodes, shapes = needed_nodes(graph, outputs), shapes or {}
     if any(op_type_of(node) not in CONVERTERS for node in nodes):
         raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs))
@@ -48,6 +51,11 @@ def import_model(
     raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs) or first)
 
 
+def plain_form(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.ModelProto:
+    """With no sparse tensors, no functions of its own, and no op in a form that is too old."""
+    return with_readable_opset(without_functions(without_sparse_tensors(model)), outputs)
+
+
 def _import_nodes(
     graph: onnx.GraphProto,
     nodes: Sequence[onnx.NodeProto],
@@ -55,7 +63,6 @@ def _import_nodes(
     shapes: Mapping[str, Shape],
     outputs: Sequence[str],
 ) -> Importer:
-    check_opset(opset, nodes)
     importer = Importer(opset, {*outputs, *(name for node in nodes for name in node.input if name)})
     for constant in graph.initializer:
         importer.add_constant(constant)

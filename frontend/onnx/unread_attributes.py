@@ -39,6 +39,7 @@ READ_WHERE_NEEDED = {
     "com.microsoft.FusedGemm": ("beta",),
     "com.microsoft.GatherBlockQuantized": ("bits",),
     "com.microsoft.QAttention": ("mask_filter_value",),
+    "com.ms.internal.nhwc.MaxPool": ("storage_order",),
 }
 """By op, the attributes that have an effect only in some modes, or with some operands."""
 

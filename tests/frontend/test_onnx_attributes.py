@@ -25,7 +25,7 @@ def listing(name, values, since):
 
 
 NODES = {
-    **dict.fromkeys(("AveragePool", "MaxPool"), given(X, **WINDOW)),
+    **dict.fromkeys(("AveragePool", "MaxPool", "NhwcMaxPool"), given(X, **WINDOW)),
     **dict.fromkeys(("Conv", "ConvTranspose", "FusedConv"), given(X, FILTERS)),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), given(X, blocksize=2)),
     **dict.fromkeys(("Gemm", "FusedGemm", "FusedMatMul", "Mod"), given(MATRIX, MATRIX)),
@@ -52,6 +52,8 @@ NODES = {
     "InstanceNormalization": given(X, ONES, ONES),
     "LRN": given(X, size=3),
     "MatMulNBits": given(ONES, np.ones((1, 1, 8), U8), F32([1]), K=4, N=1, block_size=16),
+    "NhwcConv": given(X, FILTERS.reshape(2, 2, 2, 2)),
+    "NhwcFusedConv": given(X, FILTERS[:, :2]),
     "NonMaxSuppression": given(ONES[None, None], F32([[[1]]]), [1]),
     "Pad": listing("pads", [1] * 8, since=11),
     "QAttention": given(BYTES[0], np.ones((2, 3), I8), ONES[:3], F32(1), F32(1), num_heads=1),

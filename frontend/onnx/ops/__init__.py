@@ -3,6 +3,7 @@
 from qnnc.frontend.onnx.node import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.ops import (
     block_quantized,
+    channels_last,
     constants,
     einsum,
     elementwise,
@@ -33,6 +34,7 @@ FAMILIES = {
     "QOperator form": qlinear,
     "Packed weights": block_quantized,
     "Fused transformer layers": optimizer_fusions,
+    "Channels last": channels_last,
     "Pools": pooling,
     "Arithmetic, logic and casts": elementwise,
     "Functions": functions,

@@ -41,7 +41,7 @@ def constant(node: Node) -> Tensor:
             value = node.attribute(attribute.name, attribute.type)
             dtype = _NUMBERS[attribute.type]
             return _as_stated(read_tensor(value) if dtype is None else np.array(value, dtype))
-    raise UnsupportedError("only dense numeric constants are supported")
+    raise UnsupportedError("only numeric constants are supported")
 
 
 def _as_tensor(node: Node, sizes: Array) -> Value:

@@ -103,10 +103,13 @@ def _activate(node: Node, value: SSAValue, parameters: dict[str, float]) -> SSAV
 @converts("com.microsoft.FusedConv")
 def fused_conv(node: Node) -> SSAValue:
     operands = (node.value(index) for index in range(3) if index < 2 or node.has_input(index))
-    total = _biased(node, node.as_op("Conv", *operands), 3)
+    return fused_activation(node, _biased(node, node.as_op("Conv", *operands), 3))
+
+
+def fused_activation(node: Node, value: SSAValue) -> SSAValue:
     names = ("min", "max") if node.string("activation", "") == "Clip" else ("alpha", "beta")
     values = node.attribute("activation_params", AttributeProto.FLOATS, ())
-    return _activate(node, total, dict(zip(names, values, strict=False)))
+    return _activate(node, value, dict(zip(names, values, strict=False)))
 
 
 @converts("com.microsoft.FusedGemm")

@@ -1,6 +1,8 @@
 """Convolutions and matrix products: float, integer and QLinear."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
@@ -11,7 +13,7 @@ from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, shape_of_value
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.ops.convolution_3d import convolve_volume, spread_volume
+from qnnc.frontend.onnx.ops.convolution_3d import as_volume, spread_volume, stack_planes
 from qnnc.frontend.onnx.ops.quantization import read_quantization, zero_point
 from qnnc.frontend.onnx.ops.window_attributes import (
     as_image,
@@ -30,65 +32,72 @@ def _kernel(node: Node, weights: SSAValue) -> Shape:
     return kernel
 
 
-def _geometry(node: Node, input: SSAValue, weights: SSAValue) -> dict[str, Attribute | None]:
-    window = read_window(node, input, _kernel(node, weights))
-    return nn.convolution_properties(window, node.integer("group", 1))
+class _Planar(NamedTuple):
+    """A convolution over 1, 2 or 3 axes, as one over 2."""
+
+    images: SSAValue
+    weights: SSAValue
+    geometry: dict[str, Attribute | None]
+    restore: Callable[[SSAValue], SSAValue]
+    """Gives the result its own spatial axes."""
+
+
+def _planar(node: Node, input: SSAValue, weights: SSAValue, zero: SSAValue) -> _Planar:
+    """`zero` is what the padding holds."""
+    kernel = _kernel(node, weights)
+    if len(shape_of(input)) == 5:
+        window = read_any_window(node, input, kernel)
+        images, weights, window = stack_planes(node, input, weights, zero, window)
+        restore = partial(as_volume, node, batch=shape_of(input)[0])
+    else:
+        window = read_window(node, input, kernel)
+        images, weights = as_image(node, input), as_image(node, weights)
+        restore = partial(from_image, node, input=input)
+    geometry = nn.convolution_properties(window, node.integer("group", 1))
+    return _Planar(images, weights, geometry, restore)
 
 
 def _biased(node: Node, sums: SSAValue) -> SSAValue:
     return node.emit(nn.BiasAddOp(sums, node.input(2), axis=1)) if node.has_input(2) else sums
 
 
-def _conv_volume(node: Node, input: SSAValue, weights: SSAValue) -> SSAValue:
-    kernel = _kernel(node, weights)
-    if node.op_type == "Conv":
-        return convolve_volume(node, input, weights, read_any_window(node, input, kernel))
-    return spread_volume(node, input, weights, *read_transposed_window(node, input, kernel))
-
-
-@converts("Conv", "ConvTranspose")
+@converts("Conv")
 def conv(node: Node) -> SSAValue:
+    zero = node.scalar(0, FLOAT32)
+    images, weights, geometry, restore = _planar(node, node.floats(0), node.floats(1), zero)
+    return restore(_biased(node, node.emit(nn.Conv2DOp(images, weights, **geometry))))
+
+
+@converts("ConvTranspose")
+def conv_transpose(node: Node) -> SSAValue:
     input, weights = node.floats(0), node.floats(1)
+    window, extra = read_transposed_window(node, input, _kernel(node, weights))
     if len(shape_of(input)) == 5:
-        return _biased(node, _conv_volume(node, input, weights))
-    if node.op_type == "Conv":
-        kind, geometry = nn.Conv2DOp, _geometry(node, input, weights)
-    else:
-        window, extra = read_transposed_window(node, input, _kernel(node, weights))
-        kind = nn.Conv2DTransposeOp
-        geometry = nn.transposed_convolution_properties(window, node.integer("group", 1), extra)
-    result = node.emit(kind(as_image(node, input), as_image(node, weights), **geometry))
-    return from_image(node, _biased(node, result), input)
+        return _biased(node, spread_volume(node, input, weights, window, extra))
+    geometry = nn.transposed_convolution_properties(window, node.integer("group", 1), extra)
+    op = nn.Conv2DTransposeOp(as_image(node, input), as_image(node, weights), **geometry)
+    return from_image(node, _biased(node, node.emit(op)), input)
 
 
 @converts("ConvInteger")
 def conv_integer(node: Node) -> SSAValue:
-    input, weights = node.input(0), node.input(1)
-    geometry = _geometry(node, input, weights)
-    op = qnn.Conv2DOp(
-        as_image(node, input),
-        zero_point(node, 2, dtype_of(input)),
-        as_image(node, weights),
-        zero_point(node, 3, dtype_of(weights)),
-        "int32",
-        **geometry,
-    )
-    return from_image(node, node.emit(op), input)
+    zero, of_weights = zero_point(node, 2, node.dtype(0)), zero_point(node, 3, node.dtype(1))
+    images, weights, geometry, restore = _planar(node, node.input(0), node.input(1), zero)
+    return restore(node.emit(qnn.Conv2DOp(images, zero, weights, of_weights, "int32", **geometry)))
 
 
 @converts("QLinearConv")
 def qlinear_conv(node: Node) -> SSAValue:
-    input, weights = node.input(0), node.input(3)
-    geometry = _geometry(node, input, weights)
-    qnn.Forms(shape_of(input), None, reduced=1).check("x_scale", node.input(1), [FLOAT32])
-    qnn.Forms(shape_of(weights), 0, reduced=1).check("w_scale", node.input(4), [FLOAT32])
-    operands = as_image(node, input), node.input(2), as_image(node, weights), node.input(5)
-    sums = node.emit(exact_product(qnn.Conv2DOp, *operands, **geometry))
+    zero = node.input(2)
+    images, weights, geometry, restore = _planar(node, node.input(0), node.input(3), zero)
+    qnn.Forms(node.shape(0), None, reduced=1).check("x_scale", node.input(1), [FLOAT32])
+    qnn.Forms(node.shape(3), 0, reduced=1).check("w_scale", node.input(4), [FLOAT32])
+    sums = node.emit(exact_product(qnn.Conv2DOp, images, zero, weights, node.input(5), **geometry))
     bias = node.input(8) if node.has_input(8) else None
     scale = node.mul(node.input(1), node.input(4))
     source = qnn.Quantization(scale, node.scalar(0, dtype_of(sums)))
     to = qnn.Quantization(node.input(6), node.input(7))
-    return from_image(node, node.emit(qnn.RequantizeOp(sums, source, to, 1, bias)), input)
+    return restore(node.emit(qnn.RequantizeOp(sums, source, to, 1, bias)))
 
 
 def _matmul(

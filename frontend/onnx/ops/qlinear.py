@@ -9,6 +9,7 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.tensors import DType, dtype_of, shape_of
 from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.ops.channels_last import channels_first, channels_last
 from qnnc.frontend.onnx.ops.quantization import parameter, read_quantization
 from qnnc.frontend.onnx.ops.reductions import softmax_along
 
@@ -63,13 +64,11 @@ def concat(node: Node) -> SSAValue:
 
 @converts(*_names("AveragePool", "GlobalAveragePool"))
 def average_pool(node: Node) -> SSAValue:
-    stored, rank = node.input(0), len(node.shape(0))
-    channels_last = node.integer("channels_last", 0)
-    if channels_last:
-        stored = node.transpose(stored, (0, rank - 1, *range(1, rank - 1)))
+    is_last = node.integer("channels_last", 0)
+    stored = channels_first(node, node.input(0)) if is_last else node.input(0)
     real = node.emit(qnn.DequantizeOp(stored, read_quantization(node, 1, dtype_of(stored))))
     pooled = _stored(node, _float_op(node, real), 3, dtype_of(stored))
-    return node.transpose(pooled, (0, *range(2, rank), 1)) if channels_last else pooled
+    return channels_last(node, pooled) if is_last else pooled
 
 
 @converts("com.microsoft.QGemm")

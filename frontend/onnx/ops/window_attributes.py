@@ -16,8 +16,7 @@ def spatial_rank(input: SSAValue) -> int:
     rank = len(shape_of(input)) - 2
     if rank not in (1, 2):
         raise UnsupportedError(
-            f"its input has shape {shape_of(input)}, but only 1 or 2 spatial axes are supported, "
-            "and 3 in pools and float convolutions"
+            f"its input has shape {shape_of(input)}, but only 1 to 3 spatial axes are supported"
         )
     return rank
 

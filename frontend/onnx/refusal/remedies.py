@@ -8,6 +8,7 @@ _FOR_OPS = {
     r"(.*\.\w*)?(LSTM|GRU|RNN)": "export its cell, as MatMul, Sigmoid and Tanh",
     "NonZero|Compress|Unique": "its size depends on data, so use Where with a mask",
     ".*Sequence.*|Optional.*": "use plain tensors, as with Split and Concat",
+    r"com\.microsoft\.nchwc\..*": "its layout suits one CPU, so save at ORT_ENABLE_EXTENDED",
     r"com\.microsoft\..*": "export without ONNX Runtime's fusions",
     ".*": "write it with supported ops",
 }

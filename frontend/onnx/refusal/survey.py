@@ -23,7 +23,7 @@ from qnnc.frontend.onnx.graph_queries import (
     tensors_read,
     values_read,
 )
-from qnnc.frontend.onnx.importer import Importer, check_opset, input_dtype
+from qnnc.frontend.onnx.importer import Importer, input_dtype
 from qnnc.frontend.onnx.input_shapes import Shapes, input_names, input_shapes, merge_symbols
 from qnnc.frontend.onnx.node import ConstantNeeded
 from qnnc.frontend.onnx.ops import CONSTANT_INPUTS, CONVERTERS
@@ -114,8 +114,6 @@ class _Survey:
         """Raises `SizeNeeded` for a symbol of the inputs, where no stand-in can be the cause."""
         self._symbols = symbols_of(*(size for shape in shapes.values() for size in shape))
         self._stand_ins.declare(self._graph)
-        with self._of_the_whole_graph():
-            check_opset(self._opset, self._nodes)
         with self._of_the_whole_graph():
             if problem:
                 raise ModelError(problem)
