@@ -137,7 +137,7 @@ def _compute(builder: Builder, size: int) -> SSAValue:
 
 
 def _index_constant(value: int) -> Operation:
-    return arith.ConstantOp(IntegerAttr(value, INDEX))
+    return create(arith.ConstantOp, (), [INDEX], {"value": IntegerAttr(value, INDEX)})
 
 
 def _load(builder: Builder, vector: SSAValue, name: str) -> _Index:

@@ -47,7 +47,7 @@ _CASTS = {"sext": llvm.SExtOp, "zext": llvm.ZExtOp, "trunc": llvm.TruncOp, "sito
 def constant(op: arith.ConstantOp, function: Function) -> SSAValue:
     if isinstance(op.value, IntegerAttr):
         return function.integer(op.value.value.data, function.type(op.result.type))
-    return function.emit(llvm.ConstantOp(op.value, op.result.type))
+    return function.emit(create(llvm.ConstantOp, (), op.result_types, {"value": op.value}))
 
 
 @convert.register(arith.SignlessIntegerBinaryOperation)

@@ -19,7 +19,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.targets import Target
-from qnnc.dialects.shortcuts import VALUES, append, ops_in
+from qnnc.dialects.shortcuts import VALUES, append, create, ops_in
 from qnnc.dialects.tensors import dtype_of, element_type, vector_type
 from qnnc.lowering.ir.making import make
 
@@ -122,7 +122,7 @@ class Function:
 
 
 def _integer(value: int, type: Any) -> Operation:
-    return llvm.ConstantOp(IntegerAttr(value, type), type)
+    return create(llvm.ConstantOp, (), [type], {"value": IntegerAttr(value, type)})
 
 
 def _call_intrinsic(name: str, result: Attribute, *arguments: SSAValue) -> Operation:
