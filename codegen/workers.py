@@ -1,8 +1,9 @@
 """Work on several threads, with the results and the errors that one thread would give."""
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import TypeVar
@@ -10,7 +11,23 @@ from typing import TypeVar
 _T = TypeVar("_T")
 Job = Callable[[], _T]
 
+_BRISK_SECONDS = 1e-4
 
+
+@contextmanager
+def _taking_turns_briskly() -> Iterator[None]:
+    """A job needs the GIL between its native calls, and would wait 5 ms for it each time."""
+    if (usual := sys.getswitchinterval()) < 2 * _BRISK_SECONDS:  # another compile has seen to it
+        yield
+        return
+    try:
+        sys.setswitchinterval(_BRISK_SECONDS)
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
+@_taking_turns_briskly()
 def in_parallel(
     jobs: Iterable[Job[_T]], threads: int, report: Callable[[int, int], None] = lambda *_: None
 ) -> list[_T]:

@@ -1,6 +1,7 @@
 """LLVM on several threads, and what a compile leaves behind in its process."""
 
 import gc
+import sys
 import threading
 import weakref
 
@@ -45,6 +46,14 @@ def test_jobs_run_together_and_keep_their_order():
     together = threading.Barrier(3, timeout=60)
     jobs = [lambda number=number: (together.wait(), number)[1] for number in range(6)]
     assert in_parallel(jobs, 3, unheard) == list(range(6))
+
+
+def test_threads_switch_often_only_while_jobs_run():
+    usual = sys.getswitchinterval()
+    (during,) = in_parallel([sys.getswitchinterval], 1)
+    with pytest.raises(ZeroDivisionError):
+        in_parallel([lambda: in_parallel([lambda: 1 / 0], 1)], 1)
+    assert during < usual == sys.getswitchinterval()
 
 
 def test_ctrl_c_drops_the_jobs_that_have_not_started():
