@@ -99,7 +99,7 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 - MatMul, Gemm and Einsum of float64 or of plain integers store all their terms before they sum
   them, so they suit only small matrices.
 - Einsum multiplies its operands from left to right.
-- Sin, Cos and Tan are computed with float64 arithmetic, and are accurate for angles of any size.
+- Sin, Cos and Tan are accurate for angles of any size. Past 4096 they take float64 arithmetic.
 - Mod of floats is exact.
 - Pow of integers drops the fraction of the true power. A result that overflows has no meaning.
 - Dropout does not train. BatchNormalization trains only with `training_mode`, from opset 14 on.

@@ -40,6 +40,7 @@ _erf = np.vectorize(math.erf, [np.float64])
 
 FUNCTIONS: dict[type[nn.UnaryOp], Callable[[Array], Array]] = {
     nn.AbsOp: np.abs,
+    nn.CosOp: np.cos,
     nn.ErfOp: _erf,
     nn.ExpOp: np.exp,
     nn.FloorOp: np.floor,
@@ -49,6 +50,7 @@ FUNCTIONS: dict[type[nn.UnaryOp], Callable[[Array], Array]] = {
     nn.RoundOp: np.rint,
     nn.RsqrtOp: lambda x: 1 / np.sqrt(x),
     nn.SigmoidOp: lambda x: 1 / (1 + np.exp(-x)),
+    nn.SinOp: np.sin,
     nn.SqrtOp: np.sqrt,
     nn.TanhOp: np.tanh,
 }

@@ -20,6 +20,7 @@ from qnnc.dialects.nn.elementwise import (
 )
 from qnnc.dialects.nn.functions import (
     AbsOp,
+    CosOp,
     ErfOp,
     ExpOp,
     FloorOp,
@@ -30,6 +31,7 @@ from qnnc.dialects.nn.functions import (
     RoundOp,
     RsqrtOp,
     SigmoidOp,
+    SinOp,
     SqrtOp,
     TanhOp,
     UnaryOp,
@@ -93,6 +95,7 @@ NN = Dialect(
         ConcatenateOp,
         Conv2DOp,
         Conv2DTransposeOp,
+        CosOp,
         CumulativeSumOp,
         DenseOp,
         DivideOp,
@@ -127,6 +130,7 @@ NN = Dialect(
         ScatterOp,
         SelectOp,
         SigmoidOp,
+        SinOp,
         SizesOp,
         SliceOp,
         SoftmaxOp,

@@ -78,6 +78,20 @@ class TanhOp(UnaryOp):
 
 
 @irdl_op_definition
+class SinOp(UnaryOp):
+    """The sine."""
+
+    name = "nn.sin"
+
+
+@irdl_op_definition
+class CosOp(UnaryOp):
+    """The cosine."""
+
+    name = "nn.cos"
+
+
+@irdl_op_definition
 class SigmoidOp(UnaryOp):
     """`1 / (1 + e^-x)`."""
 

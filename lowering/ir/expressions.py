@@ -21,6 +21,7 @@ from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.shortcuts import append, create
 from qnnc.dialects.tensors import BOOL, Array, DType, Shape, element_type, signless
 from qnnc.lowering.ir.making import make
+from qnnc.lowering.ir.seldom import seldom_select
 
 Operand: TypeAlias = "Expr | float"
 _Emit = Callable[..., Operation]
@@ -159,6 +160,11 @@ def where(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     assert isinstance(model, Expr)
     choices = _like(model, chosen), _like(model, otherwise)
     return _apply(np.where, arith.SelectOp, model.dtype, condition, *choices)
+
+
+def seldom(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    """`where`, for a costly `chosen` that few elements need."""
+    return _apply(np.where, seldom_select, chosen.dtype, condition, chosen, otherwise)
 
 
 def at_least(value: Expr, low: Operand) -> Expr:

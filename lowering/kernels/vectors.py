@@ -31,6 +31,7 @@ from qnnc.dialects.tensors import (
 )
 from qnnc.lowering.ir.bodies import yielded
 from qnnc.lowering.ir.scalars import compare, load_element
+from qnnc.lowering.ir.seldom import seldom_needed
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
@@ -167,9 +168,28 @@ def apply(
     `first` is the loop's index in the first lane.
     """
     values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
-    for op in body.ops:
-        if op is not body.last_op:
+    put_off = {} if isinstance(code.target, GpuTarget) else seldom_needed(body)
+    branching = set(put_off.values())
+
+    def compute(*ops: Operation) -> SSAValue:
+        for op in ops:
             values[op.results[0]] = on_vectors(code, op, values, lanes, first)
+        return values[ops[-1].results[0]]
+
+    def branch(select: Operation) -> None:
+        condition, _, otherwise = select.operands
+        needed = [op for op in body.ops if put_off.get(op) is select]
+        values[select.results[0]] = code.choose(
+            any_lane(code, values[condition]),
+            lambda: compute(*needed, select),
+            lambda: values[otherwise],
+        )
+
+    for op in body.ops:
+        if op in branching:
+            branch(op)
+        elif op is not body.last_op and op not in put_off:
+            compute(op)
     return values[yielded(body)]
 
 

@@ -30,6 +30,7 @@ from qnnc.lowering.to_linalg import (
     reductions,
     selection,
     sequential,
+    sines,
 )
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
@@ -51,6 +52,7 @@ _LOWERINGS = (
     reductions,
     selection,
     sequential,
+    sines,
 )
 
 

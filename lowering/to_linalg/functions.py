@@ -29,12 +29,12 @@ _EXP2 = (-1.0000001, -0.69314694, -0.2402212, -0.055507135, -0.009675547, -0.001
 
 _LOG_2 = float(np.float32(np.log(2)))
 _LOG_2_REST = float(np.log(2)) - _LOG_2
-_ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which is left in the low bits
+ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which is left in the low bits
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _SIGN = -(2**31)
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     total = fma(x, coefficients[-1], coefficients[-2])
     for coefficient in coefficients[-3::-1]:
         total = fma(total, x, coefficient)
@@ -48,16 +48,16 @@ def absolute(x: Expr) -> Expr:
     return (x.bits_as(bits) & np.iinfo(bits).max).bits_as(x.dtype)
 
 
-def _with_sign_of(x: Expr, magnitude: Expr) -> Expr:
+def with_sign_of(x: Expr, magnitude: Expr) -> Expr:
     return (magnitude.bits_as(np.int32) | (x.bits_as(np.int32) & _SIGN)).bits_as(np.float32)
 
 
 def _exp_parts(x: Expr) -> tuple[Expr, Expr]:
     """`e^x` as a fraction and a power of two. The power is in the low bits of an integer."""
-    shifted = fma(x, 1 / np.log(2), _ROUNDER)
-    power = shifted - _ROUNDER
+    shifted = fma(x, 1 / np.log(2), ROUNDER)
+    power = shifted - ROUNDER
     rest = fma(power, -_LOG_2_REST, fma(power, -_LOG_2, x))
-    return _polynomial(rest, _EXP), shifted.bits_as(np.int32)
+    return polynomial(rest, _EXP), shifted.bits_as(np.int32)
 
 
 def _two_to(power: Expr) -> Expr:
@@ -87,7 +87,7 @@ def log(x: Expr) -> Expr:
     power = where(is_denormal, power - _MANTISSA_BITS, power).astype(np.float32)
     s = (m - 1) / (m + 1)
     square = s * s
-    log_m = fma(s * square, _polynomial(square, _ATANH), s) * 2
+    log_m = fma(s * square, polynomial(square, _ATANH), s) * 2
     finite = where(x < np.inf, fma(power, _LOG_2, fma(power, _LOG_2_REST, log_m)), x)
     return where(x > 0, finite, where(x.equals(0), literal(-np.inf, x.dtype), np.nan))
 
@@ -95,18 +95,18 @@ def log(x: Expr) -> Expr:
 def erf(x: Expr) -> Expr:
     size = absolute(x)
     capped = where(size > 4, 4, size)
-    fraction, power = _exp_parts(capped * _polynomial(capped, _LOG_ERFC))
-    far = _with_sign_of(x, 1 - fraction * _two_to(power))
-    return where(size < 0.5, x * _polynomial(x * x, _ERF), far)
+    fraction, power = _exp_parts(capped * polynomial(capped, _LOG_ERFC))
+    far = with_sign_of(x, 1 - fraction * _two_to(power))
+    return where(size < 0.5, x * polynomial(x * x, _ERF), far)
 
 
 def gelu(x: Expr) -> Expr:
     """`max(x, 0) - |x| Q(|x|)`, where Q is the normal distribution's tail."""
     size = absolute(x)
     size = where(size < 6, size, 0)  # farther out, the tail is below a rounding
-    exponent = _polynomial(size, _LOG2_TAIL)
-    shifted = exponent + _ROUNDER
-    fraction = _polynomial(exponent - (shifted - _ROUNDER), _EXP2)
+    exponent = polynomial(size, _LOG2_TAIL)
+    shifted = exponent + ROUNDER
+    fraction = polynomial(exponent - (shifted - ROUNDER), _EXP2)
     tail = fraction.bits_as(np.int32) + (shifted.bits_as(np.int32) << _MANTISSA_BITS)
     return fma(size, tail.bits_as(np.float32), where(x < 0, x * 0, x))
 
@@ -114,8 +114,8 @@ def gelu(x: Expr) -> Expr:
 def tanh(x: Expr) -> Expr:
     size = absolute(x)
     decay = exp_of_negative(size * -2)
-    far = _with_sign_of(x, (1 - decay) / (decay + 1))
-    return where(size < 0.5, x * _polynomial(x * x, _TANH), far)
+    far = with_sign_of(x, (1 - decay) / (decay + 1))
+    return where(size < 0.5, x * polynomial(x * x, _TANH), far)
 
 
 def sigmoid(x: Expr) -> Expr:
@@ -125,7 +125,7 @@ def sigmoid(x: Expr) -> Expr:
 
 def round_to_even(x: Expr) -> Expr:
     size = absolute(x)
-    return where(size < 2**23, _with_sign_of(x, size + 2**23 - 2**23), x)
+    return where(size < 2**23, with_sign_of(x, size + 2**23 - 2**23), x)
 
 
 def floor(x: Expr) -> Expr:
@@ -138,7 +138,7 @@ def power(base: Expr, exponent: Expr) -> Expr:
     is_whole = floor(exponent).equals(exponent)
     is_odd = is_whole & (floor(exponent * 0.5) < exponent * 0.5)
     is_complex = (base < 0) & (base > -np.inf)
-    signed = where(is_odd, _with_sign_of(base, size), size)
+    signed = where(is_odd, with_sign_of(base, size), size)
     return where(exponent.equals(0), 1, where(is_whole, signed, where(is_complex, np.nan, size)))
 
 

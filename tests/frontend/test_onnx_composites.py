@@ -22,12 +22,21 @@ def test_sine_cosine_and_tangent_of_any_angle():
     def build(g, x):
         return g.Sin(x), g.Cos(x), g.Tan(x)
 
-    outputs = run(x, build, "reference")
+    reference, first, *others = (run(x, build, each) for each in ("reference", *NATIVE_TARGETS))
     with np.errstate(invalid="ignore"):
-        for actual, function in zip(outputs, (np.sin, np.cos, np.tan), strict=True):
-            np.testing.assert_allclose(actual, F32(function(x.astype(float))), rtol=1e-6)
-    for target in NATIVE_TARGETS:
-        assert_same_bits(run(x, build, target), outputs)
+        expected = [F32(function(x.astype(float))) for function in (np.sin, np.cos, np.tan)]
+    np.testing.assert_allclose([reference, first], [expected] * 2, rtol=1e-6)
+    for outputs in others:
+        assert_same_bits(outputs, first)
+
+
+def test_a_sine_does_not_depend_on_its_neighbours():
+    small = F32([0, -0.0, *np.pi / 2 + np.linspace(-1e-3, 1e-3, 4000), *np.linspace(0, 4096, 999)])
+    x = np.stack([small, np.full_like(small, 3e4)], 1).ravel()
+    alone, mixed = (run(each, lambda g, x: (g.Sin(x), g.Cos(x)), "host") for each in (small, x))
+    assert_same_bits([each[::2] for each in mixed], alone)
+    assert_same_bits([each[:2] for each in alone], [small[:2], F32([1, 1])])
+    assert np.max(alone) == 1
 
 
 @on_both_targets

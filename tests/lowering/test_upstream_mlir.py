@@ -32,6 +32,11 @@ def test_each_way_of_packing(target):
     assert_upstream_verifies(*(linalg_stage(path, target) for path in paths))
 
 
+def test_scatters_noise_and_sines():
+    paths = (LIT_INPUTS.parent / each for each in ("linalg/sequential.mlir", "loops/seldom.mlir"))
+    assert_upstream_verifies(*(linalg_stage(path, "x86-avx2") for path in paths))
+
+
 def test_a_fault_in_one_module_is_noticed():
     valid = linalg_stage(LIT_INPUTS / "layers.mlir", "x86-avx2")
     with pytest.raises(AssertionError, match=r"'arith\.extsi' op operand type"):

@@ -7,7 +7,6 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, dtype_of
-from qnnc.frontend.emit import turns
 from qnnc.frontend.emit.float64_functions import apply, magnitude, polynomial, with_sign
 from qnnc.frontend.onnx.node import Node
 from qnnc.frontend.onnx.ops.empty_operands import converts_elementwise
@@ -20,11 +19,9 @@ _HUGE = 2.0**28
 
 @converts_elementwise("Sin", "Cos", "Tan")
 def circular(node: Node) -> SSAValue:
-    angle = turns.of_radians(node, node.floats(0))
-    result = (turns.cosine if node.op_type == "Cos" else turns.sine)(node, angle)
-    if node.op_type == "Tan":
-        result = node.divide(result, turns.cosine(node, angle))
-    return node.cast(result, FLOAT32)
+    angle = node.floats(0)
+    result = node.emit(nn.CosOp(angle) if node.op_type == "Cos" else nn.SinOp(angle))
+    return node.divide(result, node.emit(nn.CosOp(angle))) if node.op_type == "Tan" else result
 
 
 def _root(node: Node, square: SSAValue) -> SSAValue:

@@ -216,6 +216,15 @@ func.func @tanh(%x: tensor<4xf32>) {
   return
 }
 
+// CHECK-LABEL: @sines(
+// CHECK-NEXT: %y = nn.sin %x : ({{.*}}) -> tensor<4xf32>
+// CHECK-NEXT: %z = nn.cos %x : ({{.*}}) -> tensor<4xf32>
+func.func @sines(%x: tensor<4xf32>) {
+  %y = nn.sin %x : (tensor<4xf32>) -> tensor<4xf32>
+  %z = nn.cos %x : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
 // CHECK-LABEL: @sigmoid(
 // CHECK-NEXT: %y = nn.sigmoid %x : ({{.*}}) -> tensor<4xf32>
 func.func @sigmoid(%x: tensor<4xf32>) {
