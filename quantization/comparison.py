@@ -10,6 +10,7 @@ import onnx
 
 from qnnc.dialects.tensors import Array
 from qnnc.errors import InputError, ModelError
+from qnnc.frontend.onnx.graph_queries import describe
 from qnnc.frontend.onnx.importer import input_dtype
 from qnnc.frontend.onnx.input_shapes import Shapes
 from qnnc.frontend.onnx.opsets import opset_of
@@ -20,6 +21,7 @@ from qnnc.quantization.probing import Probes, QuantizerProbe
 from qnnc.quantization.progress import progress
 from qnnc.quantization.samples import Data, Sample, Samples
 from qnnc.quantization.statistics import TensorStatistics
+from qnnc.quantization.subgraphs import is_left_float
 
 _MASKED = 1e30
 
@@ -91,6 +93,8 @@ class Comparison:
     labelled: int = 0
     float_correct: int = 0
     quantized_correct: int = 0
+    left_float: list[str] = field(default_factory=list)
+    """The recurrent layers, branches and loops in which nothing is quantized."""
 
     @property
     def ranked(self) -> list[LayerError]:
@@ -135,6 +139,9 @@ def compare(
         for each in probes.layers
     ]
     result = Comparison(layers, {name: Error() for name in ours.output_names})
+    result.left_float += (
+        describe(node) for node in ours.nodes if is_left_float(node) and not is_quantized_op(node)
+    )
     by_name = set(ours.output_names) == set(theirs.output_names)
     originals = [probes.in_float(name) for name in (ours if by_name else theirs).output_names]
     with progress(chain([first], stream), "comparing", "sample", samples.total) as bar:

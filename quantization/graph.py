@@ -20,6 +20,7 @@ from qnnc.frontend.onnx.graph_queries import (
 from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.frontend.onnx.opsets import converted, opset_of
 from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
+from qnnc.quantization.subgraphs import names_in
 from qnnc.runtime.model import Model
 
 LAYOUT_OPS = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
@@ -76,7 +77,7 @@ class Graph:
             graph=onnx.GraphProto(name=source.name or "model"),
         )
         self._taken = {*self.constants, *(each.name for each in self.inputs)}
-        self._taken.update(name for node in source.node for name in (node.name, *node.output))
+        self._taken.update(names_in(source.node))
         self.refresh()
 
     @property

@@ -8,7 +8,7 @@ from onnx import NodeProto
 
 from qnnc.dialects.tensors import Array
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.graph_queries import describe, op_type_of
+from qnnc.frontend.onnx.graph_queries import describe, op_type_of, with_inner_nodes
 from qnnc.quantization.graph import Graph, attribute, operand
 
 CONVOLUTION_OPS = frozenset({"Conv", "ConvTranspose"})
@@ -19,7 +19,11 @@ _QUANTIZED_OPS = ("QAttention", "QEmbedLayerNormalization", "QGemm")
 
 
 def is_quantized_op(node: NodeProto) -> bool:
-    return node.op_type in _QUANTIZED_OPS or any(word in node.op_type for word in _QUANTIZED_WORDS)
+    """Or a branch or a loop that holds one."""
+    return any(
+        each.op_type in _QUANTIZED_OPS or any(word in each.op_type for word in _QUANTIZED_WORDS)
+        for each in with_inner_nodes([node])
+    )
 
 
 def is_product(node: NodeProto) -> bool:

@@ -9,10 +9,11 @@ import onnx
 from onnx import NodeProto, TensorProto
 
 from qnnc.errors import QnncError, UnsupportedError
-from qnnc.frontend.onnx.graph_queries import describe, op_type_of
+from qnnc.frontend.onnx.graph_queries import describe, op_type_of, with_inner_nodes
 from qnnc.frontend.onnx.node import node_name
 from qnnc.quantization.graph import LAYOUT_OPS, Graph
 from qnnc.quantization.layers import CONVOLUTION_OPS, PRODUCT_OPS, Layer
+from qnnc.quantization.subgraphs import is_left_float, listed
 
 _ACTIVATIONS = frozenset(
     {"Clip", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Mul"}
@@ -90,7 +91,7 @@ def place(graph: Graph, skipped: Sequence[str]) -> Placement:
 
 def check_skipped(nodes: Sequence[NodeProto], skipped: Sequence[str]) -> None:
     for each in skipped:
-        if not any(_matches(node, each) for node in nodes):
+        if not any(_matches(node, each) for node in with_inner_nodes(nodes)):
             examples = [node_name(node) for node in nodes if node.op_type in PRODUCT_OPS][:3]
             raise QnncError(
                 f"cannot skip {each!r}: no node has that name or op type; names are like {examples}"
@@ -128,9 +129,11 @@ def _products(
             f"only float32 layers are quantized, and {describe(candidates[0])} is {dtype}; "
             "export the model in float32"
         )
+    floats = [describe(node) for node in graph.nodes if is_left_float(node)]
     raise UnsupportedError(
         "there is nothing to quantize: the model has no Conv, ConvTranspose, Gemm or MatMul"
         + (" that is not skipped" if len(nodes) < len(graph.nodes) else "")
+        + (f", outside what stays float: {listed(floats)}" if floats else "")
     )
 
 

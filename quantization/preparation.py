@@ -19,6 +19,7 @@ from qnnc.quantization.graph import (
     with_opset,
 )
 from qnnc.quantization.layers import PRODUCT_OPS, Layer, is_quantized_op
+from qnnc.quantization.subgraphs import rename_reads
 
 _PER_AXIS_OPSET = 13
 _HAVE_PARAMETERS = ("BatchNormalization", "Clip")
@@ -120,7 +121,7 @@ def _merge_equal_moves(graph: Graph) -> None:
     first: dict[object, str] = {}
     replaced: dict[str, str] = {}
     for node in graph.nodes:
-        node.input[:] = [replaced.get(name, name) for name in node.input]
+        rename_reads(node, lambda name: replaced.get(name, name))
         if node.op_type in LAYOUT_OPS:
             operands = [
                 graph.constants[name].tobytes() if index and name in graph.constants else name

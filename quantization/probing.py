@@ -9,10 +9,12 @@ import onnx
 from onnx import NodeProto, helper
 
 from qnnc.dialects.tensors import Array
+from qnnc.frontend.onnx.graph_queries import tensors_read
 from qnnc.frontend.onnx.node import node_name
 from qnnc.quantization.graph import Compiler, Graph, attribute
 from qnnc.quantization.layers import is_product, is_quantized_op
 from qnnc.quantization.pairing import CLAMPS, masked_tensors, pair_tensors
+from qnnc.quantization.subgraphs import rename_reads
 
 _CONVERSIONS = ("DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear")
 
@@ -77,9 +79,11 @@ class Probes:
         nodes: dict[str, NodeProto] = {}
         pending = [tensor]
         for name in pending:
-            if (node := graph.producers.get(name)) is not None and node.output[0] not in nodes:
-                nodes[node.output[0]] = node
-                pending += (each for each in node.input if each not in self._pairs)
+            if (node := graph.producers.get(name)) is None:
+                continue
+            if (result := next(filter(None, node.output))) not in nodes:
+                nodes[result] = node
+                pending += (each for each in tensors_read(node) if each not in self._pairs)
         if not any(map(is_quantized_op, nodes.values())):
             return None
         main = max(
@@ -152,6 +156,6 @@ def _renamed(
     node: NodeProto, input: Callable[[str], str], output: Callable[[str], str]
 ) -> NodeProto:
     copy = deepcopy(node)
-    copy.input[:] = [name and input(name) for name in node.input]
+    rename_reads(copy, input)
     copy.output[:] = [name and output(name) for name in node.output]
     return copy

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import chain
+from logging import getLogger
 
 import numpy as np
 import onnx
@@ -21,6 +22,7 @@ from qnnc.quantization.ranges import choose_range
 from qnnc.quantization.samples import Data, Samples
 from qnnc.quantization.smoothing import importance, smoothing_factors
 from qnnc.quantization.statistics import Statistics, TensorStatistics
+from qnnc.quantization.subgraphs import is_left_float, listed
 from qnnc.runtime.model import Model
 
 
@@ -83,6 +85,10 @@ class Job:
             for node in products:
                 inserter.round_constants(node)
         inserter.finish()
+        if floats := [describe(node) for node in self._graph.nodes if is_left_float(node)]:
+            getLogger("qnnc").warning(
+                "recurrent layers, branches and loops stay float: %s", listed(floats)
+            )
         return self._graph.to_model()
 
     def _choose(

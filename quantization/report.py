@@ -16,11 +16,12 @@ _SNR_LIMITS = -20.0, 80.0
 
 
 def to_html(comparison: Comparison, quantized_name: str, float_name: str) -> str:
-    ranked = comparison.ranked
+    ranked, floats = comparison.ranked, escape(", ".join(comparison.left_float))
     return PAGE.substitute(
         quantized=escape(quantized_name),
         original=escape(float_name),
         samples=comparison.samples,
+        left_float=floats and f" Left float: {floats}.",
         figures=_figures(comparison),
         plot=_error_plot(comparison.layers, ranked[:_WORST_LAYERS]),
         worst="\n".join(_card(*each) for each in enumerate(ranked[:_WORST_LAYERS], 1)),

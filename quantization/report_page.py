@@ -50,7 +50,7 @@ td.name { min-width: 12rem; }
 </head>
 <body>
 <h1>Quantization error of $quantized</h1>
-<p>Against $original, on $samples sample(s).</p>
+<p>Against $original, on $samples sample(s).$left_float</p>
 <div class="figures">$figures</div>
 
 <h2>Error along the network</h2>

@@ -12,6 +12,7 @@ from qnnc.frontend.text import to_text
 from qnnc.quantization.options import Options
 from qnnc.quantization.report import to_html
 from qnnc.quantization.samples import data_files
+from qnnc.quantization.subgraphs import listed
 from qnnc.runtime.files import writing
 from qnnc.tools.tables import print_table, printable
 from qnnc.tools.target_check import check_target
@@ -78,6 +79,8 @@ def _verify_against_float(options: argparse.Namespace) -> None:
         print("no tensor could be paired with the float model's, so there are no layers to rank")
     if (hidden := len(comparison.layers) - options.top) > 0:
         print(f"and {hidden} more, which add less; see --top and --report")
+    if comparison.left_float:
+        print(printable(f"left float: {listed(comparison.left_float)}"))
     print(f"\n{comparison.samples} sample(s)")
     for name, error in comparison.outputs.items():
         print(f"{printable(name)}: relative error {error.relative:.2%}, SNR {error.snr:.1f} dB")

@@ -1,6 +1,6 @@
 """Which nodes of a graph are needed, in what order, and what they depend on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
@@ -39,19 +39,28 @@ def describe(node: onnx.NodeProto) -> str:
 def tensors_read(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, and the tensors around it that its branches or its body use."""
     names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        own = {each.name for each in (*graph.initializer, *graph.input)}
-        own.update(each.values.name for each in graph.sparse_initializer)
-        own.update(name for inner in graph.node for name in inner.output)
-        used = [name for inner in graph.node for name in tensors_read(inner)]
-        used += [output.name for output in graph.output]
-        names += [name for name in used if name not in own]
-    return names
+    return names + [name for graph in subgraphs(node) for name in outer_reads(graph)]
+
+
+def outer_reads(graph: onnx.GraphProto) -> list[str]:
+    """The tensors that a subgraph takes from the graphs around it."""
+    own = {each.name for each in (*graph.initializer, *graph.input)}
+    own.update(each.values.name for each in graph.sparse_initializer)
+    own.update(name for inner in graph.node for name in inner.output)
+    used = [name for inner in graph.node for name in tensors_read(inner)]
+    return [name for name in (*used, *(each.name for each in graph.output)) if name not in own]
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     lists = ([each.g] if each.HasField("g") else each.graphs for each in node.attribute)
     return [graph for each in lists for graph in each]
+
+
+def with_inner_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from with_inner_nodes(graph.node)
 
 
 def values_read(node: onnx.NodeProto) -> Sequence[str]:

@@ -187,4 +187,4 @@ class Node(Emitter):
 
 def node_name(node: onnx.NodeProto) -> str:
     """A node without a name goes by that of its first output."""
-    return node.name or next(iter(node.output), "")
+    return node.name or next(filter(None, node.output), "")
