@@ -15,7 +15,7 @@ from onnx.backend import base
 from qnnc.compiler import compile
 from qnnc.dialects.tensors import Array, Shape
 from qnnc.errors import InputError, ModelError, TargetError
-from qnnc.frontend.onnx.element_types import boundary_dtype
+from qnnc.frontend.onnx.element_types import boundary_dtype, retyped
 from qnnc.frontend.onnx.graph_queries import needed_at_compile_time, needed_nodes
 from qnnc.frontend.onnx.importer import EmptyOutputError, input_dtype
 from qnnc.frontend.onnx.model import plain_form
@@ -55,7 +55,7 @@ class PreparedModel(base.BackendRep):
         # An empty tensor has nothing but its shape to pass at run time.
         fixed = {name: x for name, x in arrays.items() if name in self._decisive or not x.size}
         data = {
-            name: x.astype(boundary_dtype(x.dtype), copy=False)
+            name: retyped(x, boundary_dtype(x.dtype))
             for name, x in arrays.items()
             if name not in fixed
         }
@@ -119,10 +119,10 @@ def _as_array(value: Any) -> Array:
 
 
 def _as_declared(result: Array, output: onnx.ValueInfoProto) -> Array:
-    """A compiled model returns 4-bit and 2-bit values in 8 bits, and bfloat16 in float32."""
+    """A compiled model returns types of 8 bits or fewer as bytes, and bfloat16 in float32."""
     code = output.type.tensor_type.elem_type
     if code and boundary_dtype(dtype := helper.tensor_dtype_to_np_dtype(code)) != dtype:
-        return result.astype(dtype)
+        return retyped(result, dtype)
     return result
 
 

@@ -27,7 +27,6 @@ REFUSALS = PAGE.parent.parent / "tests" / "data" / "refused-node-tests.json"
 PASSED, DIFFERS = "passed", "differs"
 
 REASONS = {
-    "float8|float4": "float8 and float4",
     "string|sequences": "Strings, sequences and optional values",
     "training": "Dropout in training mode",
 }
@@ -73,7 +72,8 @@ them listed. `outputs=` or `--output-names` can cut it before them.
 | bfloat16 | Held in float32, as inputs and outputs too. Only a Cast, QuantizeLinear and DequantizeLinear round to it. |
 | int4, uint4, int2, uint2 | Held in int8 or uint8, as inputs and outputs too |
 | float64 | [Computed in float64](#float64) |
-| float8, float6, float4, complex, strings, sequences | Refused |
+| float8, float6, float4 | Held as [their bits](onnx.md#float8-float6-and-float4) in uint8, as inputs and outputs too |
+| complex, strings, sequences | Refused |
 
 ### float64
 
@@ -113,7 +113,8 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 
 `qnnc.backend` implements `onnx.backend`. It compiles a model when it first runs, and again for new
 shapes, or for new values of inputs that must be constants. Unlike `qnnc.compile`, it takes and
-returns empty, bfloat16, 4-bit and 2-bit arrays, given that the graph declares its outputs' types.
+returns empty arrays, and those of the types that NumPy lacks, given that the graph declares its
+outputs' types.
 
 ```python
 import qnnc.backend

@@ -1,6 +1,17 @@
 """The NumPy meaning of every `nn` and `qnn` op. It shares no arithmetic with the lowering."""
 
-from qnnc.reference import movement, nn, qnn, random, selection, sequential
+from qnnc.reference import movement, nn, qnn, random, roi_align, selection, sequential, small_floats
 from qnnc.reference.interpreter import evaluate, run
 
-__all__ = ["evaluate", "movement", "nn", "qnn", "random", "run", "selection", "sequential"]
+__all__ = [
+    "evaluate",
+    "movement",
+    "nn",
+    "qnn",
+    "random",
+    "roi_align",
+    "run",
+    "selection",
+    "sequential",
+    "small_floats",
+]

@@ -80,6 +80,8 @@ def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAVal
     # Dequantized weights stay as they are, for their product to take the integers.
     if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
         return None
+    if isinstance(op, nn.DecodeOp) and op.lazy is not None:
+        return None
     if not all(isinstance(operand.owner, _Known) for operand in op.operands):
         return None
     array = _evaluated(op, allowance)

@@ -65,6 +65,7 @@ from qnnc.dialects.nn.reductions import (
     ReduceSumOp,
     SoftmaxOp,
 )
+from qnnc.dialects.nn.roi_align import RoiAlignOp
 from qnnc.dialects.nn.selection import NonMaxSuppressionOp, TopKOp
 from qnnc.dialects.nn.sequential import CumulativeSumOp, ScatterOp
 from qnnc.dialects.nn.shapes import (
@@ -76,6 +77,7 @@ from qnnc.dialects.nn.shapes import (
     TransposeOp,
     pad_properties,
 )
+from qnnc.dialects.nn.small_floats import DecodeOp, EncodeOp, FloatFormat
 from qnnc.dialects.nn.symbolic import RangeOp, SizesOp
 from qnnc.dialects.nn.window import Window
 
@@ -97,8 +99,10 @@ NN = Dialect(
         Conv2DTransposeOp,
         CosOp,
         CumulativeSumOp,
+        DecodeOp,
         DenseOp,
         DivideOp,
+        EncodeOp,
         EqualOp,
         ErfOp,
         ExpOp,
@@ -125,6 +129,7 @@ NN = Dialect(
         ReduceProductOp,
         ReduceSumOp,
         ReshapeOp,
+        RoiAlignOp,
         RoundOp,
         RsqrtOp,
         ScatterOp,

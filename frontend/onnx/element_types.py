@@ -1,13 +1,14 @@
 """How ONNX's element types are held while a graph is imported.
 
-float16 and bfloat16 are held in float32, and 4-bit and 2-bit integers in 8 bits. Each tensor
-remembers the type that ONNX gives it, because that decides where a quantizer saturates and what the
-model returns.
+float16 and bfloat16 are held in float32, 4-bit and 2-bit integers in 8 bits, and smaller floats as
+their bits, in a byte each. Each tensor remembers the type that ONNX gives it, because that decides
+where a quantizer saturates and what the model returns.
 
 The dtypes that NumPy lacks are known by their names, and onnx is asked about no others, because it
 would import ml_dtypes to answer.
 """
 
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from onnx import TensorProto, helper, numpy_helper
 from xdsl.builder import Builder
 
 from qnnc.dialects.base import MAX_ELEMENTS
+from qnnc.dialects.nn.small_floats import FLOAT_FORMATS
 from qnnc.dialects.tensors import (
     FLOAT16,
     FLOAT32,
@@ -55,8 +57,16 @@ class Tensor(NamedTuple):
     """The type that ONNX gives it."""
 
 
+@cache  # NumPy is slow to name a dtype
+def small_float_format(stated: DType) -> str | None:
+    """The IR's name for a float of 8 bits or fewer, such as `e5m2` for `float8_e5m2`."""
+    return format if (format := stated.name.partition("_")[2]) in FLOAT_FORMATS else None
+
+
 def boundary_dtype(stated: DType) -> DType:
     """The dtype of a model's input or output."""
+    if small_float_format(stated):
+        return np.dtype(np.uint8)
     if values := SUB_BYTE_RANGES.get(name := stated.name):
         return np.dtype(np.int8 if values.start else np.uint8)
     return FLOAT32 if name == BFLOAT16 else stated
@@ -66,7 +76,16 @@ def held_dtype(stated: DType) -> DType:
     return FLOAT32 if stated == FLOAT16 else boundary_dtype(stated)
 
 
+def retyped(array: Array, dtype: DType) -> Array:
+    """Between the type that ONNX states and one in which it is held, either way."""
+    if small_float_format(array.dtype) or small_float_format(dtype):
+        return array.view(dtype)
+    return array.astype(dtype, copy=False)
+
+
 def hold(builder: Builder, value: Value, stated: DType) -> Tensor:
+    if isinstance(value, np.ndarray) and small_float_format(value.dtype):
+        value = retyped(value, held_dtype(stated))
     return Tensor(convert(builder, value, held_dtype(stated)), stated)
 
 

@@ -36,6 +36,7 @@ from qnnc.frontend.onnx.graph_queries import (
 )
 from qnnc.frontend.onnx.node import Node, Result, node_name
 from qnnc.frontend.onnx.ops import CONVERTERS
+from qnnc.frontend.onnx.ops.small_floats import check_small_floats
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
 
@@ -98,6 +99,7 @@ class Importer:
             allowance=allowance,
         )
         with _blaming(describe(proto)):
+            check_small_floats(node)
             results = self._counts.convert(node)
             check_attributes(node, results)
             _check_outputs(proto, len(results), self._needed)

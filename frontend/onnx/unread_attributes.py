@@ -11,7 +11,7 @@ from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
 
 HARMLESS = {
-    # These concern only float8, training or past keys, which are refused.
+    # These concern only casts to float8, which read them, or training or past keys.
     "saturate": ("Cast", "CastLike", "QuantizeLinear"),
     "round_mode": ("Cast", "CastLike"),
     "ratio": ("Dropout",),

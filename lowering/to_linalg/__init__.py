@@ -28,9 +28,11 @@ from qnnc.lowering.to_linalg import (
     quantized,
     random,
     reductions,
+    roi_align,
     selection,
     sequential,
     sines,
+    small_floats,
 )
 from qnnc.lowering.to_linalg.casts import carrier
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
@@ -50,9 +52,10 @@ _LOWERINGS = (
     quantized,
     random,
     reductions,
-    selection,
+    roi_align, selection,
     sequential,
     sines,
+    small_floats,
 )
 
 

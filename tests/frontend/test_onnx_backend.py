@@ -60,9 +60,8 @@ def test_disputed_node_tests_agree_with_onnx_runtime(cases):
         Runner.assert_similar_outputs(theirs, ours, case.rtol, case.atol)
 
 
-def test_quantized_ops_are_refused_only_for_float8_and_float4():
-    reasons = {reason for name, reason in REFUSED.items() if QUANTIZED.search(name)}
-    assert reasons == {"float8 and float4"}
+def test_no_quantized_op_is_refused():
+    assert not any(map(QUANTIZED.search, REFUSED))
 
 
 def test_page_is_current(cases):

@@ -44,7 +44,7 @@ def test_obstacles_behind_an_unknown_op():
     x = g.Unheard(g.Relu(g.input("x", ("batch", 4), F32)), name="first")
     x = g.Dropout(x, F32(0.5), np.True_, name="drop")
     x = g.Cos(g.Sin(g.Cast(x, to=TensorProto.DOUBLE), name="sine"))
-    x = g.Cast(g.Cast(x, to=TensorProto.FLOAT8E4M3FN, name="narrow"), to=TensorProto.FLOAT)
+    x = g.Cast(g.Cast(x, to=TensorProto.COMPLEX64, name="narrow"), to=TensorProto.FLOAT)
     x = g.Relu(x, name="leaky", slope=0.5)
     length = g.Cast(g.ReduceSum(x, keepdims=0), to=TensorProto.INT64)
     message = refusal(g.model(g.Range(0, length, 1, name="frames")))
@@ -53,7 +53,7 @@ def test_obstacles_behind_an_unknown_op():
     assert "; write it with supported ops" in line_of(message, "Unheard: 'first'")
     assert "; export the model for inference" in line_of(message, "Dropout node 'drop'")
     assert "float64; export it" in line_of(message, "Sin node 'sine' and 1 more (Sin, Cos)")
-    assert "float8_e4m3fn" in line_of(message, "Cast node 'narrow'")
+    assert "complex64" in line_of(message, "Cast node 'narrow'")
     assert "limit must be a constant; compute" in line_of(message, "Range node 'frames'")
 
 

@@ -14,7 +14,7 @@ from qnnc.transforms.expansion.composites import ExpandConcatenate
 from qnnc.transforms.folding import Fold
 from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.rewriting import Rewrite, Rule
-from qnnc.transforms.simplify import convolutions, gelu, layouts
+from qnnc.transforms.simplify import convolutions, gelu, layouts, lazy_weights
 from qnnc.transforms.worklist import apply_rules
 
 
@@ -40,6 +40,7 @@ RULES = [
     *layouts.RULES,
     *convolutions.RULES,
     *gelu.RULES,
+    *lazy_weights.RULES,
 ]
 
 
@@ -48,7 +49,7 @@ class SimplifyGraph(ModulePass):
     """Drop empty pads and clamps, cancel transposes, and fold pads and scales into convolutions.
 
     It also splits `qnn.concatenate` into requantizes and a plain join, shares equal quantizes,
-    and recognises a GELU that is spelt out.
+    recognises a GELU that is spelt out, and decodes weights only where they are read.
     """
 
     name = "simplify-graph"
@@ -57,3 +58,4 @@ class SimplifyGraph(ModulePass):
         apply_rules(op, RULES)
         while merge_duplicates(op):
             apply_rules(op, RULES)
+        lazy_weights.delay_decoding(op)

@@ -39,7 +39,9 @@ def why_float(op: Operation) -> str:
 
 
 def _rounds_dequantize(op: Operation) -> bool:
-    if not isinstance(op, nn.CastOp) or not isinstance(source := op.input.owner, _Dequantize):
+    if not isinstance(op, nn.CastOp | nn.EncodeOp):
+        return False
+    if not isinstance(source := op.input.owner, _Dequantize):
         return False
     return NODE in op.attributes and op.attributes[NODE] == source.attributes.get(NODE)
 

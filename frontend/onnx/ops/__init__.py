@@ -19,6 +19,7 @@ from qnnc.frontend.onnx.ops import (
     random,
     reductions,
     resize,
+    sampling,
     scattering,
     selection,
     shapes,
@@ -48,6 +49,7 @@ FAMILIES = {
     "Selection": selection,
     "Scattering": scattering,
     "Resizing": resize,
+    "Sampling": sampling,
     "Constants": constants,
 }
 """Importing each module registers its converters."""

@@ -13,7 +13,7 @@ from qnnc.dialects.base import MAX_ELEMENTS, check_rank_limit
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value
-from qnnc.frontend.onnx.element_types import Tensor, held_dtype, read_tensor
+from qnnc.frontend.onnx.element_types import Tensor, held_dtype, read_tensor, retyped
 from qnnc.frontend.onnx.node import Node, converts
 
 _NUMBERS = {
@@ -67,7 +67,7 @@ def constant_of_shape(node: Node) -> Tensor:
     value = np.zeros((), FLOAT32) if tensor is None else read_tensor(tensor)
     if value.size != 1:
         raise ModelError(f"its value must have one element, not shape {value.shape}")
-    scalar, stated = value.reshape(()).astype(held_dtype(value.dtype)), value.dtype
+    scalar, stated = retyped(value.reshape(()), held_dtype(value.dtype)), value.dtype
     if not is_fixed(*sizes):
         return Tensor(node.emit(nn.BroadcastOp(node.materialize(scalar), sizes)), stated)
     _check_size(node, sizes, scalar.itemsize)

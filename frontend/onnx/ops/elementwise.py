@@ -9,23 +9,26 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import always_holds
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, FLOAT64, DType, dtype_of, shape_of
+from qnnc.dialects.tensors import ACCUMULATORS, FLOAT16, FLOAT32, FLOAT64, DType, dtype_of, shape_of
 from qnnc.frontend.emit.exact_remainder import floored_remainder, truncated_remainder
 from qnnc.frontend.emit.float64_functions import apply
 from qnnc.frontend.emit.float_sizes import truncated_sizes
 from qnnc.frontend.emit.integer_and_float64_power import float64_power, integer_power
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
 from qnnc.frontend.onnx.element_types import (
+    BFLOAT16,
     HALVES,
     SUB_BYTE_RANGES,
     Tensor,
     boundary_dtype,
+    small_float_format,
     supported,
     tensor_dtype,
 )
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.empty_operands import converts_elementwise
-from qnnc.frontend.onnx.ops.float16_rounding import rounded
+from qnnc.frontend.onnx.ops.float16_rounding import rounded, through_bfloat16
+from qnnc.frontend.onnx.ops.small_floats import decoded_input, encoded, is_weights
 
 _BINARY = {
     "Add": nn.AddOp,
@@ -79,7 +82,7 @@ def logical_not(node: Node) -> SSAValue:
 
 @converts_elementwise("IsNaN")
 def is_nan(node: Node) -> SSAValue:
-    input = node.input(0)
+    input = decoded_input(node, 0)
     return node.equal(node.equal(input, input), False)
 
 
@@ -88,7 +91,7 @@ def is_inf(node: Node) -> SSAValue:
     # Nothing equals NaN.
     above = np.inf if node.integer("detect_positive", 1) else np.nan
     below = -np.inf if node.integer("detect_negative", 1) else np.nan
-    input = node.input(0)
+    input = decoded_input(node, 0)
     return node.binary(nn.MaximumOp, node.equal(input, above), node.equal(input, below))
 
 
@@ -155,9 +158,13 @@ def cast(node: Node) -> Tensor:
     stated = supported(node.tensor(1).stated) if is_like else tensor_dtype(node.integer("to"))
     if is_empty(node.value(0)):
         return Tensor(empty(node.shape(0), stated), stated)
-    # The result must not show more digits than the input's type has.
-    source = node.tensor(0).stated
-    input = node.input(0) if source == stated else rounded(node, node.input(0), source)
+    source, input = node.tensor(0).stated, decoded_input(node, 0)
+    if source.name == BFLOAT16 and stated in (FLOAT32, FLOAT16) and is_weights(input):
+        input = through_bfloat16(node, input, lazy=True)
+    elif source != stated:  # the result must not show more digits than the input's type has
+        input = rounded(node, input, source)
+    if format := small_float_format(stated):
+        return Tensor(encoded(node, input, format), stated)
     if stated.name in HALVES:
         return Tensor(rounded(node, input, stated), stated)
     if stated.name not in SUB_BYTE_RANGES:

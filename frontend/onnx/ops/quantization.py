@@ -9,20 +9,24 @@ from qnnc.dialects import qnn
 from qnnc.dialects.base import check_axis
 from qnnc.dialects.tensors import FLOAT32, DType, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit.lazy_constants import known
 from qnnc.frontend.onnx.element_types import (
     HALVES,
     SUB_BYTE_RANGES,
     Tensor,
     held_dtype,
+    small_float_format,
     tensor_dtype,
 )
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.float16_rounding import rounded
+from qnnc.frontend.onnx.ops.scale_layout import ScaleLayout
+from qnnc.frontend.onnx.ops.small_floats import decoded, decoded_input, encoded
 
 
 def parameter(node: Node, index: int) -> SSAValue:
     """A scale or zero point. A single value means the same whatever its rank."""
-    value = node.input(index)
+    value = decoded_input(node, index)
     shape = shape_of(value)
     return node.reshape(value, ()) if len(shape) > 1 and prod(shape) == 1 else value
 
@@ -79,6 +83,8 @@ def _quantized_type(node: Node) -> DType:
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize_linear(node: Node) -> Tensor:
     input, stated, axis = node.input(0), _quantized_type(node), node.integer("axis", 1)
+    if format := small_float_format(stated):
+        return Tensor(_quantize_to_floats(node, format), stated)
     to = read_quantization(node, 1, held_dtype(stated))
     if dtype_of(input) == np.int32:
         input = node.cast(input, FLOAT32)
@@ -104,13 +110,44 @@ def quantize_linear(node: Node) -> Tensor:
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize_linear(node: Node) -> Tensor:
     stored, axis = node.input(0), node.integer("axis", 1)
-    stated = _float_type(node, "output_dtype", node.tensor(1).stated)
+    like = node.tensor(1).stated
+    stated = _float_type(node, "output_dtype", FLOAT32 if small_float_format(like) else like)
+    if small_float_format(node.tensor(0).stated):
+        return Tensor(rounded(node, _dequantize_floats(node), stated), stated)
     source = read_quantization(node, 1, dtype_of(stored))
     if block_size := _block_size(node, source):
         real = node.emit(qnn.DequantizeBlocksOp(stored, source, axis, block_size))
     else:
         real = node.emit(qnn.DequantizeOp(stored, source, axis))
     return Tensor(rounded(node, real, stated), stated)
+
+
+def _float_parameters(node: Node) -> tuple[ScaleLayout, SSAValue, SSAValue | None]:
+    """For a small float. Its zero point is nearly always 0, and is then left out."""
+    scale, offset = parameters = read_quantization(node, 1, FLOAT32)
+    layout = ScaleLayout(
+        node, node.shape(0), node.integer("axis", 1), _block_size(node, parameters)
+    )
+    scale = layout.parameter("its scale", node.cast(scale, FLOAT32))
+    offset = layout.parameter("its zero point", offset)
+    bits = known(node.value(2) if node.has_input(2) else offset)
+    return layout, scale, offset if bits is None or bits.any() else None
+
+
+def _quantize_to_floats(node: Node, format: str) -> SSAValue:
+    (layout, scale, offset), precision = _float_parameters(node), _precision(node)
+    real = layout.split(node.cast(node.input(0), FLOAT32))
+    steps = node.divide(rounded(node, real, precision), rounded(node, scale, precision))
+    steps = rounded(node, steps, precision)
+    return layout.join(encoded(node, steps if offset is None else node.add(steps, offset), format))
+
+
+def _dequantize_floats(node: Node) -> SSAValue:
+    if node.has_input(2) and node.tensor(2).stated != node.tensor(0).stated:
+        raise ModelError(f"its zero point is {node.tensor(2).stated}, not {node.tensor(0).stated}")
+    layout, scale, offset = _float_parameters(node)
+    steps = decoded(node, layout.split(node.input(0)), node.tensor(0).stated)
+    return layout.join(node.mul(steps if offset is None else node.subtract(steps, offset), scale))
 
 
 def dynamic_quantize(node: Node, input: SSAValue) -> tuple[SSAValue, qnn.Quantization]:
