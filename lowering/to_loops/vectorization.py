@@ -18,6 +18,7 @@ from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
 
 _MOST_LANES = 64
+_ONLY_ON_VECTORS = arith.CmpfOp, arith.SelectOp, arith.SIToFPOp, arith.FPToSIOp
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Vectorize(KernelPass):
     """Turn each `kernel.block` into loops over vectors, which lie along its columns.
 
     A short loop that tests whether any of some adjacent elements passes becomes one vector.
+    A routine's scalar casts, selects and float comparisons become vectors of one lane.
     """
 
     name = "vectorize"
@@ -36,6 +38,10 @@ class Vectorize(KernelPass):
                 _vectorize_block(code, each)
             elif type(each) is scf.ForOp and _is_test_of_lanes(each):
                 _vectorize_test(code, each)
+        if not any(type(each) is kernel.BlockOp for each in ops):
+            for each in nested_ops(function):
+                if type(each) in _ONLY_ON_VECTORS:
+                    _vectorize_scalar(code, each)
         _erase_views(ops)
 
 
@@ -50,6 +56,16 @@ def _vectorize_block(code: Code, op: kernel.BlockOp) -> None:
         raise PassFailedException(f"{implementation.name} cannot add outliers")
     with code.replacing(op):
         implementation.vectorize(code, block)
+
+
+def _vectorize_scalar(code: Code, op: Operation) -> None:
+    with code.replacing(op):
+        lanes = {
+            each: code.make(vector.BroadcastOp, each, vector_type(each.type, 1))
+            for each in op.operands
+        }
+        result, computed = op.results[0], vectors.on_vectors(code, op, lanes, 1)
+        result.replace_all_uses_with(code.make(vector.ExtractOp, computed, (0,), result.type))
 
 
 def _erase_views(ops: list[Operation]) -> None:

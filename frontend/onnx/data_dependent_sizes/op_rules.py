@@ -183,12 +183,13 @@ def _slice(step: Step) -> Rows:
     return Rows(rows.axis, rows.count.between(node, start, end))
 
 
-def _clear_padded_indices(step: Step, rows: Rows) -> Rows:
+def _clear_padded_indices(step: Step, rows: Rows, index: int = 1) -> Rows:
     """The padding could hold any index, and must not fail the check. 0 is in every range."""
     node = step.node
-    numbers = node.cast(own_index(node, node.shape(1), rows.axis), np.dtype(np.int64))
-    cleared = node.select(node.less(numbers, rows.count.value), node.input(1), 0)
-    step.node = replace(node, tensors=[node.tensors[0], node.tensor(1)._replace(value=cleared)])
+    numbers = node.cast(own_index(node, node.shape(index), rows.axis), np.dtype(np.int64))
+    cleared = node.select(node.less(numbers, rows.count.value), node.input(index), 0)
+    indices = node.tensor(index)._replace(value=cleared)
+    step.node = replace(node, tensors=[*node.tensors[:index], indices])
     return rows
 
 
@@ -216,6 +217,13 @@ def _gather_nd(step: Step) -> Rows:
     rows = step.only(1)
     require_apart(step.node.integer("batch_dims", 0) <= rows.axis < len(step.node.shape(1)) - 1)
     return _clear_padded_indices(step, rows)
+
+
+@_rule("RoiAlign")
+def _roi_align(step: Step) -> Rows:
+    rows = _shared(step.inputs[1:])
+    require_apart(step.inputs[0] is None and rows.axis == 0)
+    return _clear_padded_indices(step, rows, 2)
 
 
 @_rule("MatMul")
