@@ -85,7 +85,7 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 | Exp, Log, Log1p, Sqrt, Tanh, Sigmoid, Erf | Within 6 units in the last place of NumPy's and Python's results |
 | Pow | About 1e-13 of the result at most. A whole exponent below 64 multiplies, so 2^10 is exact. |
 | Other activations, softmax, reductions, normalizations, MatMul, Gemm, Einsum | That of their formulas in float64 |
-| Convolutions, average pools, LRN, Resize, Sin, Cos, Tan, DFT, STFT | Refused |
+| Convolutions, average pools, LRN, Resize, RoiAlign, Sin, Cos, Tan, DFT, STFT | Refused |
 
 ## Limits
 

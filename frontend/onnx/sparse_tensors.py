@@ -1,6 +1,7 @@
 """Sparse initializers and constants, which are written out in full."""
 
 from collections.abc import Iterable, Iterator
+from math import prod
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from qnnc.artifact.limits import Allowance
 from qnnc.dialects.base import MAX_RANK
+from qnnc.dialects.tensors import Array, Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.onnx.element_types import read_tensor, tensor_dtype
 
@@ -64,7 +66,7 @@ def _dense(sparse: onnx.SparseTensorProto, allowance: Allowance) -> onnx.TensorP
     return numpy_helper.from_array(array, name)
 
 
-def _positions(sparse: onnx.SparseTensorProto, values: tuple[int, ...]) -> np.ndarray:
+def _positions(sparse: onnx.SparseTensorProto, values: Shape) -> Array:
     """In the flattened tensor. A file gives either those, or each value's coordinates."""
     indices, shape = read_tensor(sparse.indices), tuple(sparse.dims)
     forms = values, (*values, len(shape))
@@ -73,8 +75,7 @@ def _positions(sparse: onnx.SparseTensorProto, values: tuple[int, ...]) -> np.nd
             f"{indices.dtype} indices of shape {indices.shape} do not fit values of shape {values}"
         )
     try:
-        if indices.ndim == 1:
-            return np.ravel_multi_index([indices], [np.prod(shape, dtype=int)])
-        return np.ravel_multi_index(tuple(indices.T), shape)
+        sizes = (prod(shape),) if indices.ndim == 1 else shape
+        return np.asarray(np.ravel_multi_index(tuple(np.atleast_2d(indices.T)), sizes))
     except (ValueError, TypeError):
         raise ModelError(f"an index lies outside its shape, {shape}") from None

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from gpus import AMPERE, VULKAN, compile_for_gpu
 from one_input_graphs import F32, U8, graph_of, sample
+from runnable import compile_runnable
 from support import Graph, assert_same_bits, run_onnx_runtime, slow
 
 import qnnc
+from qnnc.codegen.targets import TARGETS
 from qnnc.frontend.onnx import import_model
 
 on_both_targets = pytest.mark.parametrize("target", ["reference", slow("host")])
@@ -110,3 +113,16 @@ def test_roi_align_of_the_boxes_that_suppression_keeps():
 def test_mistakes(build, cause):
     with pytest.raises(qnnc.ModelError, match=cause):
         import_model(graph_of(sample(F32, 2, 3, 4, 4), build))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [*TARGETS, AMPERE, VULKAN])
+def test_sampling_on_every_target(target):
+    g, feed = Graph(), roi_feed(*BOXES) | {"grid": sample(F32, 2, 5, 3, 2)}
+    x, boxes, indices, grid = (g.input(name, x.shape, x.dtype) for name, x in feed.items())
+    model = g.model(
+        *(g.RoiAlign(x, boxes, indices, output_height=2, mode=mode) for mode in ("avg", "max")),
+        g.GridSample(x, grid, padding_mode="reflection"),
+    )
+    compile = compile_runnable if target in TARGETS else compile_for_gpu
+    assert_same_bits(compile(model, target).run(feed), qnnc.compile(model, "reference").run(feed))

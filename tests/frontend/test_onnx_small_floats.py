@@ -3,12 +3,15 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from gpus import AMPERE, VULKAN, compile_for_gpu
 from one_input_graphs import F32, I8, U8, graph_of, sample, scales
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
+from runnable import compile_runnable
 from support import Graph, assert_same_bits, slow
 
 import qnnc
+from qnnc.codegen.targets import TARGETS
 from qnnc.dialects.program import Program
 from qnnc.frontend.onnx import import_model
 from qnnc.lowering.pipeline import pipeline, run_passes
@@ -172,3 +175,17 @@ def test_small_floats_that_are_quantized_reach_an_integer_product():
 def test_mistakes(build, cause):
     with pytest.raises(qnnc.ModelError, match=cause):
         import_model(graph_of(np.zeros((2, 4), E4M3), build, 25))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [*TARGETS, AMPERE, VULKAN])
+def test_small_floats_on_every_target(target):
+    def build(g, x):
+        small = [g.Cast(x, to=code(each), saturate=0) for each in (*TYPES[:5], E8M0, BFLOAT16)]
+        weights = weights_of(g, FLOAT4, (32, 9), 0)
+        return [*small, *(g.Cast(each, to=1) for each in small), weights]
+
+    feed = {"x": np.concatenate([*map(around_ties, TYPES), F32([np.nan])])}
+    model = graph_of(feed["x"], build, 25)
+    compile = compile_runnable if target in TARGETS else compile_for_gpu
+    assert_same_bits(compile(model, target).run(feed), qnnc.compile(model, "reference").run(feed))

@@ -52,6 +52,7 @@ def _is_decision(value):
     if isinstance(value.owner, qnn.QuantizeOp):
         return True
     others = qnn.DynamicQuantizeOp | qnn.QuantizeBlocksOp | qnn.SimulatedOp | nn.LessOp
+    others |= nn.EncodeOp
     is_float = dtype_of(value).kind == "f"
     return is_float and any(isinstance(use.operation, others) for use in value.uses)
 

@@ -27,8 +27,8 @@ def _kernel_planes(node: Node, weights: SSAValue) -> list[SSAValue]:
     ]
 
 
-def _padded(node: Node, planes: SSAValue, before: int, after: int, filler: SSAValue) -> SSAValue:
-    low, high = (with_extent((0,) * 5, 1, each) for each in (before, after))
+def _padded(node: Node, planes: SSAValue, widths: Shape, filler: SSAValue) -> SSAValue:
+    low, high = (with_extent((0,) * 5, 1, each) for each in widths)
     return node.emit(nn.PadOp(planes, filler, low, high))
 
 
@@ -45,7 +45,7 @@ def stack_planes(
     in_plane, in_depth = plane_and_depth(window)
     count, _ = in_depth.positions((shape_of(volume)[2], 1))
     planes = node.transpose(volume, _SWAP_CHANNELS_AND_DEPTH)
-    planes = _padded(node, planes, *in_depth.padding[::2], filler)
+    planes = _padded(node, planes, in_depth.padding[::2], filler)
     units, per_group, taps, rows, columns = shape_of(weights)
     if groups == 1 or per_group != 1 or in_plane.dilations[0] != 1 or in_plane.same:
         kernel = node.transpose(weights, _SWAP_CHANNELS_AND_DEPTH)
@@ -112,7 +112,7 @@ def spread_volume(
         source, gap = np.divmod(np.arange(count) + before - tap * window.dilations[0], stride)
         # A plane of the result that this tap does not reach takes an added plane of zeros.
         source = np.where((gap == 0) & (source >= 0) & (source < depth), source, depth)
-        return node.gather(_padded(node, spread, 0, 1, node.scalar(0, FLOAT32)), source, 1)
+        return node.gather(_padded(node, spread, (0, 1), node.scalar(0, FLOAT32)), source, 1)
 
     sums = reduce(node.add, (term(*each) for each in enumerate(_kernel_planes(node, weights))))
     return node.transpose(sums, _SWAP_CHANNELS_AND_DEPTH)
