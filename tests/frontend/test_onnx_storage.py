@@ -10,6 +10,7 @@ from support import Graph, assert_same_bits
 import qnnc
 import qnnc.backend
 from qnnc.frontend.onnx.opsets import with_readable_opset
+from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
 
 X = sample(F32, 2, 3, 4, 6)
 
@@ -105,6 +106,14 @@ def test_sparse_tensors(indices):
     for model in (adding(sparse(indices)), listed, in_node):
         assert_same_bits(qnnc.compile(model, "reference").run({"x": X}), [X + dense])
     assert_same_bits(qnnc.backend.run_model(listed, X, target="reference"), [X + dense])
+
+
+def test_sparse_tensor_in_a_subgraph():
+    inner = branch(helper.make_node("Neg", ["w"], ["y"]), sparse_initializer=[sparse([1, 20])])
+    model = graph_of(X, lambda g, x: g.If(np.True_, then_branch=inner, else_branch=inner))
+    for attribute in without_sparse_tensors(model).graph.node[0].attribute:
+        (dense,) = map(numpy_helper.to_array, attribute.g.initializer)
+        assert (dense.flat[20], attribute.g.sparse_initializer) == (-3, [])
 
 
 def test_sparse_tensor_of_zeros():
