@@ -5,7 +5,7 @@ new values for those, like new shapes for any input, compile it again.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,26 +13,16 @@ from onnx import helper, numpy_helper
 from onnx.backend import base
 
 from qnnc.compiler import compile
-from qnnc.dialects.tensors import Array, Shape
+from qnnc.dialects.tensors import Array
 from qnnc.errors import InputError, ModelError, TargetError
 from qnnc.frontend.onnx.element_types import boundary_dtype, retyped
 from qnnc.frontend.onnx.graph_queries import needed_at_compile_time, needed_nodes
-from qnnc.frontend.onnx.importer import EmptyOutputError, input_dtype
+from qnnc.frontend.onnx.importer import input_dtype
 from qnnc.frontend.onnx.model import plain_form
 from qnnc.frontend.onnx.refusal.obstacles import refuse_unknown_ops
 from qnnc.runtime.model import Model
 
 _COMPILED_MODELS_KEPT = 16
-
-
-class _Specialized(NamedTuple):
-    compiled: Model | None
-    computed_outputs: list[str]
-    empty_outputs: dict[str, Array]
-
-    def run(self, data: Mapping[str, Array]) -> dict[str, Array]:
-        results = self.compiled.run(data) if self.compiled else []
-        return dict(zip(self.computed_outputs, results, strict=True)) | self.empty_outputs
 
 
 class PreparedModel(base.BackendRep):
@@ -47,7 +37,7 @@ class PreparedModel(base.BackendRep):
         self._input_dtypes = {
             each.name: input_dtype(each) for each in graph.input if each.name not in initialized
         }
-        self._compiled: dict[tuple[Any, ...], _Specialized] = {}
+        self._compiled: dict[tuple[Any, ...], Model] = {}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict of arrays, a list of them in the graph's order, or a single one."""
@@ -60,7 +50,7 @@ class PreparedModel(base.BackendRep):
             if name not in fixed
         }
         results = self._specialized(fixed, data).run(data)
-        outputs = (_as_declared(results[each.name], each) for each in self._model.graph.output)
+        outputs = map(_as_declared, results, self._model.graph.output)
         return base.namedtupledict("Outputs", self._output_names)(*outputs)
 
     def _named(self, inputs: Any) -> dict[str, Array]:
@@ -80,27 +70,19 @@ class PreparedModel(base.BackendRep):
                 )
         return arrays
 
-    def _specialized(self, fixed: Mapping[str, Array], data: Mapping[str, Array]) -> _Specialized:
+    def _specialized(self, fixed: Mapping[str, Array], data: Mapping[str, Array]) -> Model:
         shapes = {name: x.shape for name, x in data.items()}
         key = (*shapes.items(), *((name, x.shape, x.tobytes()) for name, x in fixed.items()))
         if (specialized := self._compiled.get(key)) is None:
-            specialized = self._compile(_with_constants(self._model, fixed), shapes)
+            specialized = compile(
+                _with_constants(self._model, fixed),
+                self._target,
+                threads=self._threads,
+                shapes=shapes,
+            )
             entries = [*self._compiled.items(), (key, specialized)]
             self._compiled = dict(entries[-_COMPILED_MODELS_KEPT:])
         return specialized
-
-    def _compile(self, model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> _Specialized:
-        empty: dict[str, Array] = {}
-        while outputs := [name for name in self._output_names if name not in empty]:
-            try:
-                compiled = compile(
-                    model, self._target, threads=self._threads, shapes=shapes, outputs=outputs
-                )
-            except EmptyOutputError as error:
-                empty[error.name] = error.value
-            else:
-                return _Specialized(compiled, outputs, empty)
-        return _Specialized(None, [], empty)
 
 
 def _with_constants(model: onnx.ModelProto, constants: Mapping[str, Array]) -> onnx.ModelProto:

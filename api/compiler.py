@@ -211,7 +211,9 @@ def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) 
 
 
 def _why_not_symbolic(shapes: InputShapes, error: SizeNeeded) -> str:
-    reason = f"the size {innermost(shapes, error.symbols)!r} cannot stay symbolic ({error})"
+    if (name := innermost(shapes, error.symbols)) is None:
+        raise UnsupportedError(f"{error}, but the run decides it") from None
+    reason = f"the size {name!r} cannot stay symbolic ({error})"
     return with_places(reason, shapes)
 
 

@@ -10,7 +10,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from qnnc.artifact.sizes import SizeNeeded
+from qnnc.artifact.sizes import SizeNeeded, unmarked
 from qnnc.dialects import nn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
@@ -68,7 +68,7 @@ def _inspect(program: Program, target: str | None, strict: bool, tuning: str | N
     while program.is_on_tensors:
         run_passes(program.module, [next(passes)])
     (weights,) = (op for op in program.module.ops if isinstance(op, memref.GlobalOp))
-    arena_bytes = with_own_names(program.arena_bytes, program.symbols)
+    arena_bytes = unmarked(with_own_names(program.arena_bytes, program.slots))
     return Report(program.target or "", layers, prod(shape_of(weights.type)), arena_bytes)
 
 
@@ -79,7 +79,8 @@ def choose_implementations(
     if program.stage != "qnn":
         raise ModelError(f"layers are listed from the qnn stage, not the {program.stage} stage")
     run_passes(program.module, pipeline(program, target, "qnn", strict=strict))
-    ops = [op for op in program.main.body.ops if op.dialect_name() in ("nn", "qnn")]
+    computing = (op for op in program.steps if op.results and not op.regions)
+    ops = [op for op in computing if op.dialect_name() in ("nn", "qnn")]
     facts = [(_node(op), op.name, _precision(op), _macs(op), _why_float(op)) for op in ops]
     # Names need not be unique, so each op is followed down the pipeline by its number.
     for number, op in enumerate(ops):
@@ -88,7 +89,7 @@ def choose_implementations(
     passes = pipeline(program, target, "linalg", rewrites=False, tuning=tuning)
     run_passes(program.module, [*takewhile(lambda each: type(each) is not AssignLayouts, passes)])
     chosen: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for generic in generics(program.main.body.block):
+    for generic in generics(program.steps):
         if IMPLEMENTATION in generic.attributes:
             chosen[_node(generic)][_implementation(Choice.of(Nest.of(generic)))] = None
     return [

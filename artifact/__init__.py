@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.artifact.index_ranges import STRAY_INDICES, IndexRange
-from qnnc.artifact.sizing import Sizing, bind
+from qnnc.artifact.sizing import Sizing
+from qnnc.artifact.steering import Steering
 from qnnc.artifact.tensor_spec import TensorSpec
 
 _ALIGNMENT = 64
@@ -51,11 +52,26 @@ class Artifact:
     conditions: tuple[str, ...] = ()
     index_ranges: tuple[IndexRange, ...] = ()
     """One for each element of the output named `STRAY_INDICES`, if there is one."""
+    steering: Steering | None = None
+    may_be_0: tuple[str, ...] = ()
+    """The inputs' symbols at which the code itself runs on empty tensors."""
 
     @cached_property
     def sizing(self) -> Sizing:
         outputs = [spec.with_padding() for spec in self.outputs]
-        return Sizing.of(self.inputs, outputs, self.arena_bytes, self.conditions)
+        return Sizing.of(
+            self.inputs, outputs, self.arena_bytes, self.conditions, self.steering, self.may_be_0
+        )
+
+    @cached_property
+    def slots(self) -> list[str]:
+        """The name of each element of the vector of sizes."""
+        symbols = self.sizing.symbols
+        return self.steering.slots(symbols) if self.steering else list(symbols)
+
+    def decided_shapes(self, vector: NDArray[np.int64]) -> list[tuple[int, ...]]:
+        """Of the outputs, once a steered run has left that vector of sizes."""
+        return self.sizing.shapes_at(dict(zip(self.slots, vector.tolist(), strict=True)))
 
     @cached_property
     def weights_digest(self) -> bytes:
@@ -70,5 +86,7 @@ class Artifact:
             strays = outputs.pop([spec.name for spec in self.outputs].index(STRAY_INDICES))
             for range, index in zip(self.index_ranges, strays.tolist(), strict=True):
                 if index:
-                    raise range.error(index, bind(self.inputs, [each.shape for each in inputs]))
+                    raise range.error(
+                        index, self.sizing.resolve([each.shape for each in inputs])[0]
+                    )
         return outputs

@@ -23,6 +23,8 @@ from qnnc.errors import ModelError, UnsupportedError
 
 MAX_SIZE = 2**31 - 1
 """Each symbol is from 1 to this."""
+OR_0 = "_or_0"
+"""A symbol whose name ends so may be 0 too."""
 TYPICAL_SIZE = 32
 NEAR = "_near_"
 _LONGEST_PERIOD = 1024
@@ -37,7 +39,7 @@ class SizeNeeded(UnsupportedError):
 
     def __init__(self, message: str, symbols: Iterable[str] = ()) -> None:
         super().__init__(message)
-        self.symbols = frozenset(symbols)
+        self.symbols = frozenset(name.removesuffix(OR_0) for name in symbols)
         self.culprit: str | None = None
 
     def blame(self, culprit: str | None) -> Self:
@@ -205,6 +207,22 @@ def is_fixed(*sizes: int) -> bool:
     return Size not in map(type, sizes)
 
 
+def may_be_0(size: int) -> bool:
+    """Of an axis. One that no symbol can make empty is held above 0 by a condition."""
+    if not isinstance(size, Size):
+        return size == 0
+    return any(name.endswith(OR_0) for name in symbols_of(size)) and bounds(size)[0] <= 0
+
+
+def may_be_empty(shape: Sequence[int]) -> bool:
+    return any(map(may_be_0, shape))
+
+
+def unmarked(size: int) -> int:
+    """With the names that users see. It can still be evaluated, but no longer compared."""
+    return evaluate(size, {name: symbol(name.removesuffix(OR_0)) for name in symbols_of(size)})
+
+
 def has_quotients(size: int) -> bool:
     return any(type(atom) is Quotient for monomial, _ in terms_of(size) for atom in monomial)
 
@@ -263,7 +281,8 @@ def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
 
 
 def usual_value(name: str) -> int | None:
-    return int(found[1]) if (found := re.fullmatch(rf"s\d+{NEAR}([0-9]{{1,9}})", name)) else None
+    found = re.fullmatch(rf"s\d+{NEAR}([0-9]{{1,9}})({OR_0})?", name)
+    return int(found[1]) if found else None
 
 
 def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int]:
@@ -274,7 +293,7 @@ def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int
 
     def of_atom(atom: str | Quotient) -> tuple[int, ...]:
         if isinstance(atom, str):
-            return 1, (limits or {}).get(atom, MAX_SIZE)
+            return int(not atom.endswith(OR_0)), (limits or {}).get(atom, MAX_SIZE)
         return tuple(end // atom.divisor for end in bounds(atom.dividend, limits))
 
     ends = [
@@ -292,7 +311,7 @@ def _periodic_bounds(size: int) -> tuple[int, int] | None:
     (name, *others), period = symbols_of(size), period_of(size)
     if others or period is None:
         return None
-    ends = (*range(1, period + 1), *range(MAX_SIZE - period, MAX_SIZE + 1))
+    ends = (*range(not name.endswith(OR_0), period + 1), *range(MAX_SIZE - period, MAX_SIZE + 1))
     values = [evaluate(size, {name: each}) for each in ends]
     return min(values), max(values)
 

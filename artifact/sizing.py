@@ -1,8 +1,8 @@
 """What follows from the shapes of one run's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from qnnc.artifact.sizes import (
     MAX_SIZE,
@@ -13,8 +13,10 @@ from qnnc.artifact.sizes import (
     spell_condition,
     symbol,
     symbols_of,
+    unmarked,
     with_places,
 )
+from qnnc.artifact.steering import Steering, room_for
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.artifact.valid_sizes import ValidSizes
 from qnnc.errors import InputError
@@ -37,7 +39,9 @@ class Sizing:
     output_shapes: tuple[Shape, ...]
     arena_bytes: int
     conditions: tuple[int, ...]
-    """Sizes that must not be negative."""
+    """Sizes that must not be negative. A decided size stands in them for its room."""
+    decided: tuple[str, ...] = ()
+    may_be_0: frozenset[str] = frozenset()
 
     @staticmethod
     def of(
@@ -45,44 +49,64 @@ class Sizing:
         outputs: Sequence[TensorSpec],
         arena_bytes: int | str = 0,
         conditions: Sequence[str] = (),
+        steering: Steering | None = None,
+        may_be_0: Sequence[str] = (),
     ) -> "Sizing":
         names = (size for spec in inputs for size in spec.shape if isinstance(size, str))
         symbols = tuple(dict.fromkeys(names))
+        decided = tuple(each.name for each in steering.sizes) if steering else ()
 
         def read(size: int | str) -> int:
             if isinstance(size, int):
                 return size
-            return symbol(size) if size in symbols else parse_size(size)
+            return symbol(size) if size in symbols + decided else parse_size(size)
 
         shapes = tuple(tuple(map(read, spec.shape)) for spec in outputs)
         arena = parse_size(str(arena_bytes))
-        return Sizing(tuple(inputs), symbols, shapes, arena, tuple(map(parse_size, conditions)))
+        parsed = tuple(map(parse_size, conditions))
+        return Sizing(tuple(inputs), symbols, shapes, arena, parsed, decided, frozenset(may_be_0))
 
     def resolve(self, input_shapes: Sequence[Shape]) -> Resolved:
-        return self._evaluate(bind(self.inputs, input_shapes))
+        """A size that the run decides counts as 1."""
+        values = bind(self.inputs, input_shapes, self.may_be_0)
+        everything = values | self._least_decided
+        self._check(everything)
+        return Resolved(values, self.shapes_at(everything), evaluate(self.arena_bytes, everything))
 
     def resolve_empty(
         self, input_shapes: Sequence[Shape], outputs: Sequence[TensorSpec]
-    ) -> list[Shape]:
-        """The shapes of the outputs for an empty batch. They must all be empty too."""
-        values = bind(self.inputs, input_shapes, may_be_empty=True)
-        shapes = self._evaluate(values).output_shapes
+    ) -> list[Shape] | None:
+        """The shapes of the outputs for empty inputs, or None if the code itself takes those.
+
+        Otherwise no code runs, so the outputs must all be empty too.
+        """
+        values = bind(self.inputs, input_shapes, self.symbols) | self._least_decided
+        if not (empty := {name for name in values if values[name] == 0} - self.may_be_0):
+            return None
+        # Many conditions only say that a tensor is not empty, which these inputs may break.
+        self._check(values, values | dict.fromkeys(empty, 1))
+        shapes = self.shapes_at(values)
         for spec, shape in zip(outputs, shapes, strict=False):
             if min(shape, default=1) != 0:
-                empty = {name for name, value in values.items() if value == 0}
+                is_batch = any(each.shape[:1] == (name,) for each in self.inputs for name in empty)
                 raise self._error(
-                    f"the batch is empty, as {_spell(values, empty)}, but output {spec} "
-                    "has no value without a sample"
+                    f"{'the batch' if is_batch else 'an input'} is empty, as "
+                    f"{_spell(values, empty)}, but output {spec} has no value without a sample"
                 )
         return shapes
 
-    def _evaluate(self, values: dict[str, int]) -> Resolved:
+    def shapes_at(self, values: Mapping[str, int]) -> list[Shape]:
+        return [tuple(evaluate(size, values) for size in shape) for shape in self.output_shapes]
+
+    @property
+    def _least_decided(self) -> dict[str, int]:
+        return dict.fromkeys([*self.decided, *map(room_for, self.decided)], 1)
+
+    def _check(self, *options: Mapping[str, int]) -> None:
+        """Each condition must hold for one of them."""
         for condition in self.conditions:
-            # Many conditions only say that a tensor is not empty, which an empty batch may break.
-            if evaluate(condition, values) < 0 and evaluate(condition, _at_least_one(values)) < 0:
-                raise self._error(self._complaint(condition, values))
-        shapes = [tuple(evaluate(size, values) for size in shape) for shape in self.output_shapes]
-        return Resolved(values, shapes, evaluate(self.arena_bytes, values))
+            if all(evaluate(condition, values) < 0 for values in options):
+                raise self._error(self._complaint(condition, options[0]))
 
     def _complaint(self, condition: int, values: Mapping[str, int]) -> str:
         name, *others = names = symbols_of(condition)
@@ -96,10 +120,9 @@ class Sizing:
 
 
 def bind(
-    inputs: Sequence[TensorSpec], shapes: Sequence[Shape], may_be_empty: bool = False
+    inputs: Sequence[TensorSpec], shapes: Sequence[Shape], may_be_0: Container[str] = ()
 ) -> dict[str, int]:
-    """The value that the shapes give to each symbol. Only an input's first size may be empty."""
-    batches = {spec.shape[0] for spec in inputs if spec.shape} if may_be_empty else ()
+    """The value that the shapes give to each symbol."""
     found: dict[str, tuple[int, str]] = {}
     for spec, shape in zip(inputs, shapes, strict=True):
         if not spec.admits(shape):
@@ -107,7 +130,7 @@ def bind(
         for name, size in zip(spec.shape, shape, strict=True):
             if not isinstance(name, str):
                 continue
-            if not (0 if name in batches else 1) <= size <= MAX_SIZE:
+            if not (0 if name in may_be_0 else 1) <= size <= MAX_SIZE:
                 raise InputError(
                     f"{name} must be from 1 to {MAX_SIZE}, not {size}, in {spec.name!r}"
                 )
@@ -123,14 +146,11 @@ def spelt(size: int, symbols: Sequence[str] = ()) -> int | str:
     """A size as a `TensorSpec` holds it. A formula must not read as one of the symbols' names."""
     if not isinstance(size, Size):
         return size
+    size = cast(Size, unmarked(size))
     text = str(size)
     while text in symbols:
         text = f"({text})"
     return text if size.name is None else size.name
-
-
-def _at_least_one(values: Mapping[str, int]) -> dict[str, int]:
-    return {name: value or 1 for name, value in values.items()}
 
 
 def _spell(values: Mapping[str, int], names: set[str]) -> str:

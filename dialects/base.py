@@ -1,21 +1,29 @@
 """What every `nn` and `qnn` op shares: one result, whose shape follows from the operands."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 from math import prod
 from typing import Any
 
 from numpy.typing import DTypeLike
-from xdsl.dialects.builtin import DenseArrayBase, TensorType
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.artifact.sizes import SizeNeeded, is_fixed, may_hold, symbols_of
+from qnnc.artifact.sizes import (
+    SizeNeeded,
+    always_holds,
+    is_fixed,
+    may_be_empty,
+    may_hold,
+    parse_size,
+    symbols_of,
+)
 from qnnc.dialects.shortcuts import initialize
 from qnnc.dialects.tensors import (
     TENSOR_DTYPES,
@@ -31,6 +39,8 @@ from qnnc.dialects.tensors import (
 TYPES = " attr-dict `:` functional-type(operands, results)"
 """How each op's assembly format ends."""
 
+NODE = "node"
+"""The attribute that holds the name of the ONNX node that an op came from."""
 MAX_ELEMENTS = 2**31 - 1
 MAX_RANK = 32
 
@@ -79,6 +89,9 @@ class TensorOp(IRDLOperation, metaclass=_OpClass):
     def conditions(self) -> list[int]:
         """Sizes that must not be negative, which only a run can check if they are symbolic."""
         return []
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        """Of those in its properties. Its result has its new type already."""
 
     def verify_(self) -> None:
         for type in (*self.operand_types, self.result.type):
@@ -165,6 +178,26 @@ def read_stated_sizes(stated: DenseArrayBase[Any], result: SSAValue) -> Shape:
         symbolic.get(axis, size) if size == -1 else size
         for axis, size in enumerate(map(int, stated.get_values()))
     )
+
+
+def listed_sizes(sizes: Sequence[int]) -> dict[str, Attribute]:
+    """The property `where`, which says what each -1 of `stated_sizes` stands for."""
+    symbolic = ArrayAttr(StringAttr(str(each)) for each in sizes if not is_fixed(each))
+    return {"where": symbolic} if symbolic else {}
+
+
+def read_listed_sizes(stated: Sequence[Any], where: ArrayAttr[StringAttr] | None) -> Shape:
+    symbolic = (parse_size(each.data) for each in where or ())
+    sizes = tuple(next(symbolic, each) if each == -1 else each for each in stated)
+    require(next(symbolic, None) is None, "where must have a size for each -1, and no more")
+    return sizes
+
+
+def unless_empty(condition: int, shape: Shape) -> int:
+    """A condition that matters only if a tensor has elements. It must not fall below -1."""
+    if always_holds(condition) or not may_be_empty(shape):
+        return condition
+    return (condition + 1) * MAX_ELEMENTS - prod(shape)
 
 
 def check_axes(axes: Sequence[int], shape: Shape) -> Shape:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from operator import lt
 from typing import Literal, TypeVar, cast, get_args
 
@@ -14,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     ModuleOp,
     StringAttr,
+    UnitAttr,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -24,23 +24,21 @@ from qnnc.artifact.sizes import (
     Size,
     always_holds,
     bounds,
-    has_quotients,
     is_fixed,
     may_hold,
     parse_size,
     spell_condition,
     symbols_of,
 )
-from qnnc.artifact.upper_bounds import UpperBound, upper_bound, whole_units
-from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, check_tensor_type, require
+from qnnc.artifact.steering import Decided, Steering
+from qnnc.dialects.base import NODE, check_tensor_type, require
+from qnnc.dialects.scopes import blocks_in, starting_conditions, steering_of, steps_in
 from qnnc.dialects.tensors import Shape, integers, shape_of
 from qnnc.errors import UnsupportedError
 
 Stage = Literal["qnn", "linalg", "loops", "llvm"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
-NODE = "node"
-"""The attribute that holds the name of the ONNX node that an op came from."""
 
 WEIGHTS = "weights"
 """The global that holds all constants from bufferization on. Code gets it by pointer."""
@@ -80,6 +78,16 @@ class Program:
     def kernels(self) -> list[func.FuncOp]:
         main = self.main
         return [op for op in self.module.ops if isinstance(op, func.FuncOp) and op is not main]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Of `main` and of its branches and loops, the innermost first."""
+        return blocks_in(self.main.body.block)
+
+    @property
+    def steps(self) -> list[Operation]:
+        """The ops of all those blocks, in order."""
+        return steps_in(self.main.body.block)
 
     @property
     def is_on_tensors(self) -> bool:
@@ -157,22 +165,48 @@ class Program:
 
     def all_conditions(self) -> list[int]:
         """At the qnn stage: those that are stated, and those that the ops and types imply."""
-        conditions, types = self.conditions, dict.fromkeys(self.main.function_type.inputs)
-        for op in self.main.body.ops:
-            types |= dict.fromkeys(op.result_types)
-            conditions += op.conditions() if isinstance(op, TensorOp) else ()
-        # An image model has dozens of counts that cannot be compared, so they share one bound.
-        most = UpperBound()
-        for shape in map(shape_of, types):
-            conditions += [size - 1 for size in shape]
-            if has_quotients(count := prod(shape)):
-                most |= upper_bound(count)
-            else:
-                conditions.append(MAX_ELEMENTS - count)
-        conditions.append(MAX_ELEMENTS - whole_units(most))
-        unknown = symbols_of(*conditions).difference(self.symbols)
+        body, stated = self.main.body.block, self.conditions
+        implied = starting_conditions(body, self.symbols)
+        unknown = symbols_of(*stated).difference(self.slots)
         require(not unknown, f"no input has the size {min(unknown, default='')!r}")
-        return list(dict.fromkeys(conditions))
+        return list(dict.fromkeys([*stated, *implied]))
+
+    @property
+    def steering(self) -> Steering | None:
+        """None for a model that runs straight through. The qnn stage has no checks yet."""
+        if self.stage == "qnn":
+            return steering_of(self.main.body.block)
+        if "qnnc.checks" not in self.module.attributes:
+            return None
+        sizes, checks = (self.lists_of_text(key) for key in ("decided", "checks"))
+        require(all(len(each) in (1, 2) for each in sizes), "qnnc.decided lists names and bounds")
+        may_not_end = "qnnc.may_not_end" in self.module.attributes
+        return Steering(tuple(Decided(*each) for each in sizes), checks, may_not_end)
+
+    @steering.setter
+    def steering(self, steering: Steering) -> None:
+        for key, lists in (("decided", steering.sizes), ("checks", steering.checks)):
+            self.set_lists_of_text(key, lists)
+        if steering.may_not_end:
+            self.module.attributes["qnnc.may_not_end"] = UnitAttr()
+
+    @property
+    def slots(self) -> list[str]:
+        """The name of each element of the vector of sizes. Without any, there is no such vector."""
+        return steering.slots(self.symbols) if (steering := self.steering) else self.symbols
+
+    def lists_of_text(self, key: str) -> tuple[tuple[str, ...], ...]:
+        lists = self._attribute(key, ArrayAttr, ArrayAttr(()))
+        require(
+            all(isinstance(each, ArrayAttr) for each in lists)
+            and all(isinstance(text, StringAttr) for each in lists for text in each),
+            f"qnnc.{key} must be a list of lists of strings",
+        )
+        return tuple(tuple(text.data for text in each) for each in lists)
+
+    def set_lists_of_text(self, key: str, lists: Sequence[Sequence[str]]) -> None:
+        listed = ArrayAttr(ArrayAttr(map(StringAttr, each)) for each in lists)
+        self.module.attributes[f"qnnc.{key}"] = listed
 
     @property
     def signature(self) -> FunctionType:
@@ -234,6 +268,8 @@ class Program:
         self._set_names(self.input_names, self.output_names)
         self.conditions = self.all_conditions()
         self.module.attributes["qnnc.signature"] = self.signature
+        if steering := self.steering:
+            self.steering = steering
         self.stage = "linalg"
 
     def _names(self, key: str, defaults: list[str]) -> list[str]:

@@ -19,7 +19,7 @@ from onnx.backend.test.runner import Runner
 
 import qnnc.backend
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.graph_queries import op_type_of
+from qnnc.frontend.onnx.graph_queries import op_type_of, with_inner_nodes
 from qnnc.frontend.onnx.ops import CONVERTERS, FAMILIES
 
 PAGE = Path(__file__).with_name("onnx-ops.md")
@@ -29,6 +29,7 @@ PASSED, DIFFERS = "passed", "differs"
 REASONS = {
     "string|sequences": "Strings, sequences and optional values",
     "training": "Dropout in training mode",
+    "Scan before": "Scan of opset 8",
 }
 """A reason for each refusal, by a pattern that its message matches."""
 
@@ -92,9 +93,10 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 - A file older than opset 10 goes through [ONNX's converter](onnx.md#old-opsets-and-sparse-tensors).
   A model's own functions are inlined.
 - A tensor has at most 2^31 - 1 elements.
-- Shapes, axes, pads and Resize's scales must be constants, or follow from constants and shapes.
-- An empty tensor can take part in shape ops, elementwise ops, reductions, softmax and matrix
-  products. Only [the backend](#the-backend) takes one as an input or returns one.
+- Axes, steps and Resize's scales must be constants. Shapes, pads and the ends of a slice may also
+  [come from the data](control-flow.md#sizes-that-the-data-decides).
+- A tensor whose shape the file fixes as empty can take part in shape ops, elementwise ops,
+  reductions, softmax and matrix products.
 - Pools and convolutions have 1 to 3 spatial axes.
 - MatMul, Gemm and Einsum of float64 or of plain integers store all their terms before they sum
   them, so they suit only small matrices.
@@ -113,8 +115,7 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 
 `qnnc.backend` implements `onnx.backend`. It compiles a model when it first runs, and again for new
 shapes, or for new values of inputs that must be constants. Unlike `qnnc.compile`, it takes and
-returns empty arrays, and those of the types that NumPy lacks, given that the graph declares its
-outputs' types.
+returns arrays of the types that NumPy lacks, given that the graph declares its outputs' types.
 
 ```python
 import qnnc.backend
@@ -171,7 +172,7 @@ def short_name(case: TestCase) -> str:
 
 def uses_imported_ops(case: TestCase) -> bool:
     assert case.model is not None
-    return all(op_type_of(node) in CONVERTERS for node in case.model.graph.node)
+    return all(op_type_of(node) in CONVERTERS for node in with_inner_nodes(case.model.graph.node))
 
 
 def is_disputed(name: str) -> bool:

@@ -164,5 +164,5 @@ def _naming_symbols(program: Program) -> Iterator[None]:
         with placing_symbols(program.input_shapes):
             if program.stage == "qnn":
                 raise
-            named = (with_own_names(symbol(each), program.symbols) for each in error.symbols)
+            named = (with_own_names(symbol(each), program.slots) for each in error.symbols)
             raise SizeNeeded.of(*named).blame(error.culprit) from None

@@ -1,7 +1,8 @@
 """The NumPy meaning of every `nn` and `qnn` op. It shares no arithmetic with the lowering."""
 
 from qnnc.reference import movement, nn, qnn, random, roi_align, selection, sequential, small_floats
-from qnnc.reference.interpreter import evaluate, run
+from qnnc.reference.interpreter import evaluate
+from qnnc.reference.running import run
 
 __all__ = [
     "evaluate",

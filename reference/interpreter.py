@@ -1,12 +1,10 @@
 """Evaluating one op, or a function op by op."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import singledispatch
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
@@ -28,17 +26,3 @@ def evaluate(op: Operation, operands: Sequence[Array]) -> list[Array]:
         values = meaning(op, *operands)
         pairs = zip(values if isinstance(values, tuple) else [values], op.results, strict=True)
         return [np.asarray(value).astype(dtype_of(result), copy=False) for value, result in pairs]
-
-
-def run(function: func.FuncOp, inputs: Sequence[Array]) -> list[Array]:
-    *ops, terminator = function.body.block.ops
-    values: dict[SSAValue, Array] = dict(zip(function.args, inputs, strict=True))
-    reads_left = Counter(operand for op in function.body.block.ops for operand in op.operands)
-    for op in ops:
-        results = evaluate(op, [values[operand] for operand in op.operands])
-        values.update(zip(op.results, results, strict=True))
-        for operand in op.operands:
-            reads_left[operand] -= 1
-            if not reads_left[operand]:
-                del values[operand]
-    return [values[result].copy() for result in terminator.operands]

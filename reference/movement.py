@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from qnnc.artifact.index_ranges import complaint
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import Array, shape_of
+from qnnc.errors import InputError
 from qnnc.reference.interpreter import meaning
 
 
@@ -51,7 +53,8 @@ def check_indices(op: nn.CheckIndicesOp, indices: Array, first: Array, last: Arr
     strays = indices[(indices < first) | (indices > last)]
     if strays.size:
         negatives = strays[strays < 0]
-        raise op.range.error(int((negatives if negatives.size else strays).max()), {})
+        stray = (negatives if negatives.size else strays).max()
+        raise InputError(complaint(op.range.node, f"index {stray}", int(first), int(last)))
     return indices
 
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import Array, dtype_of
+from qnnc.dialects.tensors import Array, dtype_of, shape_of
 from qnnc.reference.interpreter import meaning
 from qnnc.reference.windows import convolve, scatter, taps, window_counts, window_sums
 
@@ -133,8 +134,17 @@ def cast(op: nn.CastOp, input: Array) -> Array:
     )
 
 
+def _of_nothing(op: nn.ReduceOp, dtype: np.dtype[Any]) -> float:
+    is_float = dtype.kind == "f"
+    low, high = (-np.inf, np.inf) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    results = {nn.ReduceMaxOp: low, nn.ReduceMinOp: high, nn.ReduceProductOp: 1}
+    return results.get(type(op), np.nan if is_float and isinstance(op, nn.ReduceMeanOp) else 0)
+
+
 @meaning.register
 def reduction(op: nn.ReduceOp, input: Array) -> Array:
+    if not input.size:
+        return np.full(shape_of(op.result), _of_nothing(op, input.dtype))
     result = _REDUCTIONS[type(op)](precise(input), op.reduced_axes, keepdims=True)
     if input.dtype.kind != "f" or not isinstance(op, nn.ReduceMaxOp | nn.ReduceMinOp):
         return result

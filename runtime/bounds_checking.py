@@ -13,12 +13,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact, abi
+from qnnc.artifact.steering import FAULT
 from qnnc.errors import QnncError
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.linked_code import LinkedCode
@@ -72,6 +74,7 @@ class _Buffer(NamedTuple):
     size: int
     alignment: int
     contents: NDArray[Any] | None = None
+    is_writable: bool = False
 
 
 def run_checked(
@@ -97,15 +100,25 @@ def run_checked(
         ),
     ]
 
+    if artifact.steering:
+        buffers[2] = buffers[2]._replace(contents=inputs[0].copy(), is_writable=True)
     results: list[list[NDArray[np.uint8]]] = []
+    sizes = [each.size for each in written]
     for is_at_end, poison in zip((True, False), _POISONS, strict=True):
         lay_out = partial(_lay_out, buffers, written, is_at_end, poison)
         if (status := execute(image := lay_out())) is None:
             raise _failure(_offence(execute, lay_out))
         if status != abi.SUCCESS:
             return status
-        places = zip(image.starts[len(buffers) :], written, strict=True)
-        results.append([image.memory[start : start + each.size] for start, each in places])
+        if artifact.steering:
+            vector = inputs[0]
+            bytes_of(vector)[:] = image.memory[image.starts[2] :][: vector.nbytes]
+            if vector[artifact.slots.index(FAULT)]:
+                return status
+            shapes = zip(artifact.decided_shapes(vector), outputs, strict=True)
+            sizes = [prod(shape) * output.itemsize for shape, output in shapes]
+        places = zip(image.starts[len(buffers) :], sizes, strict=True)
+        results.append([image.memory[start : start + size] for start, size in places])
 
     for output, buffer, first, second in zip(outputs, written, *results, strict=True):
         if (differing := np.flatnonzero(first != second)).size:
@@ -114,7 +127,7 @@ def run_checked(
                 f"leaves {buffer.name} at {list(map(int, index))} unwritten, "
                 "or computes it from memory that nothing wrote"
             )
-        bytes_of(output)[:] = first
+        bytes_of(output)[: first.size] = first
     return abi.SUCCESS
 
 
@@ -153,7 +166,7 @@ def _lay_out(
     spans = [each.size + -each.size % PAGE for each in buffers]
     memory = np.frombuffer(mmap.mmap(-1, sum(spans) + 2 * _GUARD * len(spans)), np.uint8)
     starts, fences, position = [], [], 0
-    for (name, size, alignment, contents), span in zip(buffers, spans, strict=True):
+    for (name, size, alignment, contents, is_writable), span in zip(buffers, spans, strict=True):
         first, end = position + _GUARD, position + _GUARD + span
         start = (end - size) // alignment * alignment if is_at_end else first
         memory[first:end] = poison
@@ -161,7 +174,7 @@ def _lay_out(
         fences.append(Fence(end, _GUARD, _NO_ACCESS, f"reaches past the end of {name}"))
         if contents is not None and size:
             memory[start : start + size] = bytes_of(contents)
-            fences.append(Fence(first, span, _READ_ONLY, f"writes to {name}"))
+            fences += [] if is_writable else [Fence(first, span, _READ_ONLY, f"writes to {name}")]
         starts.append(start)
         position = end + _GUARD
     return Image(memory, starts, len(others), fences)

@@ -52,8 +52,7 @@ class Model(ABC):
             array = inputs[spec.name]
             arrays.append(array if is_ready(array, spec.dtype) else self._checked(spec, array))
         for array in arrays:
-            if not array.nbytes and array.shape[0] == 0:
-                shapes = self._empty_shapes([array.shape for array in arrays])
+            if not array.nbytes and (shapes := self._empty_shapes([n.shape for n in arrays])):
                 return [
                     np.empty(each, spec.dtype)
                     for each, spec in zip(shapes, self.outputs, strict=False)
@@ -84,8 +83,8 @@ class Model(ABC):
         Outputs keep their padding, and the true shapes then follow them.
         """
 
-    def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
-        """Of the outputs, for an empty batch. No code runs for one."""
+    def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
+        """Of the outputs, if no code runs for these empty inputs."""
         return self.sizing.resolve_empty(shapes, self.outputs)
 
     def _checked(self, spec: TensorSpec, values: Any) -> Any:

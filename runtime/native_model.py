@@ -1,9 +1,9 @@
 """Running a model's machine code in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from struct import Struct
+from struct import pack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from qnnc.runtime.arrays import addresses
 from qnnc.runtime.bounds_checking import is_checking, run_checked, run_in_child
 from qnnc.runtime.linked_code import Context, LinkedCode
 from qnnc.runtime.model import CompiledModel
+from qnnc.runtime.steered_runs import Arrays, SteeredRuns
 
 _REMEMBERED_SHAPES = 1024
 
@@ -28,18 +29,13 @@ class _Call(NamedTuple):
     """The vector of sizes, if the model takes one."""
     outputs: list[tuple[Shape, np.dtype[Any]]]
     arena_bytes: int
-    input_table: Callable[..., bytes]
-    """From the inputs' addresses to the code's array of pointers, which starts with any sizes."""
-    output_table: Callable[..., bytes]
 
 
 def _plan_call(artifact: Artifact, *shapes: Shape) -> _Call:
     values, output_shapes, arena_bytes = artifact.sizing.resolve(shapes)
     sizes = [np.array(list(values.values()), np.int64)] if values else []
     dtypes = (spec.dtype for spec in artifact.outputs)
-    outputs = list(zip(output_shapes, dtypes, strict=True))
-    input_table = partial(Struct("P" * (len(sizes) + len(shapes))).pack, *addresses(sizes))
-    return _Call(sizes, outputs, arena_bytes, input_table, Struct("P" * len(outputs)).pack)
+    return _Call(sizes, list(zip(output_shapes, dtypes, strict=True)), arena_bytes)
 
 
 class NativeModel(CompiledModel):
@@ -54,9 +50,10 @@ class NativeModel(CompiledModel):
         self._idle_contexts: list[Context] = []
         self._is_checked = is_checking()
         self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
+        self._steered = SteeredRuns(artifact) if artifact.steering else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict.fromkeys(["_library", "_idle_contexts", "_plan_call"])
+        return vars(self) | dict.fromkeys(["_library", "_idle_contexts", "_plan_call", "_steered"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)  # for a subclass's own
@@ -69,28 +66,31 @@ class NativeModel(CompiledModel):
         return self._library
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        library = self._library or self.link()
+        if self._steered is not None:
+            return self._steered.run(inputs, self._execute)
         call = self._plan_call(*[array.shape for array in inputs])
         outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
+        self._execute([*call.sizes, *inputs], outputs, call.arena_bytes)
+        return self.artifact.refuse_stray_indices(inputs, outputs)
+
+    def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
+        library = self._library or self.link()
         if self._is_checked:
             execute = partial(run_in_child, library, self.threads)
-            given = [*call.sizes, *inputs]
-            status = run_checked(execute, self.artifact, given, outputs, call.arena_bytes)
+            status = run_checked(execute, self.artifact, given, outputs, arena_bytes)
         else:
             # Each concurrent caller takes a context of its own, so there is no lock to hold.
             try:
                 context = self._idle_contexts.pop()
             except IndexError:
                 context = Context(library, self.threads)
-            if context.arena_bytes < call.arena_bytes:
-                context.grow(call.arena_bytes)
-            status = library.run(
-                context.handle,
-                self._weights,
-                call.input_table(*addresses(inputs)),
-                call.output_table(*addresses(outputs)),
-            )
+            if context.arena_bytes < arena_bytes:
+                context.grow(arena_bytes)
+            status = library.run(context.handle, self._weights, _table(given), _table(outputs))
             self._idle_contexts.append(context)
         if status != abi.SUCCESS:
             raise QnncError(f"the model failed with status {status}")
-        return self.artifact.refuse_stray_indices(inputs, outputs)
+
+
+def _table(arrays: Arrays) -> bytes:
+    return pack("P" * len(arrays), *addresses(arrays))

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import struct
-from itertools import accumulate, pairwise
+from dataclasses import asdict
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from qnnc.artifact import Artifact, aligned_bytes
 from qnnc.artifact.index_ranges import IndexRange
 from qnnc.artifact.placeholders import refuse_placeholder
+from qnnc.artifact.steering import Decided, Steering
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading, writing
@@ -48,6 +50,8 @@ def write_artifact(artifact: Artifact, path: StrPath, is_durable: bool = True) -
             "objects": [len(each) for each in artifact.objects],
             **({"conditions": artifact.conditions} if artifact.conditions else {}),
             **({"index_ranges": artifact.index_ranges} if artifact.index_ranges else {}),
+            **({"steering": asdict(artifact.steering)} if artifact.steering else {}),
+            **({"may_be_0": artifact.may_be_0} if artifact.may_be_0 else {}),
         }
     ).encode()
     sections = [header, b"".join(artifact.objects), artifact.weights.data]
@@ -111,7 +115,13 @@ def _from_header(fields: Any, code: bytes, weights: NDArray[np.uint8]) -> Artifa
         weights,
         tuple(fields.get("conditions", ())),
         tuple(IndexRange(*each) for each in fields.get("index_ranges", ())),
+        _steering_from_json(**fields["steering"]) if "steering" in fields else None,
+        tuple(fields.get("may_be_0", ())),
     )
+
+
+def _steering_from_json(sizes: Any, checks: Any, may_not_end: bool) -> Steering:
+    return Steering(tuple(starmap(Decided, sizes)), tuple(map(tuple, checks)), may_not_end)
 
 
 def _checksum(sections: list[bytes | memoryview]) -> bytes:

@@ -83,8 +83,12 @@ class SpecializingModel(Model):
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         return self._model_for(tuple([array.shape for array in inputs]))._run(inputs)
 
-    def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape]:
-        values = bind(self.inputs, shapes, may_be_empty=True)
+    def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
+        values = self._bind(shapes)
+        if not any(shape[:1] == (0,) for shape in shapes):
+            with suppress(InputError, ModelError):
+                return self.general._empty_shapes(shapes)
+            return None  # it is compiled for that
         of_one = tuple(tuple(size or 1 for size in shape) for shape in shapes)
         model = self._model_for(of_one)
         if all(spec.admits(shape) for spec, shape in zip(model.inputs, shapes, strict=True)):
@@ -103,6 +107,9 @@ class SpecializingModel(Model):
             results.append(tuple(0 if name in empty else size for name, size in pairs))
         return results
 
+    def _bind(self, shapes: Sequence[Shape]) -> dict[str, int]:
+        return bind(self.inputs, shapes, {size for spec in self.inputs for size in spec.shape})
+
     def _model_for(self, shapes: tuple[Shape, ...]) -> Model:
         if (reason := self._why_not_general(shapes)) is None:
             return self.general
@@ -120,7 +127,7 @@ class SpecializingModel(Model):
         return None
 
     def _compiled(self, shapes: tuple[Shape, ...], reason: str) -> Model:
-        values = bind(self.inputs, shapes)
+        values = self._bind(shapes)
         try:
             model = self._specialize(values)
         except ModelError as error:

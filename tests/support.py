@@ -64,6 +64,7 @@ def run_onnx_runtime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
+    options.intra_op_num_threads = 1  # with more, its LSTM quantizes each share of a batch apart
     source = model if isinstance(model, Path) else model.SerializeToString()
     return onnxruntime.InferenceSession(source, options).run(None, inputs)
 
@@ -71,9 +72,10 @@ def run_onnx_runtime(model, inputs):
 class Graph:
     """Writes an ONNX model. `graph.Relu(x)` adds a node; an array or scalar becomes a constant."""
 
-    def __init__(self, opset=21):
-        self.opset = opset
+    def __init__(self, opset=21, prefix=""):
+        self.opset, self.prefix = opset, prefix
         self.inputs, self.nodes, self.constants = [], [], []
+        self.subgraphs = 0
 
     def input(self, name, shape, dtype):
         code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -82,7 +84,9 @@ class Graph:
 
     def __getattr__(self, op_type):
         def add(*operands, name=None, outputs=1, **attributes):
-            results = [f"{op_type}{len(self.nodes)}_{index}" for index in range(outputs)]
+            results = [
+                f"{self.prefix}{op_type}{len(self.nodes)}_{index}" for index in range(outputs)
+            ]
             names = [self._name(operand) for operand in operands]
             self.nodes.append(helper.make_node(op_type, names, results, name, **attributes))
             return results[0] if outputs == 1 else results
@@ -95,6 +99,17 @@ class Graph:
     def q(self, real, scale, zero_point, axis=1):
         return self.QuantizeLinear(real, np.float32(scale), zero_point, axis=axis)
 
+    def subgraph(self, write, *inputs):
+        """`write(graph, *names)` returns its outputs. An input is a dtype, or that and a shape."""
+        self.subgraphs += 1
+        inner = Graph(self.opset, f"{self.prefix}g{self.subgraphs}_")
+        typed = (each if isinstance(each, tuple) else (each, None) for each in inputs)
+        names = [
+            inner.input(f"{inner.prefix}x{index}", shape, dtype)
+            for index, (dtype, shape) in enumerate(typed)
+        ]
+        return inner.model(*map(inner.Identity, write(inner, *names))).graph
+
     def model(self, *outputs):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.constants)
@@ -105,6 +120,6 @@ class Graph:
         if operand is None or isinstance(operand, str):
             return operand or ""
         self.constants.append(
-            numpy_helper.from_array(np.asarray(operand), f"c{len(self.constants)}")
+            numpy_helper.from_array(np.asarray(operand), f"{self.prefix}c{len(self.constants)}")
         )
         return self.constants[-1].name

@@ -23,7 +23,7 @@ def common_spelling(program: Program) -> Callable[[int], int]:
     def is_zero(size: int) -> bool:
         return all(any(always_holds(side - each) for each in conditions) for side in (size, -size))
 
-    slices = (op for op in program.main.body.ops if isinstance(op, nn.SliceOp))
+    slices = (op for op in program.steps if isinstance(op, nn.SliceOp))
     pairs = (
         pair for op in slices for pair in zip(*map(shape_of, (op.input, op.result)), strict=True)
     )

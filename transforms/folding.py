@@ -47,7 +47,7 @@ def _evaluated(op: TensorOp, allowance: Allowance | None) -> Array | None:
     known = [operand for operand in operands if operand is not None]
     if len(known) < len(operands) or not is_fixed(*shape_of(op.result)):
         return None
-    if isinstance(op, nn.SizesOp) and not is_fixed(*op.values.flat):
+    if "where" in op.properties or (isinstance(op, nn.SizesOp) and not is_fixed(*op.values.flat)):
         return None
     allowance = allowance or Allowance(sum(each.nbytes for each in known))
     allowance.check(shape_of(op.result), dtype_of(op.result).itemsize)

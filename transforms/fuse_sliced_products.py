@@ -95,7 +95,7 @@ class _Part:
                 conversions.insert(0, op)
             elif isinstance(op, nn.ReshapeOp | nn.TransposeOp):
                 moves.insert(0, op)
-            elif isinstance(op, nn.SliceOp) or (
+            elif (isinstance(op, nn.SliceOp) and op.where is None) or (
                 isinstance(op, nn.GatherOp) and constant_value(op.indices) is not None
             ):
                 return _Part(op.input, [op, *moves], conversions)

@@ -22,7 +22,7 @@ from qnnc.dialects.tensors import (
 )
 from qnnc.reference.interpreter import meaning
 
-_LONGEST = 64
+LONGEST = 64
 """A longer tensor is data rather than a shape."""
 
 
@@ -55,7 +55,7 @@ def _divide(lhs: int, rhs: int) -> int:
     return lhs // rhs
 
 
-_BINARY: dict[type[Operation], Callable[[int, int], int]] = {
+BINARY: dict[type[Operation], Callable[[int, int], int]] = {
     nn.AddOp: operator.add,
     nn.SubtractOp: operator.sub,
     nn.MulOp: operator.mul,
@@ -66,13 +66,13 @@ _BINARY: dict[type[Operation], Callable[[int, int], int]] = {
     nn.LessOp: operator.lt,
 }
 _REDUCTIONS = {nn.ReduceProductOp: operator.mul, nn.ReduceSumOp: operator.add}
-_Movement = nn.ReshapeOp | nn.TransposeOp | nn.BroadcastOp | nn.SliceOp | nn.ConcatenateOp
+Movement = nn.ReshapeOp | nn.TransposeOp | nn.BroadcastOp | nn.SliceOp | nn.ConcatenateOp
 
 
 def fold_sizes(op: TensorOp) -> Operation | None:
     """The `nn.sizes` or the constant that an op on `nn.sizes` comes to."""
     shape, dtype = shape_of(op.result), dtype_of(op.result)
-    if not is_fixed(*shape) or prod(shape) > _LONGEST or dtype not in (*ACCUMULATORS, BOOL):
+    if not is_fixed(*shape) or prod(shape) > LONGEST or dtype not in (*ACCUMULATORS, BOOL):
         return None
     if not any(isinstance(operand.owner, nn.SizesOp) for operand in op.operands):
         return None
@@ -87,12 +87,12 @@ def fold_sizes(op: TensorOp) -> Operation | None:
 
 
 def _evaluate(op: TensorOp, operands: list[Array]) -> object:
-    if type(op) in _BINARY:
-        return [_BINARY[type(op)](*pair) for pair in np.broadcast(*operands)]
+    if type(op) in BINARY:
+        return [BINARY[type(op)](*pair) for pair in np.broadcast(*operands)]
     if type(op) in _REDUCTIONS and prod(shape_of(op.result)) == 1:
         return reduce(_REDUCTIONS[type(op)], operands[0].flat)  # pyright: ignore[reportArgumentType]
     if isinstance(op, nn.SelectOp):
         return np.where(operands[0].astype(bool), *operands[1:])
     if isinstance(op, nn.CastOp) and dtype_of(op.result) != BOOL:
         return operands[0]
-    return meaning(op, *operands) if isinstance(op, _Movement | nn.GatherOp) else None
+    return meaning(op, *operands) if isinstance(op, Movement | nn.GatherOp) else None

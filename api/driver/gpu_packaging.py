@@ -6,6 +6,7 @@ from xdsl.dialects import memref
 from xdsl.ir import BlockArgument, SSAValue
 
 from qnnc.artifact.gpu_plan import Launch, Plan, View
+from qnnc.artifact.sizes import OR_0
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CUDA, VULKAN
 from qnnc.codegen.gpu.wgsl import to_wgsl
 from qnnc.codegen.llvm_ir import to_llvm_ir
@@ -20,7 +21,10 @@ from qnnc.runtime.system_tools import NO_LLD, find_lld, link
 
 
 def make_plan(program: Program, target: GpuTarget) -> Plan:
-    symbols = program.symbols
+    symbols = [name.removesuffix(OR_0) for name in program.slots]
+
+    if program.steering:
+        raise UnsupportedError("a GPU cannot yet branch, loop or decide sizes")
 
     def view(value: SSAValue) -> View:
         buffer, offset, shape = value, 0, shape_of(value)

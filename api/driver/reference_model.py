@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from qnnc import reference
-from qnnc.artifact.sizes import spell_condition
-from qnnc.artifact.sizing import Sizing
 from qnnc.codegen.targets import REFERENCE
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import Array
-from qnnc.driver.packaging import tensor_specs
+from qnnc.driver.packaging import sizing_of, tensor_specs
 from qnnc.errors import TargetError
 from qnnc.frontend import text
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
-from qnnc.transforms.specialize import substitute_sizes
 
 
 class ReferenceModel(Model):
@@ -22,8 +19,7 @@ class ReferenceModel(Model):
         inputs, outputs = tensor_specs(program)
         super().__init__(REFERENCE, None, inputs, outputs)
         self._program = program
-        conditions = list(map(spell_condition, program.all_conditions()))
-        self.sizing = Sizing.of(inputs, [spec.with_padding() for spec in outputs], 0, conditions)
+        self.sizing = sizing_of(program)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As text, because IR is a linked list, which is too deep for pickle."""
@@ -33,10 +29,12 @@ class ReferenceModel(Model):
         raise TargetError("a reference model has no code to save; compile for another target")
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        function = self._program.main
-        if values := self.sizing.resolve([array.shape for array in inputs]).values:
-            substitute_sizes(function := function.clone(), values)
-        return reference.run(function, inputs)
+        values = self.sizing.resolve([array.shape for array in inputs]).values.values()
+        # Evaluating with symbols adds uses to the constants, which threads must not share.
+        function = self._program.main.clone() if self._program.slots else self._program.main
+        return reference.run(
+            function, inputs, dict(zip(self._program.symbols, values, strict=True))
+        )
 
 
 def _from_text(module: str) -> ReferenceModel:

@@ -7,6 +7,7 @@ see one graph whatever the sizes, so specializing a model never changes its resu
 from collections.abc import Callable, Mapping
 
 from qnnc.artifact.sizes import (
+    OR_0,
     Size,
     SizeNeeded,
     is_fixed,
@@ -18,6 +19,7 @@ from qnnc.artifact.sizes import (
     symbols_of,
 )
 from qnnc.dialects.program import Program
+from qnnc.dialects.scopes import inner_conditions
 from qnnc.dialects.tensors import Shape
 from qnnc.transforms.specialize import specialize
 
@@ -58,8 +60,12 @@ def symbol_values(program: Program, chosen: InputShapes) -> dict[str, int]:
         for name, sizes in options.items():
             if len(sizes) > 1 and any(map(is_fixed, sizes)):
                 raise SizeNeeded(f"{name!r} has several values", [name])
-            values[name] = min(sizes, key=lambda size: (str(size) != name, str(size)))
-        for condition in program.all_conditions():
+            own = name.removesuffix(OR_0)
+            new = min(sizes, key=lambda size: (str(size) != own, str(size)))
+            if name != own and not (is_fixed(new) and new):  # no type has a fixed size of 0
+                new = symbol(f"{getattr(new, 'name', own)}{OR_0}")
+            values[name] = new
+        for condition in (*program.all_conditions(), *inner_conditions(program.main.body.block)):
             if not may_hold(substitute(condition, values)):
                 message = f"the model needs {spell_condition(condition)}"
                 raise SizeNeeded(message, symbols_of(condition))

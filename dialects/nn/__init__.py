@@ -3,6 +3,16 @@
 from xdsl.ir import Dialect
 
 from qnnc.dialects.nn.checks import CheckIndicesOp
+from qnnc.dialects.nn.control import (
+    DecideSizeOp,
+    IfOp,
+    LoopOp,
+    RegionOp,
+    RequireOp,
+    SteeringOp,
+    YieldOp,
+    yielded,
+)
 from qnnc.dialects.nn.elementwise import (
     AddOp,
     BiasAddOp,
@@ -99,6 +109,7 @@ NN = Dialect(
         Conv2DTransposeOp,
         CosOp,
         CumulativeSumOp,
+        DecideSizeOp,
         DecodeOp,
         DenseOp,
         DivideOp,
@@ -110,10 +121,12 @@ NN = Dialect(
         GatherOp,
         GeluOp,
         HardSwishOp,
+        IfOp,
         InterleaveOp,
         LeakyReluOp,
         LessOp,
         LogOp,
+        LoopOp,
         MaxPool2DOp,
         MaximumOp,
         MinimumOp,
@@ -128,6 +141,7 @@ NN = Dialect(
         ReduceMinOp,
         ReduceProductOp,
         ReduceSumOp,
+        RequireOp,
         ReshapeOp,
         RoiAlignOp,
         RoundOp,
@@ -144,5 +158,6 @@ NN = Dialect(
         TanhOp,
         TopKOp,
         TransposeOp,
+        YieldOp,
     ],
 )

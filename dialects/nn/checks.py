@@ -6,9 +6,8 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from qnnc.artifact.index_ranges import IndexRange
 from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold
-from qnnc.dialects.base import TYPES, TensorOp, check_dtype, check_rank, require
+from qnnc.dialects.base import NODE, TYPES, TensorOp, check_dtype, check_rank, require, unless_empty
 from qnnc.dialects.nn.symbolic import SizesOp
-from qnnc.dialects.program import NODE
 from qnnc.dialects.tensors import ACCUMULATORS, INTEGERS, Shape, constant_value, dtype_of, shape_of
 
 
@@ -42,7 +41,8 @@ class CheckIndicesOp(TensorOp):
 
     def conditions(self) -> list[int]:
         first, last = self.ends
-        return [each for each in (-first, last) if not is_fixed(each)]
+        shape = shape_of(self.indices)
+        return [unless_empty(each, shape) for each in (-first, last) if not is_fixed(each)]
 
     def infer_shape(self) -> Shape:
         check_dtype("indices", self.indices, INTEGERS)

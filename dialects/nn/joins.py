@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def, var_operand_def
 
-from qnnc.artifact.sizes import has_quotients, is_fixed
+from qnnc.artifact.sizes import has_quotients, is_fixed, may_be_empty
 from qnnc.dialects.base import (
     TYPES,
     SizesDiffer,
@@ -27,7 +27,9 @@ def concatenated_shape(inputs: Sequence[SSAValue], axis: int) -> Shape:
     for shape in shapes:
         for each, pair in enumerate(zip(shapes[0], shape, strict=False)):
             # Against a number, a plain symbol is simply a mistake.
-            may_agree = not any(map(is_fixed, pair)) or any(map(has_quotients, pair))
+            may_agree = (
+                not any(map(is_fixed, pair)) or any(map(has_quotients, pair)) or may_be_empty(pair)
+            )
             if each != axis and pair[0] != pair[1] and may_agree and len(shape) == len(shapes[0]):
                 raise SizesDiffer.between(*pair)
         require(

@@ -9,7 +9,15 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType, 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from qnnc.dialects.base import TYPES, TensorOp, check_axes, check_axis, check_dtype, with_extent
+from qnnc.dialects.base import (
+    TYPES,
+    TensorOp,
+    check_axes,
+    check_axis,
+    check_dtype,
+    unless_empty,
+    with_extent,
+)
 from qnnc.dialects.tensors import BOOL, FLOAT32, NUMBERS, DType, Shape, dtype_of, integers, shape_of
 
 
@@ -81,6 +89,9 @@ class ArgExtremeOp(AlongAxisOp, ABC):
 
     def __init__(self, input: SSAValue, axis: int) -> None:
         super().__init__([input], np.int64, axis=IntegerAttr(axis, i64))
+
+    def conditions(self) -> list[int]:
+        return [unless_empty(shape_of(self.input)[self.reduced_axis] - 1, shape_of(self.result))]
 
     def infer_shape(self) -> Shape:
         check_dtype("input", self.input, NUMBERS)

@@ -3,6 +3,8 @@
 A NaN ranks above every number, and -0 equals 0. Among equals, the lower index comes first.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, TensorType, UnitAttr, i64
 from xdsl.ir import SSAValue
@@ -19,7 +21,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.artifact.sizes import may_hold
+from qnnc.artifact.sizes import is_fixed, may_hold
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
@@ -37,7 +39,10 @@ _INT64 = np.dtype(np.int64)
 
 @irdl_op_definition
 class TopKOp(TensorOp):
-    """The indices of the `k` largest elements along `axis`, or of the `smallest`, in that order."""
+    """The indices of the `k` largest elements along `axis`, or of the `smallest`, in that order.
+
+    A `k` of -1 stands for the result type's size.
+    """
 
     name = "nn.top_k"
 
@@ -52,7 +57,10 @@ class TopKOp(TensorOp):
         super().__init__(
             [input],
             _INT64,
-            k=IntegerAttr(k, i64),
+            ()
+            if is_fixed(k)
+            else with_extent(shape := shape_of(input), check_axis(axis, shape), k),
+            k=IntegerAttr(k if is_fixed(k) else -1, i64),
             axis=IntegerAttr(axis, i64),
             smallest=UnitAttr() if smallest else None,
         )
@@ -61,15 +69,28 @@ class TopKOp(TensorOp):
     def ranked_axis(self) -> int:
         return check_axis(self.axis.value.data, shape_of(self.input))
 
+    @property
+    def count(self) -> int:
+        stated = shape_of(self.result)[self.ranked_axis :]
+        is_symbolic = self.k.value.data == -1 and not is_fixed(*stated[:1])
+        return stated[0] if is_symbolic else self.k.value.data
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        if is_fixed(k := shape_of(self.result)[self.ranked_axis]):
+            self.k = IntegerAttr(k, i64)
+
     def infer_shape(self) -> Shape:
         check_dtype("input", self.input, NUMBERS)
         check_dtype("result", self.result, [_INT64])
-        shape, axis, k = shape_of(self.input), self.ranked_axis, self.k.value.data
-        require(k > 0 and may_hold(shape[axis] - k), f"k must be from 1 to {shape[axis]}, not {k}")
+        shape, axis, k = shape_of(self.input), self.ranked_axis, self.count
+        require(
+            may_hold(k - 1) and may_hold(shape[axis] - k),
+            f"k must be from 1 to {shape[axis]}, not {k}",
+        )
         return with_extent(shape, axis, k)
 
     def conditions(self) -> list[int]:
-        return [shape_of(self.input)[self.ranked_axis] - self.k.value.data]
+        return [shape_of(self.input)[self.ranked_axis] - self.count]
 
 
 @irdl_op_definition

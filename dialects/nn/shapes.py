@@ -1,6 +1,6 @@
 """Ops that move elements of any type without changing them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from xdsl.dialects.builtin import (
@@ -15,16 +15,19 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from qnnc.artifact.sizes import count_of, is_fixed, may_hold, parse_size, sized_range
+from qnnc.artifact.sizes import count_of, is_fixed, may_be_0, may_hold, sized_range
 from qnnc.dialects.base import (
     TYPES,
     TensorOp,
     broadcast_shapes,
     check_axis,
     check_dtype,
+    listed_sizes,
+    read_listed_sizes,
     read_stated_sizes,
     require,
     stated_sizes,
+    unless_empty,
 )
 from qnnc.dialects.tensors import INTEGERS, Shape, constant_value, dtype_of, integers, shape_of
 
@@ -46,6 +49,9 @@ class ReshapeOp(TensorOp):
             left, remainder = divmod(prod(shape_of(input)), others)
             shape = [left if size == -1 and not remainder else size for size in shape]
         super().__init__([input], dtype_of(input), shape, shape=stated_sizes(shape))
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        self.shape = stated_sizes(shape_of(self.result))
 
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, [dtype_of(self.input)])
@@ -95,6 +101,9 @@ class BroadcastOp(TensorOp):
     def __init__(self, input: SSAValue, shape: Sequence[int]) -> None:
         super().__init__([input], dtype_of(input), shape, shape=stated_sizes(shape))
 
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        self.shape = stated_sizes(shape_of(self.result))
+
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, [dtype_of(self.input)])
         old, new = shape_of(self.input), read_stated_sizes(self.shape, self.result)
@@ -104,7 +113,10 @@ class BroadcastOp(TensorOp):
 
 @irdl_op_definition
 class SliceOp(TensorOp):
-    """Along each axis, `size` elements from `start` on, `step` apart. A step may be negative."""
+    """Along each axis, `size` elements from `start` on, `step` apart. A step may be negative.
+
+    Each -1 among the starts stands for the next of the sizes in `where`.
+    """
 
     name = "nn.slice"
 
@@ -112,25 +124,38 @@ class SliceOp(TensorOp):
     starts = prop_def(DenseArrayBase[I64])
     sizes = prop_def(DenseArrayBase[I64])
     steps = prop_def(DenseArrayBase[I64])
+    where = opt_prop_def(ArrayAttr[StringAttr])
 
-    assembly_format = "$input `starts` $starts `sizes` $sizes `steps` $steps" + TYPES
+    assembly_format = (
+        "$input `starts` $starts `sizes` $sizes `steps` $steps (`where` $where^)?" + TYPES
+    )
 
     def __init__(self, input: SSAValue, ranges: Sequence[range]) -> None:
         """`ranges` has the indices to take along each axis."""
-        sizes = [count_of(each) for each in ranges]
+        starts, sizes = [each.start for each in ranges], [*map(count_of, ranges)]
         super().__init__(
             [input],
             dtype_of(input),
             sizes,
-            starts=integers([each.start for each in ranges]),
+            starts=stated_sizes(starts),
             sizes=stated_sizes(sizes),
             steps=integers([each.step if count_of(each) not in (0, 1) else 1 for each in ranges]),
+            **listed_sizes(starts),
         )
 
     @property
     def ranges(self) -> list[range]:
         sizes = read_stated_sizes(self.sizes, self.result)
-        return list(map(sized_range, self.starts.get_values(), sizes, self.steps.get_values()))
+        return list(map(sized_range, self._starts, sizes, self.steps.get_values()))
+
+    @property
+    def _starts(self) -> Shape:
+        return read_listed_sizes(self.starts.get_values(), self.where)
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        starts, sizes = [*map(change, self._starts)], stated_sizes(shape_of(self.result))
+        stated = {"starts": stated_sizes(starts), "sizes": sizes, "steps": self.steps}
+        self.properties = {**stated, **listed_sizes(starts)}
 
     def conditions(self) -> list[int]:
         pairs = zip(self.ranges, shape_of(self.input), strict=True)
@@ -155,7 +180,8 @@ class SliceOp(TensorOp):
 
 def _staying_inside(taken: range, size: int) -> list[int]:
     ends = taken.start, taken.start + (count_of(taken) - 1) * taken.step
-    return [*ends, *(size - 1 - end for end in ends)]
+    lowest, highest = ends if taken.step > 0 else ends[::-1]
+    return [lowest, size - 1 - highest]
 
 
 @irdl_op_definition
@@ -183,13 +209,11 @@ class PadOp(TensorOp):
     @property
     def widths(self) -> tuple[Shape, Shape]:
         """Low and high."""
-        symbolic = (parse_size(each.data) for each in self.where or ())
-        low, high = (
-            tuple(next(symbolic, each) if each == -1 else each for each in side.get_values())
-            for side in (self.low, self.high)
-        )
-        require(next(symbolic, None) is None, "where must have a size for each -1, and no more")
-        return low, high
+        sizes = read_listed_sizes([*self.low.get_values(), *self.high.get_values()], self.where)
+        return sizes[: len(self.low)], sizes[len(self.low) :]
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        self.properties = pad_properties(*([*map(change, each)] for each in self.widths))
 
     def conditions(self) -> list[int]:
         return [each for side in self.widths for each in side]
@@ -209,9 +233,7 @@ class PadOp(TensorOp):
 
 
 def pad_properties(low: Sequence[int], high: Sequence[int]) -> dict[str, Attribute]:
-    symbolic = ArrayAttr(StringAttr(str(each)) for each in (*low, *high) if not is_fixed(each))
-    stated: dict[str, Attribute] = {"low": stated_sizes(low), "high": stated_sizes(high)}
-    return {**stated, "where": symbolic} if symbolic else stated
+    return {"low": stated_sizes(low), "high": stated_sizes(high), **listed_sizes([*low, *high])}
 
 
 @irdl_op_definition
@@ -232,7 +254,7 @@ class GatherOp(TensorOp):
     def conditions(self) -> list[int]:
         size, indices = shape_of(self.input)[self.axis.value.data], constant_value(self.indices)
         if indices is None or is_fixed(size):
-            return []
+            return [unless_empty(size - 1, shape_of(self.result))] if may_be_0(size) else []
         return [size + int(indices.min()), size - 1 - int(indices.max())]
 
     def infer_shape(self) -> Shape:

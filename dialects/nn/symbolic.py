@@ -1,5 +1,6 @@
 """Tensors whose values come from the model's sizes."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -30,6 +31,9 @@ class SizesOp(TensorOp):
         """An array of objects: integers and `Size`s."""
         sizes = [parse_size(each.data) for each in self.elements]
         return np.array(sizes, object).reshape(shape_of(self.result))
+
+    def change_sizes(self, change: Callable[[int], int]) -> None:
+        self.elements = ArrayAttr(StringAttr(str(change(each))) for each in self.values.flat)
 
     def infer_shape(self) -> Shape:
         check_dtype("result", self.result, ACCUMULATORS)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice, product
 from math import gcd, prod
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.artifact.sizes import (
@@ -34,17 +35,21 @@ def with_agreeing_inputs(node: Node, pair: tuple[int, int]) -> Node | None:
     """The node on inputs that have only one of the two sizes.
 
     None where they cannot be equal; for plain symbols, which are better given one name or value;
-    and for a number that is broadcast, where the other size may as well be 1.
+    and for a number that is broadcast, where the other size may as well be 1. But a size that the
+    run decides can be given no other name or value, so it must always agree.
     """
     first, second = pair
     symbolic = [each for each in pair if isinstance(each, Size)]
-    if all(each.name for each in symbolic) or (len(symbolic) == 1 and node.op_type != "Concat"):
+    is_guess = all(each.name for each in symbolic) or (
+        len(symbolic) == 1 and node.op_type != "Concat"
+    )
+    if is_guess and not node.scope.decides(*pair):
         return None
     present = [each for each in symbolic if any(each in _shape(tensor) for tensor in node.tensors)]
     if not present or not _may_agree(first, second):
         return None
     # A multiple comes from upsampling. The other is a convolution's, which is best left to fuse.
-    dropped = max(present, key=lambda size: unit_of(size)[0])
+    dropped = max(present, key=lambda size: (node.scope.decides(size), unit_of(size)[0]))
 
     def agreeing(tensor: Tensor | None) -> Tensor | None:
         if tensor is None or dropped not in (shape := _shape(tensor)):
@@ -101,6 +106,18 @@ def _divisible(node: Node, value: SSAValue, divisor: int) -> SSAValue:
             return _respelt(node, value, with_extent(shape, axis, size // rest * whole))
     others = prod(shape) // rest
     return _respelt(node, node.reshape(value, (others, rest)), (others, whole))
+
+
+def reshape_by_count(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue:
+    """Where the run decides some of the sizes, it also checks that the counts of elements agree."""
+    count, others = prod(shape_of(value)), -prod(new)
+    if list(new).count(-1) == 1 and not _divides(others, count):
+        total, divisor = (node.scalar(each, np.dtype(np.int64)) for each in (count, others))
+        left = node.decide(node.divide(total, node.binary(nn.MaximumOp, divisor, 1)), count)
+        new = [left if size == -1 else size for size in new]
+    if -1 not in new and prod(new) != count:
+        value = _respelt(node, node.reshape(value, [count]), [prod(new)])
+    return node.reshape(value, new)
 
 
 def _respelt(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:

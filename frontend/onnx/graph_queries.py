@@ -1,6 +1,6 @@
 """Which nodes of a graph are needed, in what order, and what they depend on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
@@ -70,8 +70,13 @@ def values_read(node: onnx.NodeProto) -> Sequence[str]:
     return node.input[:1] if node.op_type == "CastLike" else node.input
 
 
-def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.NodeProto]:
-    """The nodes that `outputs` depend on, each after those that it reads."""
+def needed_nodes(
+    graph: onnx.GraphProto, outputs: Sequence[str], around: Container[str] = ()
+) -> list[onnx.NodeProto]:
+    """The nodes that `outputs` depend on, each after those that it reads.
+
+    A subgraph may also read the tensors `around` it.
+    """
     if not outputs:
         raise ModelError("the graph has no outputs")
     _check_names(graph)
@@ -85,7 +90,7 @@ def needed_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[onnx.No
 
     def writers_of(names: Sequence[str], reader: str) -> list[int]:
         for name in names:
-            if name not in writers and name not in given:
+            if name not in writers and name not in given and name not in around:
                 raise ModelError(f"{reader} names {name!r}, but the graph has no such tensor")
         return [writers[name] for name in names if name in writers]
 
@@ -126,6 +131,9 @@ def needed_at_compile_time(nodes: Sequence[onnx.NodeProto]) -> set[str]:
     needed: set[str] = set()
     for node in reversed(nodes):
         indices = CONSTANT_INPUTS[op_type_of(node)]
+        for graph in subgraphs(node):
+            needed |= needed_at_compile_time(graph.node)
+            needed.update(tensors_read(node) if needed.intersection(node.output) else ())
         if needed.intersection(node.output):
             indices = range(len(values_read(node)))
         needed.update(name for index, name in enumerate(node.input) if name and index in indices)

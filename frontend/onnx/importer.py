@@ -1,7 +1,9 @@
 """Importing a graph: its inputs, each node in turn, and its outputs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence, Set
 from contextlib import contextmanager
+from copy import copy
 
 import onnx
 from xdsl.builder import Builder
@@ -11,19 +13,17 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
 
 from qnnc.artifact.limits import Allowance
-from qnnc.artifact.sizes import SizeNeeded, symbols_of
+from qnnc.artifact.sizes import OR_0, SizeNeeded, is_fixed, symbol, symbols_of
 from qnnc.dialects.base import SizesDiffer, check_tensor_type
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Array, DType, Shape, tensor_type
+from qnnc.dialects.tensors import DType, Shape, dtype_of, tensor_type
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import (
     convert,
     dtype_of_value,
     empty,
-    is_empty,
     known,
-    materialize,
     shape_of_value,
     symbols_behind,
 )
@@ -32,39 +32,35 @@ from qnnc.frontend.onnx.data_dependent_sizes.tracking import Counts
 from qnnc.frontend.onnx.element_types import Tensor, boundary_dtype, hold, read_tensor, tensor_dtype
 from qnnc.frontend.onnx.graph_queries import (
     describe,
+    needed_nodes,
     op_type_of,
+    subgraphs,
+    tensors_read,
 )
 from qnnc.frontend.onnx.node import Node, Result, node_name
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.ops.small_floats import check_small_floats
+from qnnc.frontend.onnx.scope import Scope
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
-
-
-class EmptyOutputError(UnsupportedError):
-    """The IR has no empty tensors, but a caller can return `value` in that output's place."""
-
-    def __init__(self, name: str, value: Array) -> None:
-        super().__init__(name, value)
-        self.name, self.value = name, value
-
-    def __str__(self) -> str:
-        return f"output {self.name!r} is empty, of shape {self.value.shape}, which is not supported"
 
 
 class Importer:
     """Takes a graph's inputs, then its nodes in the order of running, and then its outputs."""
 
-    def __init__(self, opset: int, needed: Set[str]) -> None:
-        """`needed` are the tensors that are outputs, or that a node reads."""
-        self.tensors: dict[str, Tensor] = {}
+    def __init__(self, opset: int, needed: Set[str], pads_rows: bool = False) -> None:
+        """`needed` are the tensors that are outputs, or that a node reads.
+
+        With `pads_rows`, NonMaxSuppression's result keeps its largest size, as `Counts` explains.
+        """
+        self.tensors: MutableMapping[str, Tensor] = {}
         self._opset, self._needed = opset, needed
         self._body = Block()
         self._builder = Builder(InsertPoint.at_end(self._body))
         self._input_names: list[str] = []
         self._stored: set[str] = set()
-        self._assumptions: list[int] = []
-        self._counts, self._allowance = Counts(_convert), Allowance()
+        self._scope, self._allowance = Scope(), Allowance()
+        self._counts = Counts(_convert) if pads_rows else None
 
     def add_constant(self, constant: onnx.TensorProto) -> None:
         array = read_tensor(constant)
@@ -73,10 +69,15 @@ class Importer:
 
     def add_input(self, name: str, shape: Shape, stated: DType) -> None:
         with _blaming(f"input {name!r}"):
-            if 0 in shape:
-                raise UnsupportedError(f"an empty tensor, of shape {shape}, is not supported")
-            check_tensor_type(type := tensor_type(shape, boundary_dtype(stated)))
+            # No type has a fixed size of 0, so such an axis is a symbol that must be 0.
+            sizes = [size or symbol(f"{name}_{axis}{OR_0}") for axis, size in enumerate(shape)]
+            check_tensor_type(type := tensor_type(sizes, boundary_dtype(stated)))
         argument = self._body.insert_arg(type, len(self._input_names))
+        self._scope.given.update(symbols_of(*sizes))
+        if 0 in shape:
+            assert self._scope.assumptions is not None
+            self._scope.assumptions.extend(-each for each in sizes if each not in shape)
+            argument = empty(shape, dtype_of(type)) if is_fixed(*shape) else argument
         self.tensors[name] = hold(self._builder, argument, stated)
         self._input_names.append(name)
 
@@ -87,28 +88,53 @@ class Importer:
         allowance.grant(_bytes_of(tensors, filter(stored.__contains__, filter(None, proto.input))))
         if proto.op_type in ("Constant", "Identity") and stored.issuperset(proto.input):
             stored.update(proto.output)
-        node = Node(
-            proto,
-            op_type_of(proto),
-            operands,
-            self._opset,
-            self._assumptions,
-            name=node_name(proto),
-            arity=len(proto.input) + len(proto.output),
-            builder=self._builder,
-            allowance=allowance,
-        )
+        node = self._node(proto, operands)
         with _blaming(describe(proto)):
             check_small_floats(node)
-            results = self._counts.convert(node)
+            results = self._counts.convert(node) if self._counts else _convert(node)
             check_attributes(node, results)
             _check_outputs(proto, len(results), self._needed)
             tensors.update(zip(proto.output, results, strict=False))
 
+    def _node(self, proto: onnx.NodeProto, operands: Sequence[Tensor | None]) -> Node:
+        return Node(
+            proto,
+            op_type_of(proto),
+            operands,
+            self._opset,
+            self._scope,
+            self._import_graph,
+            name=node_name(proto),
+            arity=len(proto.input) + len(proto.output),
+            builder=self._builder,
+            allowance=self._allowance,
+        )
+
+    def _import_graph(
+        self, node: Node, graph: onnx.GraphProto, inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """Its names hide those around it."""
+        inner, outputs = copy(self), [each.name for each in graph.output]
+        nodes = needed_nodes(graph, outputs, self.tensors.keys())
+        inner.tensors, inner._stored = ChainMap({}, self.tensors), set(self._stored)
+        inner._builder, inner._scope, inner._counts = node.builder, node.scope, None
+        inner._needed = {*outputs, *(name for each in nodes for name in tensors_read(each))}
+        for constant in graph.initializer:
+            inner.add_constant(constant)
+        inner.tensors.update(zip((each.name for each in graph.input), inputs, strict=True))
+        for each in nodes:
+            inner.add_node(each)
+        return [inner.tensors[name] for name in outputs]
+
+    def _output(self, name: str) -> SSAValue:
+        (value, stated), node = self.tensors[name], self._node(onnx.NodeProto(name=name), ())
+        with _blaming(f"output {name!r}"):
+            return node.maybe_empty(convert(self._builder, value, boundary_dtype(stated)))
+
     def finish(self, outputs: Sequence[str]) -> ModuleOp:
-        builder, counts, allowance = self._builder, self._counts, self._allowance
-        allowance.grant(_bytes_of(self.tensors, self._stored.intersection(outputs)))
-        named = [(name, _output(builder, name, self.tensors[name], allowance)) for name in outputs]
+        builder, counts = self._builder, self._counts or Counts(_convert)
+        self._allowance.grant(_bytes_of(self.tensors, self._stored.intersection(outputs)))
+        named = [(name, self._output(name)) for name in outputs]
         padded = enumerate(map(counts.rows.get, outputs))
         if axes := {index: rows.axis for index, rows in padded if rows}:
             named.append(("true_shapes", counts.true_shapes(builder, named)))
@@ -116,8 +142,8 @@ class Importer:
         program = Program.create(self._body, values, self._input_names, names)
         if axes:
             program.padded_axes = axes
-        implied = program.all_conditions() if program.symbols else ()
-        program.conditions = [*self._assumptions, *implied]
+        implied = program.all_conditions() if program.slots else ()
+        program.conditions = [*(self._scope.assumptions or ()), *implied]
         apply_rules(program.module, [])  # erases what no output needs
         return program.module
 
@@ -149,6 +175,8 @@ def _convert(node: Node) -> list[Tensor]:
         alike = (each for each in node.tensors if each and dtype_of_value(each.value) == held)
         return Tensor(result, next((each.stated for each in alike), held))
 
+    if node.op_type not in CONVERTERS:  # in a subgraph, which might have been left out
+        raise UnsupportedError("it is not supported")
     try:
         results = CONVERTERS[node.op_type](node)
     except SizesDiffer as error:
@@ -156,6 +184,8 @@ def _convert(node: Node) -> list[Tensor]:
             raise
         return _convert(agreeing)
     except (ModelError, VerifyException) as error:
+        if subgraphs(node.proto):  # each of whose nodes has been through this
+            raise
         # Shapes that do not match as symbols may yet match as numbers.
         values = [each.value for each in node.tensors if each]
         symbols = symbols_of(*(size for value in values for size in shape_of_value(value)))
@@ -170,15 +200,6 @@ def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
     if not needed.isdisjoint(node.output[count:]):
         supported = "first output is" if count == 1 else f"first {count} outputs are"
         raise UnsupportedError(f"only its {supported} supported")
-
-
-def _output(builder: Builder, name: str, tensor: Tensor, allowance: Allowance) -> SSAValue:
-    if is_empty(tensor.value):
-        raise EmptyOutputError(name, empty(shape_of_value(tensor.value), tensor.stated))
-    with _blaming(f"output {name!r}"):
-        if not isinstance(tensor.value, SSAValue):
-            allowance.spend(tensor.value.shape, tensor.value.itemsize)
-        return materialize(builder, convert(builder, tensor.value, boundary_dtype(tensor.stated)))
 
 
 def input_dtype(input: onnx.ValueInfoProto) -> DType:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from qnnc.artifact.sizes import is_fixed, symbol
+from qnnc.artifact.sizes import OR_0, is_fixed, substitute, symbol
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
@@ -59,3 +59,8 @@ def merge_symbols(shapes: Mapping[str, Shape], *pair: int) -> dict[str, Shape] |
         name: tuple(found[0] if size in pair else size for size in shape)
         for name, shape in shapes.items()
     }
+
+
+def with_zero_allowed(shapes: Mapping[str, Shape], name: str) -> dict[str, Shape]:
+    marked = {name: symbol(name + OR_0)}
+    return {key: tuple(substitute(size, marked) for size in each) for key, each in shapes.items()}

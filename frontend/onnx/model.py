@@ -1,6 +1,7 @@
 """Importing a model, or else refusing it with all that is in the way."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
@@ -9,12 +10,19 @@ from qnnc.artifact.sizes import SizeNeeded, placing_symbols
 from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.graph_queries import needed_nodes, op_type_of, without_functions
+from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import MixesPadding
+from qnnc.frontend.onnx.graph_queries import (
+    needed_nodes,
+    op_type_of,
+    tensors_read,
+    without_functions,
+)
 from qnnc.frontend.onnx.importer import Importer, input_dtype
-from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes, merge_symbols
+from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes, merge_symbols, with_zero_allowed
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.opsets import opset_of, with_readable_opset
 from qnnc.frontend.onnx.refusal.survey import refusal
+from qnnc.frontend.onnx.scope import StartsEmpty
 from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
 
 
@@ -32,10 +40,15 @@ def import_model(
     if any(op_type_of(node) not in CONVERTERS for node in nodes):
         raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs))
     sizes = input_shapes(graph, shapes)
+    pads_rows = any(node.op_type == "NonMaxSuppression" for node in nodes)
     with placing_symbols(sizes):
         while True:
             try:
-                importer = _import_nodes(graph, nodes, opset, sizes, outputs)
+                importer = _import_nodes(graph, nodes, opset, sizes, outputs, pads_rows)
+            except StartsEmpty as found:
+                sizes = with_zero_allowed(sizes, found.name)
+            except MixesPadding:
+                pads_rows = False
             except SizesDiffer as error:
                 # Files often give each input's batch a name of its own.
                 if (merged := merge_symbols(sizes, *error.pair)) is None:
@@ -62,8 +75,9 @@ def _import_nodes(
     opset: int,
     shapes: Mapping[str, Shape],
     outputs: Sequence[str],
+    pads_rows: bool,
 ) -> Importer:
-    importer = Importer(opset, {*outputs, *(name for node in nodes for name in node.input if name)})
+    importer = Importer(opset, {*outputs, *chain(*map(tensors_read, nodes))}, pads_rows)
     for constant in graph.initializer:
         importer.add_constant(constant)
     for input in graph.input:

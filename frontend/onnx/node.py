@@ -1,26 +1,36 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
-from xdsl.ir import SSAValue
+from xdsl.builder import Builder
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from qnnc.artifact.sizes import SizeNeeded, may_hold
+from qnnc.artifact.sizes import SizeNeeded, always_holds, is_fixed, may_hold
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of
+from qnnc.dialects.base import MAX_RANK
+from qnnc.dialects.tensors import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.emitter import Emitter
 from qnnc.frontend.emit.lazy_constants import (
     Value,
     dtype_of_value,
+    empty,
+    is_empty,
     known,
     shape_of_value,
     symbols_behind,
 )
+from qnnc.frontend.emit.traced_integers import Element, trace
 from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.scope import Scope
+from qnnc.transforms.size_arithmetic import sizes_in
 
 Result = Value | Tensor
 """A bare value has the stated type of the first input that is held in the same dtype."""
@@ -31,6 +41,7 @@ CONSTANT_INPUTS: dict[str, Sequence[int]] = {}
 """For each op, the inputs that must be known at compile time."""
 
 _REQUIRED: Any = object()
+_INT64 = np.dtype(np.int64)
 
 
 class ConstantNeeded(UnsupportedError):
@@ -53,8 +64,9 @@ class Node(Emitter):
     tensors: Sequence[Tensor | None]
     """The inputs; None stands for an optional one that was left out."""
     opset: int
-    assumptions: list[int]
-    """Sizes that the imported graph takes not to be negative."""
+    scope: Scope
+    import_graph: Callable[["Node", onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
+    """Imports a subgraph on those inputs, where that node emits."""
     attributes_read: set[str] = field(default_factory=set)
     """Shared with the copies that stand for other ops. `check_attributes` refuses any other."""
 
@@ -64,6 +76,15 @@ class Node(Emitter):
         result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors))
         assert not isinstance(result, list | Tensor)
         return self.materialize(result)
+
+    def call(self, op_type: str, *inputs: Value, **attributes: Any) -> SSAValue:
+        """What another op gives, with attributes of its own."""
+        proto = helper.make_node(op_type, [], [], self.name, **attributes)
+        return replace(self, proto=proto).as_op(op_type, *inputs)
+
+    def inside(self, block: Block) -> "Node":
+        """The node as it emits into a branch or a loop's body."""
+        return replace(self, builder=Builder(InsertPoint.at_end(block)), scope=self.scope.nested())
 
     def has_input(self, index: int) -> bool:
         return index < len(self.tensors) and self.tensors[index] is not None
@@ -121,17 +142,66 @@ class Node(Emitter):
         return array.ravel().tolist()
 
     def sizes(self, index: int, role: str) -> list[int]:
-        """Integers that may be symbolic."""
+        """Integers that may be symbolic. The run decides any that come from the data."""
+        return [
+            each if not isinstance(each, Element) else self.decide(self.number(each), key=each.key)
+            for each in self.traced(index, role)
+        ]
+
+    def traced(self, index: int, role: str) -> list[int | Element]:
+        """Integers that may be symbolic, or come from the data."""
         value = self.value(index)
-        if isinstance(value, SSAValue) and isinstance(value.owner, nn.SizesOp):
+        if not isinstance(value, SSAValue) or known(value) is not None:
+            return [*self.constant_ints(index, role)]
+        if isinstance(value.owner, nn.SizesOp):
             return value.owner.values.ravel().tolist()
-        return self.constant_ints(index, role)
+        if dtype_of(value).kind != "i":
+            raise ModelError(f"its {role} must hold integers, not {dtype_of(value)}")
+        if int(prod(shape_of(value))) > 2 * MAX_RANK:
+            raise ModelError(f"its {role} must be short, not of shape {shape_of(value)}")
+        return trace(value, self.scope.decided)
+
+    def number(self, number: int | Element) -> SSAValue:
+        """As an int64 scalar."""
+        if not isinstance(number, Element):
+            return self.scalar(number, _INT64)
+        tensor, position = number.key
+        taken = nn.SliceOp(self.reshape(tensor, [-1]), [range(position, position + 1)])
+        return self.cast(self.reshape(self.emit(taken), ()), _INT64)
+
+    def decide(self, scalar: SSAValue, at_most: int | None = None, key: Hashable = None) -> int:
+        """An int64 as a size. The run fails if it is negative. Equal keys give one size."""
+        if (folded := sizes_in(scalar)) is not None:
+            return folded.item()
+        if (key := key or (scalar, 0)) not in self.scope.decided:
+            size = self.scope.new_symbol(self.op_type.rpartition(".")[2].lower())
+            self.label(self.builder.insert(nn.DecideSizeOp(str(size), scalar, at_most)))
+            self.scope.decided[key] = size
+        return self.scope.decided[key]
+
+    def maybe_empty(self, value: Value) -> SSAValue:
+        """As `materialize`. No type has a fixed size of 0, so the run decides one."""
+        if not is_empty(value):
+            return self.materialize(value)
+        return self._without_elements(shape_of_value(value), dtype_of_value(value))
+
+    def empty(self, shape: Sequence[int], dtype: DType) -> Value:
+        """One of its sizes is 0, and the others may be symbolic."""
+        return empty(shape, dtype) if is_fixed(*shape) else self._without_elements(shape, dtype)
+
+    def _without_elements(self, shape: Sequence[int], dtype: DType) -> SSAValue:
+        zero = self.scope.new_symbol("empty")
+        self.builder.insert(nn.DecideSizeOp(str(zero), self.scalar(0, _INT64), 0))
+        return self.emit(nn.BroadcastOp(self.scalar(0, dtype), [size or zero for size in shape]))
 
     def assume(self, condition: int) -> None:
         """Compile only for the sizes at which `condition` is not negative."""
         if not may_hold(condition):
             raise SizeNeeded.of(condition)
-        self.assumptions.append(condition)
+        if self.scope.assumptions is not None and not self.scope.decides(condition):
+            self.scope.assumptions.append(condition)
+        elif not always_holds(condition):
+            self.label(self.builder.insert(nn.RequireOp(condition)))
 
     def constant_int(self, index: int, role: str) -> int:
         values = self.constant_ints(index, role)

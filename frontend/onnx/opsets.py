@@ -1,13 +1,19 @@
 """A model's opset, and bringing an old one up to date with ONNX's own converter."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import onnx
 from onnx import checker, helper, shape_inference, version_converter
 
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.graph_queries import DEFAULT_DOMAINS, describe, needed_nodes, subgraphs
+from qnnc.frontend.onnx.graph_queries import (
+    DEFAULT_DOMAINS,
+    describe,
+    needed_nodes,
+    subgraphs,
+    with_inner_nodes,
+)
 
 OLDEST_OPSET = 10
 """That the converters of ops read."""
@@ -43,7 +49,7 @@ def with_readable_opset(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.
     if (opset := opset_of(model)) >= OLDEST_OPSET:
         return model
     nodes = needed_nodes(model.graph, outputs)
-    changed = [node for node in _with_inner_nodes(nodes) if _has_changed(node, opset)]
+    changed = [node for node in with_inner_nodes(nodes) if _has_changed(node, opset)]
     if not changed:
         return model
     for node in changed:
@@ -58,13 +64,6 @@ def with_readable_opset(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.
     return converted(part, OLDEST_OPSET)
 
 
-def _with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for graph in subgraphs(node):
-            yield from _with_inner_nodes(graph.node)
-
-
 def _has_changed(node: onnx.NodeProto, opset: int) -> bool:
     if node.domain not in DEFAULT_DOMAINS or not onnx.defs.has(node.op_type):
         return False
@@ -77,6 +76,8 @@ def _check(node: onnx.NodeProto, opset: int) -> None:
     """The converter trusts a node to follow its definition, and does not name one that fails."""
     if opset < 1 or not onnx.defs.has(node.op_type, opset):
         raise UnsupportedError(f"{describe(node)}: the model uses opset {opset}, which lacks it")
+    if node.op_type == "Scan":  # it would drop the batch from the model's inputs and outputs
+        raise UnsupportedError(f"{describe(node)}: Scan before opset 9 is not supported")
     if subgraphs(node):  # the checker would miss the tensors around them
         return
     context = checker.C.CheckerContext()

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
-from xdsl.dialects import arith, math, tensor
+from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
 from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -22,6 +22,7 @@ from qnnc.dialects.shortcuts import append, create
 from qnnc.dialects.tensors import BOOL, Array, DType, Shape, element_type, signless
 from qnnc.lowering.ir.making import make
 from qnnc.lowering.ir.seldom import seldom_select
+from qnnc.lowering.ir.size_values import load
 
 Operand: TypeAlias = "Expr | float"
 _Emit = Callable[..., Operation]
@@ -207,8 +208,7 @@ def element_of(table: SSAValue, dtype: DType, index: Expr) -> Expr:
     position = Apply(
         index.shape, index.dtype, lambda i: arith.IndexCastOp(i, IndexType()), (index,)
     )
-    element = element_type(signless(dtype))
-    return Apply(index.shape, dtype, lambda i: tensor.ExtractOp(table, [i], element), (position,))
+    return Apply(index.shape, dtype, lambda i: load(table, i), (position,))
 
 
 def scalar_attribute(array: Array) -> Any:

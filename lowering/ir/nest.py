@@ -17,7 +17,8 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
-from qnnc.dialects.program import describe
+from qnnc.dialects.program import Program, describe
+from qnnc.dialects.scopes import BRANCHING
 from qnnc.dialects.shortcuts import discard, ops_in
 from qnnc.dialects.tensors import (
     Shape,
@@ -173,7 +174,7 @@ def _extent(op: GenericOp, maps: Sequence[Indices], dim: int) -> int:
 def _whole(value: SSAValue) -> SSAValue:
     """Undoes `Nest._part`."""
     op = value.owner
-    if type(op) is not tensor.ExtractSliceOp:
+    if type(op) is not tensor.ExtractSliceOp or op.offsets:
         return value
     if any(op.static_offsets.get_values()) or set(op.static_strides.get_values()) != {1}:
         raise PassFailedException(f"{describe(op)} must start at 0 and have strides of 1")
@@ -201,5 +202,10 @@ def before(op: Operation) -> Builder:
 def erase_unused(block: Block) -> None:
     """xDSL's own `dce` keeps a dead `linalg.generic`, even on tensors."""
     for op in reversed(ops_in(block)):
-        if op.results and not any(map(_FIRST_USE, op.results)):
+        if op.results and not any(map(_FIRST_USE, op.results)) and type(op) not in BRANCHING:
             discard(op)
+
+
+def erase_all_unused(program: Program) -> None:
+    for block in program.blocks:
+        erase_unused(block)

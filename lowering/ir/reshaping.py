@@ -67,3 +67,10 @@ def storage(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, View):
         value = value.owner.operands[0]
     return value
+
+
+def memory_of(value: SSAValue) -> SSAValue:
+    """As `storage`, and also through the casts that spell its sizes in other symbols."""
+    while isinstance((value := storage(value)).owner, tensor.CastOp):
+        value = value.owner.source
+    return value

@@ -2,7 +2,9 @@
 
 Below the qnn stage the symbols are named s0, s1 and so on. In a model that has any, the first
 argument of every function is the vector of their values. A symbol that is usually near some value
-says so for the heuristics, as `s2_near_224` does.
+says so for the heuristics, as `s2_near_224` does, and one that may be 0 ends in `_or_0`.
+
+The vector is a tensor, unless the plan writes to it (artifact/steering.py). It is then a memref.
 """
 
 import re
@@ -26,24 +28,28 @@ from xdsl.dialects.builtin import (
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
+    UnitAttr,
     i32,
     i64,
 )
-from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import (
     NEAR,
+    OR_0,
     Size,
     bounds,
     evaluate,
     is_fixed,
+    substitute,
     symbol,
     symbols_of,
     usual_value,
 )
 from qnnc.dialects.program import Program
+from qnnc.dialects.scopes import BRANCHING, inner_blocks, steps_in
 from qnnc.dialects.shortcuts import create
 from qnnc.dialects.tensors import (
     DType,
@@ -57,7 +63,7 @@ from qnnc.dialects.tensors import (
 from qnnc.lowering.ir.making import make
 
 INDEX = IndexType()
-_USUAL = "usually"
+_USUAL, _MAY_BE_0 = "usually", "may_be_0"
 
 _OPERATORS: dict[type[Operation], Callable[[Any, Any], int]] = {
     arith.AddiOp: add,
@@ -68,12 +74,12 @@ _emitted = WeakValueDictionary[tuple[int, Hashable], SSAValue]()
 """By the block's id, and the size or the id of the value's own type."""
 
 
-def numbered(position: int, usual: int | None = None) -> Size:
-    return symbol(f"s{position}{NEAR}{usual}" if usual else f"s{position}")
+def numbered(position: int, usual: int | None = None, may_be_0: bool = False) -> Size:
+    return symbol(f"s{position}{f'{NEAR}{usual}' if usual else ''}{OR_0 * may_be_0}")
 
 
 def position_of(name: str) -> int:
-    if not (found := re.fullmatch(rf"s([0-9]+)({NEAR}[0-9]+)?", name)):
+    if not (found := re.fullmatch(rf"s([0-9]+)({NEAR}[0-9]+)?({OR_0})?", name)):
         raise PassFailedException(f"below the qnn stage a symbol is s0, s1 and so on, not {name!r}")
     return int(found[1])
 
@@ -87,10 +93,38 @@ def with_own_names(size: int, symbols: Sequence[str]) -> int:
     return with_values(size, [*map(symbol, symbols)])
 
 
+@dataclass(frozen=True)
+class DecidedSizes:
+    """The symbols that a run decides. A size is `in` this if it has any."""
+
+    positions: range
+
+    @staticmethod
+    def of(program: Program) -> "DecidedSizes":
+        first, steering = len(program.symbols), program.steering
+        return DecidedSizes(range(first, first + len(steering.sizes if steering else ())))
+
+    def __contains__(self, size: int) -> bool:
+        return bool(self.positions) and bool(self._among(size))
+
+    def in_rooms(self, size: int) -> int:
+        """With the room that is left for each in its place."""
+        rooms = {
+            name: numbered(position_of(name) + len(self.positions), usual_value(name))
+            for name in self._among(size)
+        }
+        return substitute(size, rooms) if rooms else size
+
+    def _among(self, size: int) -> list[str]:
+        return [name for name in symbols_of(size) if position_of(name) in self.positions]
+
+
 def largest_values(program: Program) -> Callable[[int], int]:
     """The most that a size can be, given conditions such as `length <= 512`."""
-    symbols, conditions = program.symbols, program.conditions
-    ends = ((name, condition + symbol(name)) for name in symbols for condition in conditions)
+    symbols, conditions = program.slots, program.conditions
+    ends = (
+        (name, condition + symbol(name)) for name in program.symbols for condition in conditions
+    )
     limits = {name: end for name, end in ends if is_fixed(end)}
     return lambda size: bounds(with_own_names(size, symbols), limits)[1]
 
@@ -115,23 +149,49 @@ class _Index:
 
 
 def index_value(builder: Builder, size: int) -> SSAValue:
-    """A size, in the entry block of a function."""
+    """A size, in the entry block of a function, or in a branch or a loop of `main`."""
     if is_fixed(size):
         return builder.insert(make(_index_constant, size)).result
-    return _once(builder, size, lambda start: _compute(start, size))
+    return _once(builder, size, [size], lambda start: computed_here(start, size))
 
 
-def _once(builder: Builder, key: Hashable, emit: Callable[[Builder], SSAValue]) -> SSAValue:
-    """A value that needs only the function's arguments is emitted at its start, and then shared."""
+def _once(
+    builder: Builder, key: Hashable, sizes: Shape, emit: Callable[[Builder], SSAValue]
+) -> SSAValue:
+    """A value that needs only those sizes is emitted as early as it can be, and then shared."""
     block = builder.insertion_point.block
     value = _emitted.get((id(block), key))
     if value is None or value.owner.parent is not block:
-        value = _emitted[id(block), key] = emit(Builder(InsertPoint.at_start(block)))
+        value = _emitted[id(block), key] = emit(Builder(_earliest(builder.insertion_point, sizes)))
     return value
 
 
-def _compute(builder: Builder, size: int) -> SSAValue:
-    vector = builder.insertion_point.block.args[0]
+def _earliest(point: InsertPoint, sizes: Shape) -> InsertPoint:
+    """The start of the block, or else the last op before `point` that decides one of the sizes."""
+    positions = {*map(position_of, symbols_of(*sizes))}
+    if positions and isinstance((vector := vector_of(point.block)).type, MemRefType):
+        op = point.insert_before.prev_op if point.insert_before else point.block.last_op
+        while op is not None:
+            inner = (each for block in inner_blocks(op) for each in steps_in(block))
+            for each in (op, *inner) if op.regions else (op,):
+                is_decision = type(each) is memref.StoreOp and each.memref is vector
+                if is_decision and known_size(each.operands[2]) in positions:
+                    return InsertPoint.after(op)
+            op = op.prev_op
+    return InsertPoint.at_start(point.block)
+
+
+def vector_of(block: Block) -> SSAValue:
+    while type(op := block.parent_op()) in BRANCHING:
+        block = op.parent  # pyright: ignore
+    return block.args[0]
+
+
+def computed_here(builder: Builder, size: int) -> SSAValue:
+    """From the values that its symbols have at this point."""
+    if is_fixed(size):
+        return index_value(builder, size)
+    vector = vector_of(builder.insertion_point.block)
     symbols = {name: _load(builder, vector, name) for name in sorted(symbols_of(size))}
     return evaluate(size, symbols).value
 
@@ -141,13 +201,11 @@ def _index_constant(value: int) -> Operation:
 
 
 def _load(builder: Builder, vector: SSAValue, name: str) -> _Index:
-    position = [index_value(builder, position_of(name))]
-    if isinstance(vector.type, MemRefType):
-        element = builder.insert(memref.LoadOp.get(vector, position))
-    else:
-        element = builder.insert(tensor.ExtractOp(vector, position, i64))
+    element = builder.insert(load(vector, index_value(builder, position_of(name))))
     if usual := usual_value(name):
         element.attributes[_USUAL] = IntegerAttr(usual, i64)
+    if name.endswith(OR_0):
+        element.attributes[_MAY_BE_0] = UnitAttr()
     return _Index(builder, builder.insert(arith.IndexCastOp(element, INDEX)).result)
 
 
@@ -170,7 +228,9 @@ def known_size(value: SSAValue) -> int | None:
             position = known_size(at) if is_vector_of_sizes else None
             usual = op.attributes.get(_USUAL)
             near = usual.value.data if isinstance(usual, IntegerAttr) else None
-            return None if position is None else numbered(position, near)
+            return (
+                None if position is None else numbered(position, near, _MAY_BE_0 in op.attributes)
+            )
     return None
 
 
@@ -234,9 +294,15 @@ def _view_form(
     return MemRefType(element_type(dtype), gapped[1], layout), properties
 
 
+def load(vector: SSAValue, position: SSAValue) -> Operation:
+    if isinstance(vector.type, MemRefType):
+        return memref.LoadOp.get(vector, [position])
+    return tensor.ExtractOp(vector, [position], element_type(dtype_of(vector)))
+
+
 def empty_tensor(builder: Builder, type: Any) -> SSAValue:
     def emit(start: Builder) -> SSAValue:
-        sizes = [_compute(start, size) for size in shape_of(type) if not is_fixed(size)]
+        sizes = [computed_here(start, size) for size in shape_of(type) if not is_fixed(size)]
         return start.insert(tensor.EmptyOp(sizes, type)).tensor
 
-    return _once(builder, id(type), emit)
+    return _once(builder, id(type), shape_of(type), emit)

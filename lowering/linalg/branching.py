@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
 from qnnc.lowering.implementations.choice import WHEN_SMALL, WhenSmall
-from qnnc.lowering.ir.nest import Nest, before, erase_unused, generics
+from qnnc.lowering.ir.nest import Nest, before, erase_all_unused, generics
 from qnnc.lowering.ir.size_values import index_value
 from qnnc.lowering.linalg.fusion import FuseEpilogues, epilogue_of
 from qnnc.lowering.stages import require_tensors
@@ -31,12 +31,11 @@ class BranchOnSizes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        block = program.main.body.block
-        if marked := [each for each in generics(block) if WHEN_SMALL in each.attributes]:
+        if marked := [each for each in generics(program.steps) if WHEN_SMALL in each.attributes]:
             FuseEpilogues().apply(ctx, op)  # so that each branch has all of its epilogue
             for generic in marked:
                 _branch(generic)
-            erase_unused(block)
+            erase_all_unused(program)
 
 
 def _branch(generic: GenericOp) -> None:

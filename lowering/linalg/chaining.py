@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.program import Program
+from qnnc.dialects.scopes import BRANCHING
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.ir.size_values import largest_values
 from qnnc.lowering.linalg.by_rows import ByRows
@@ -42,7 +43,7 @@ class ChainKernels(ModulePass):
             return
         by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}
         outliner, largest = Outliner.of(program), largest_values(program)
-        for chain in _find_chains(program.main.body.ops, by_rows):
+        for chain in [each for own in program.blocks for each in _find_chains(own.ops, by_rows)]:
             if len(chain) > 1 and any(each.reduces for each in chain.values()):
                 outliner.outline("chain", [*chain], _results([*chain], largest))
 
@@ -84,6 +85,8 @@ def _find_chains(ops: Iterable[Operation], by_rows: dict[str, ByRows | None]) ->
                 chains.append(own)
                 growing.append(own)
             own[op] = kind
+        elif type(op) is memref.StoreOp or type(op) in BRANCHING:  # sizes may change here
+            growing = []
         sources = {operand.owner for operand in op.operands}
         growing = [each for each in growing if op in each or sources.isdisjoint(each)]
     return chains

@@ -19,7 +19,7 @@ from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import (
     Nest,
     before,
-    erase_unused,
+    erase_all_unused,
     generics,
     is_nest,
     producer,
@@ -41,8 +41,7 @@ class FuseEpilogues(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        block = program.main.body.block
-        for generic in generics(block):
+        for generic in generics(program.steps):
             nest = Nest.of(generic)
             absorbed: list[Operation] = [generic]
             while not nest.is_reduction and (index := _fusable_input(nest, absorbed)) is not None:
@@ -52,7 +51,7 @@ class FuseEpilogues(ModulePass):
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))
                 for each in absorbed:  # each is read only by those before it
                     discard(each)
-        erase_unused(block)
+        erase_all_unused(program)
 
 
 def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) -> Nest | None:
@@ -63,7 +62,8 @@ def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) ->
     value = access.value
     is_private = value.has_one_use() or all(use.operation in parts for use in value.uses)
     is_read_one_way = sum(each.value is value for each in nest.inputs) == 1
-    if is_private and is_read_one_way and access.visits_each_once(nest.shape):
+    is_beside = all(use.operation.parent is value.owner.parent for use in value.uses)
+    if is_private and is_beside and is_read_one_way and access.visits_each_once(nest.shape):
         return producer(value)
     return None
 

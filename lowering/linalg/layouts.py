@@ -16,7 +16,7 @@ from xdsl.context import Context
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from qnnc.artifact.sizes import estimate
@@ -27,7 +27,7 @@ from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice
 from qnnc.lowering.ir.affine import dims, inverse, position
 from qnnc.lowering.ir.assembly import Assembly, Piece, ends_chain
 from qnnc.lowering.ir.generics import Access
-from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
+from qnnc.lowering.ir.nest import Nest, before, erase_all_unused, is_nest, producer
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import View, order_after_reshape, reshape, storage
 from qnnc.lowering.stages import choose_target, require_tensors
@@ -44,8 +44,8 @@ class AssignLayouts(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        block, target = program.main.body.block, choose_target(program, None)
-        for each in list(block.ops):
+        target = choose_target(program, None)
+        for each in program.steps:
             if isinstance(each, GenericOp):
                 if is_nest(each) and not Choice.of(nest := Nest.of(each)).packed:
                     result, is_chosen = each.results[0], IMPLEMENTATION in each.attributes
@@ -57,12 +57,12 @@ class AssignLayouts(ModulePass):
                 _lay_out_assembly(each)
             elif isinstance(each, View):
                 _lay_out_view(each)
-        erase_unused(block)
+        erase_all_unused(program)
 
 
 def _transposition(nest: Nest) -> list[int] | None:
     """The result's axes in the order of the input's, if the nest does no more than reorder them."""
-    if not nest.is_copy:
+    if not nest.is_copy or isinstance(nest.inputs[0].value.owner, tensor.ExtractSliceOp):
         return None
     order = [dim for dim in map(position, nest.inputs[0].indices) if dim is not None]
     is_whole = shape_of(nest.inputs[0].value) == tuple(nest.shape[dim] for dim in order)
@@ -103,6 +103,8 @@ def _lay_out_view(view: View) -> None:
 
 
 def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
+    if isinstance(last.dest.owner, Block):  # a loop's stack, which is filled in place
+        return
     assembly, builder = Assembly.of(last), before(last)
     largest = producer(max((piece.value for piece in assembly.pieces), key=_size))
     if largest is None or (order := _transposition(largest)) is None:

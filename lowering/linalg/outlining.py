@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
-from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, func, tensor
+from xdsl.dialects import arith, func, memref, tensor
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, TensorType
 from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -21,21 +20,16 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import NODE, Program, inherit_node
 from qnnc.dialects.shortcuts import append, copy, create, discard, ops_in
-from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.implementations.choice import Choice
-from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.assembly import chain, ends_chain
-from qnnc.lowering.ir.generics import Access
-from qnnc.lowering.ir.nest import Nest, before, erase_unused, is_nest, producer
-from qnnc.lowering.ir.padding import Padding
-from qnnc.lowering.ir.reshaping import storage
+from qnnc.lowering.ir.nest import Nest, erase_all_unused, is_nest
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.split_sums import first_parts
-from qnnc.lowering.linalg.fusion import anchor, epilogue_of
+from qnnc.lowering.linalg.copies import give_each_a_kernel
+from qnnc.lowering.linalg.fusion import anchor
 from qnnc.lowering.stages import require_tensors
 
-_LOCAL = (tensor.EmptyOp, tensor.ExtractOp, tensor.ExtractSliceOp, FillOp)
-_COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp, arith.SelectOp)
+_LOCAL = (tensor.EmptyOp, tensor.ExtractOp, memref.LoadOp, tensor.ExtractSliceOp, FillOp)
 
 
 @dataclass(frozen=True)
@@ -47,53 +41,14 @@ class OutlineKernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        block = program.main.body.block
-        _pad_each_branch(block)
-        _insert_copies(block)
+        give_each_a_kernel(program)
         outliner = Outliner.of(program)
-        for each in list(block.ops):
+        for each in program.steps:
             if isinstance(each, GenericOp) and is_nest(each) and not Nest.of(each).is_reduction:
                 outliner.outline(*_layer(each))
             elif isinstance(each, tensor.InsertSliceOp) and ends_chain(each):
                 outliner.outline("join", [*chain(each)])
-        erase_unused(block)
-
-
-def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
-    shape = shape_of(value)
-    return Nest.copy(Access(value, dims(len(shape))), shape).emit(Builder(at))
-
-
-def _insert_copies(block: Block) -> None:
-    """Give an elementwise nest to each reduction, padding and output that lacks one."""
-    for op in list(block.ops):
-        if isinstance(op, GenericOp):
-            if is_nest(op) and Nest.of(op).is_reduction and not epilogue_of(op):
-                sums = op.results[0]
-                kept = _copy(sums, InsertPoint.after(op))
-                sums.replace_uses_with_if(kept, lambda use, to=kept: use.operation != to.owner)
-        elif isinstance(op, tensor.PadOp):
-            if producer(op.source) is None or not op.source.has_one_use():
-                op.operands[0] = _copy(op.source, InsertPoint.before(op))
-        elif isinstance(op, func.ReturnOp):
-            for index, result in enumerate(op.operands):
-                is_computed = isinstance(storage(result).owner, _COMPUTED)
-                if not is_computed or storage(result) in map(storage, op.operands[:index]):
-                    op.operands[index] = _copy(result, InsertPoint.before(op))
-
-
-def _pad_each_branch(block: Block) -> None:
-    """So that the kernel of each writes straight into the padded tensor."""
-    for op in list(block.ops):
-        choice = op.source.owner if isinstance(op, tensor.PadOp) else None
-        if isinstance(choice, arith.SelectOp) and choice.result.has_one_use():
-            builder, padding = before(op), Padding.of(op)  # pyright: ignore[reportArgumentType]
-            padded = (padding.emit(builder, each) for each in (choice.lhs, choice.rhs))
-            op.results[0].replace_all_uses_with(
-                builder.insert(arith.SelectOp(choice.cond, *padded)).result
-            )
-            discard(op)
-            discard(choice)
+        erase_all_unused(program)
 
 
 def _layer(epilogue: GenericOp) -> tuple[str, list[Operation]]:
@@ -132,7 +87,7 @@ class Outliner:
     @staticmethod
     def of(program: Program) -> "Outliner":
         main = program.main
-        return Outliner(main, main.args[:1] if program.symbols else (), len(program.kernels))
+        return Outliner(main, main.args[:1] if program.slots else (), len(program.kernels))
 
     def _callee(self, structure: list[Any]) -> SymbolRefAttr | None:
         """Attributes are slow to hash, and quick to compare: equal ones are mostly one object."""

@@ -1,5 +1,6 @@
 """Letting each implementation arrange its operands."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from qnnc.dialects.program import Program
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice
 from qnnc.lowering.implementations.record import Packing
-from qnnc.lowering.ir.nest import Nest, before, erase_unused, generics
+from qnnc.lowering.ir.nest import Nest, before, erase_all_unused, generics
 from qnnc.lowering.stages import commit_to_target, require_tensors
 
 
@@ -28,14 +29,14 @@ class PackOperands(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        block, target = program.main.body.block, commit_to_target(program)
-        shared: dict[Hashable, Any] = {}
-        for generic in generics(block):
+        target = commit_to_target(program)
+        shared = defaultdict[object, dict[Hashable, Any]](dict)  # in each block
+        for generic in generics(program.steps):
             if (
                 IMPLEMENTATION in generic.attributes
                 and not Choice.of(nest := Nest.of(generic)).packed
             ):
-                packing = Packing(before(generic), target, shared)
+                packing = Packing(before(generic), target, shared[generic.parent])
                 if packed := implementation_of(nest, target).pack(nest, packing):
                     generic.results[0].replace_all_uses_with(packed)
-        erase_unused(block)
+        erase_all_unused(program)

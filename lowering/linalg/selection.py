@@ -36,7 +36,7 @@ _SMALL_AND_LARGE = (0.75, 4)
 
 
 def undecided(program: Program) -> Iterator[tuple[GenericOp, Nest]]:
-    for generic in generics(program.main.body.block):
+    for generic in generics(program.steps):
         if IMPLEMENTATION not in generic.attributes and (nest := Nest.of(generic)).is_reduction:
             yield generic, nest
 

@@ -1,12 +1,13 @@
 """The largest keys of each row."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from qnnc.artifact.sizes import estimate
+from qnnc.artifact.sizes import estimate, may_be_0
 from qnnc.dialects.tensors import DType, Shape
 from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index, ScalarCode
@@ -47,7 +48,8 @@ class TopK(Routine):
     def emit_task(self, code: ScalarCode, task: Index, buffers: Sequence[Row]) -> None:
         """The best `k` so far are a heap with the worst on top, which a new key must beat."""
         (all_keys, indices, best), k, first = buffers, self.k, task * self._share
-        with code.loop(first, code.minimum(first + self._share, prod(self.outer))) as row:
+        rows = code.loop(first, code.minimum(first + self._share, prod(self.outer)))
+        with code.when_less(0, k) if may_be_0(k) else nullcontext(), rows as row:
             keys = all_keys.after(row * self.size)
             heap = Heap(code, best.after(row * k), indices.after(row * k), False)
             with code.loop(0, k) as position:

@@ -1,25 +1,23 @@
 """From `qnn` and `nn` to `linalg.generic` and `arith`, on signless tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp, TensorType, i64
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from qnnc.artifact.sizes import SizeNeeded, substitute
+from qnnc.artifact.sizes import OR_0, substitute, symbols_of
 from qnnc.dialects import nn
-from qnnc.dialects.program import NODE, Program, describe
+from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import discard, replace_op
-from qnnc.dialects.tensors import dtype_of, shape_of, signless, tensor_type
-from qnnc.lowering.ir.expressions import Read
-from qnnc.lowering.ir.nest import erase_unused
-from qnnc.lowering.ir.size_values import numbered
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.lowering.ir.nest import erase_all_unused
+from qnnc.lowering.ir.size_values import DecidedSizes, numbered
 from qnnc.lowering.to_linalg import (
     movement,
     plain,
@@ -34,9 +32,10 @@ from qnnc.lowering.to_linalg import (
     sines,
     small_floats,
 )
-from qnnc.lowering.to_linalg.casts import carrier
-from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.control import held_type, lower_block
+from qnnc.lowering.to_linalg.emitter import Emitter
 from qnnc.lowering.to_linalg.index_checks import report_stray_indices
+from qnnc.lowering.to_linalg.plan import Plan
 from qnnc.transforms.agreeing_sizes import common_spelling
 from qnnc.transforms.expansion import ExpandCompositeOps
 from qnnc.transforms.folding import is_identity
@@ -72,51 +71,43 @@ class ConvertQnnToLinalg(ModulePass):
             return
         ExpandCompositeOps().apply(ctx, op)
         main = program.main
-        usual = usual_sizes(program) if program.symbols else {}
+        usual = usual_sizes(program) if program.slots else {}
         program.leave_qnn_stage()
-        if symbols := program.symbols:
+        if slots := program.slots:
             _number_symbols(program, usual)
 
-        carriers = [carrier(dtype_of(each)) for each in main.args]
-        types = [
-            tensor_type(shape_of(each), signless(dtype))
-            for each, dtype in zip(main.args, carriers, strict=True)
-        ]
-        body = Block(arg_types=types)
-        emitter = Emitter(Builder(InsertPoint.at_end(body)))
-        for old, new, dtype in zip(main.args, body.args, carriers, strict=True):
+        body = Block(arg_types=[held_type(shape_of(each), dtype_of(each)) for each in main.args])
+        arguments, emitter, plan = body.args, Emitter(Builder(InsertPoint.at_end(body))), None
+        for old, new in zip(main.args, arguments, strict=True):
             new.name_hint = old.name_hint
-            emitter.values[old] = Read(shape_of(old), dtype, new)
-        if symbols:
-            body.insert_arg(tensor_type([len(symbols)], np.int64), 0).name_hint = "sizes"
+        if steering := program.steering:
+            types = (type for op in program.steps for type in op.result_types)
+            in_shapes = symbols_of(*(size for type in types for size in shape_of(type)))
+            plan = Plan(emitter.builder, slots, DecidedSizes.of(program), in_shapes)
+        if slots:
+            vector = (MemRefType if plan else TensorType)(i64, [len(slots)])
+            body.insert_arg(vector, 0).name_hint = "sizes"
             emitter.sizes = body.args[:1]
 
-        *ops, terminator = main.body.block.ops
-        for each in ops:
-            emitter.attributes = {
-                key: each.attributes[key] for key in {NODE} & each.attributes.keys()
-            }
-            try:
-                lowered = lower(each, emitter)
-            except SizeNeeded as error:
-                raise error.blame(describe(each)) from None
-            exprs = lowered if isinstance(lowered, tuple) else (lowered,)
-            for result, expr in zip(each.results, exprs, strict=True):
-                emitter.values[result] = emitter.store(expr, shape_of(result))
-
-        results = [emitter.tensor(emitter[result]) for result in terminator.operands]
-        results += report_stray_indices(program, ops, emitter)
+        results = lower_block(main.body.block, arguments, emitter, plan, len(program.symbols))
+        if steering and plan:
+            program.steering = replace(steering, checks=tuple(plan.checks))
+        else:
+            results += report_stray_indices(program, program.steps, emitter)
         body.add_op(func.ReturnOp(*results))
-        erase_unused(body)
         signature = (body.arg_types, [result.type for result in results])
         replace_op(main, *emitter.routines.values(), func.FuncOp("main", signature, Region(body)))
+        erase_all_unused(program)
 
 
 def _number_symbols(program: Program, usual: Mapping[str, int]) -> None:
-    names = {name: numbered(index, usual.get(name)) for index, name in enumerate(program.symbols)}
+    names = {
+        name: numbered(index, usual.get(name), name.endswith(OR_0))
+        for index, name in enumerate(program.slots)
+    }
     respelt = common_spelling(program)
     change_sizes(program.main, lambda size: substitute(respelt(size), names))
-    for op in program.main.body.ops:
+    for op in program.steps:
         if isinstance(op, nn.SliceOp) and is_identity(op):
             op.result.replace_all_uses_with(op.input)
             discard(op)

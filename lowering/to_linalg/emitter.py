@@ -8,13 +8,13 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.builder import Builder
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import i32
 from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import estimate, evaluate, is_fixed, symbols_of
+from qnnc.artifact.sizes import count_of, estimate, evaluate, is_fixed, symbols_of
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import (
@@ -45,7 +45,7 @@ from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import Nest
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import reshape
-from qnnc.lowering.ir.size_values import empty_tensor, position_of
+from qnnc.lowering.ir.size_values import empty_tensor, index_value, position_of
 from qnnc.lowering.routines import Routine
 
 _SMALL_TABLE = 2**14
@@ -113,7 +113,7 @@ class Emitter:
         """A size as a scalar."""
         if is_fixed(size):
             return literal(size, dtype)
-        vector, wide = self.builder.insertion_point.block.args[0], np.dtype(np.int64)
+        vector, wide = self.sizes[0], np.dtype(np.int64)
         symbols = {
             name: element_of(vector, wide, literal(position_of(name), wide))
             for name in symbols_of(size)
@@ -150,6 +150,17 @@ class Emitter:
         """A tensor of that shape, whose element at each position is `source[indices]`."""
         nest = Nest.copy(Access(self.tensor(source), indices), shape)
         return Read(shape, source.dtype, nest.emit(self.builder))
+
+    def window(self, source: Expr, ranges: Sequence[range]) -> Expr:
+        """A part whose place is symbolic, which no affine map can say."""
+        whole, shape = self.tensor(source), tuple(map(count_of, ranges))
+        starts, sizes = (
+            [size if is_fixed(size) else index_value(self.builder, size) for size in each]
+            for each in ([taken.start for taken in ranges], shape)
+        )
+        steps, type = [taken.step for taken in ranges], tensor_type(shape, dtype_of(whole))
+        part = self.builder.insert(tensor.ExtractSliceOp(whole, starts, sizes, steps, type)).result
+        return self.rearrange(Read(shape, source.dtype, part), dims(len(shape)), shape)
 
     def take(self, source: Expr, position: Expr) -> Expr:
         """The elements of the flattened `source` at positions that must be within it."""

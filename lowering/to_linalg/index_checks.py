@@ -1,7 +1,8 @@
 """`nn.check_indices`. Each becomes a reduction, and `main` returns their results in one vector.
 
 The module's `qnnc.index_ranges` lists each check's node and range, and `qnnc.stray_indices` gives
-the vector's type. artifact/index_ranges.py says what the vector means.
+the vector's type. artifact/index_ranges.py says what the vector means. A steered plan instead
+checks each result as soon as it has it.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from qnnc.artifact.index_ranges import IndexRange
-from qnnc.artifact.sizes import parse_size
+from qnnc.artifact.sizes import parse_size, unmarked
 from qnnc.dialects import nn
 from qnnc.dialects.base import require
 from qnnc.dialects.program import NODE, Program
@@ -49,7 +50,10 @@ def report_stray_indices(
     attributes[_RANGES] = ArrayAttr(
         ArrayAttr(
             StringAttr(text)
-            for text in (op.range.node, *(str(with_own_names(end, symbols)) for end in op.ends))
+            for text in (
+                op.range.node,
+                *(str(unmarked(with_own_names(end, symbols))) for end in op.ends),
+            )
         )
         for op in checks
     )
@@ -87,6 +91,12 @@ def _stray_index(op: nn.CheckIndicesOp, dtype: DType, emitter: Emitter) -> Expr:
     if isinstance(indices, Read) and isinstance(indices.value.owner, Operation):
         # At the end of `main`, it would keep the indices in the arena until then.
         emitter = replace(emitter, builder=Builder(InsertPoint.after(indices.value.owner)))
+    return largest_stray(op, dtype, emitter)
+
+
+def largest_stray(op: nn.CheckIndicesOp, dtype: DType, emitter: Emitter) -> Expr:
+    """As an unsigned number, in a vector of one."""
+    indices = emitter[op.indices]
     flat = emitter.reshape(indices, (prod(indices.shape),)).astype(dtype)
     first, last = (emitter.size(end, dtype) for end in op.ends)
     unsigned = np.dtype(f"u{dtype.itemsize}")

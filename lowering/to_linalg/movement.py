@@ -44,6 +44,8 @@ def _transposed(emitter: Emitter, input: Expr, permutation: Sequence[int]) -> Ex
 @lower.register
 def slice_(op: nn.SliceOp, emitter: Emitter) -> Expr:
     input, ranges = emitter[op.input], op.ranges
+    if op.where is not None:
+        return emitter.window(input, ranges)
     if isinstance(input, Known) and is_fixed(*shape_of(op.result)):
         return known(input.array[np.ix_(*ranges)])
     loops = zip(dims(len(ranges)), ranges, strict=True)

@@ -35,7 +35,7 @@ def _transposed(emitter: Emitter, expr: Expr, order: list[int]) -> Expr:
 
 @lower.register
 def top_k(op: nn.TopKOp, emitter: Emitter) -> Expr:
-    keys, axis, k = _keys(emitter[op.input]), op.ranked_axis, op.k.value.data
+    keys, axis, k = _keys(emitter[op.input]), op.ranked_axis, op.count
     order = sorted(range(len(keys.shape)), key=lambda each: each == axis)
     keys = _transposed(emitter, emitter.store(keys if op.smallest is None else -1 - keys), order)
     *outer, size = keys.shape

@@ -3,6 +3,7 @@
 `q - z` stays the same when both move by 128, so int8 and uint8 are interchangeable.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
-from xdsl.transforms.dead_code_elimination import dce
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import nn, qnn
@@ -20,6 +20,7 @@ from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import DType, constant_op, constant_value, dtype_of
 from qnnc.lowering.stages import choose_target
 from qnnc.transforms.folding import insert_folded
+from qnnc.transforms.worklist import apply_rules
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,12 @@ class LegalizeSignedness(ModulePass):
             return
         instructions = choose_target(program, self.target).instructions
         on_bytes = [each for each in instructions if np.dtype(each.lhs).itemsize == 1]
-        shifted: dict[SSAValue, SSAValue] = {}
-        for product in list(program.main.body.ops) if on_bytes else ():
+        shifted = defaultdict[object, dict[SSAValue, SSAValue]](dict)  # in each block
+        for product in program.steps if on_bytes else ():
             if isinstance(product, qnn.QuantizedProduct):
-                _legalize(product, on_bytes, shifted)
-        if shifted:
-            dce(op)
+                _legalize(product, on_bytes, shifted[product.parent])
+        if any(shifted.values()):
+            apply_rules(op, [])  # erases what nothing reads any more
 
 
 def _legalize(

@@ -22,16 +22,16 @@ def _enter(function: Function, block: Block, region: Region, *values: SSAValue) 
     return function.convert_body(region.block, values) if region.blocks else []
 
 
-def _to(branch: Operation, *blocks: Block) -> Operation:
-    branch.successors = blocks
-    return branch
+def _to(op: Operation, *blocks: Block) -> Operation:
+    op.successors = blocks
+    return op
 
 
 def _jump(function: Function, block: Block, values: Sequence[SSAValue]) -> None:
     function.emit(_to(create(llvm.BrOp, values), block))
 
 
-def _branch(function: Function, condition: SSAValue, then: Block, otherwise: Block) -> None:
+def branch(function: Function, condition: SSAValue, then: Block, otherwise: Block) -> None:
     function.emit(_to(create(llvm.CondBrOp, [condition], (), _ONLY_CONDITION), then, otherwise))
 
 
@@ -42,7 +42,7 @@ def for_(op: scf.ForOp, function: Function) -> Sequence[SSAValue]:
     body, end, (index, *carried) = Block(), Block(), test.args
     _jump(function, test, [start, *initial])
     function.start(test)
-    _branch(function, function.make(llvm.ICmpOp, index, stop, _SIGNED_LESS), body, end)
+    branch(function, function.make(llvm.ICmpOp, index, stop, _SIGNED_LESS), body, end)
     yielded = _enter(function, body, op.body, *test.args)
     _jump(function, test, [function.make(llvm.AddOp, index, step), *yielded])
     function.start(end)
@@ -53,7 +53,7 @@ def for_(op: scf.ForOp, function: Function) -> Sequence[SSAValue]:
 def if_(op: scf.IfOp, function: Function) -> Sequence[SSAValue]:
     end = Block(arg_types=map(function.type, op.result_types))
     blocks = [Block() if region.blocks else end for region in op.regions]
-    _branch(function, function[op.cond], *blocks)
+    branch(function, function[op.cond], *blocks)
     for block, region in zip(blocks, op.regions, strict=True):
         if block is not end:
             _jump(function, end, _enter(function, block, region))
@@ -66,7 +66,7 @@ def while_(op: scf.WhileOp, function: Function) -> Sequence[SSAValue]:
     initial, body, end = function.each(op.operands), Block(), Block()
     _jump(function, test := Block(arg_types=[each.type for each in initial]), initial)
     condition, *passed = _enter(function, test, op.before_region, *test.args)
-    _branch(function, condition, body, end)
+    branch(function, condition, body, end)
     _jump(function, test, _enter(function, body, op.after_region, *passed))
     function.start(end)
     return passed

@@ -12,16 +12,19 @@ symbolic sizes, `inputs[0]` is the vector of their values.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects import func, llvm
+from xdsl.dialects import cf, func, llvm
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact import abi
+from qnnc.artifact.steering import FAULT
 from qnnc.codegen.llvm_ir import TASK
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
+from qnnc.lowering.to_llvm import control_flow
 from qnnc.lowering.to_llvm.gpu import DeviceFunction
 from qnnc.lowering.to_llvm.values import POINTER, Function, Results
 
@@ -78,12 +81,16 @@ class _Plan(Function):
     """Of the array that passes a launch its buffers."""
     passed: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """What each slot is known to hold."""
+    fault: SSAValue | None = None
+    """Where a steered plan says which check failed."""
 
     def start(self, block: Block) -> None:
         self.passed.clear()
         super().start(block)
 
     def convert(self, op: Operation) -> Results:
+        if isinstance(op, cf.AssertOp):
+            return self._check(op)
         if not isinstance(op, kernel.LaunchOp):
             return super().convert(op)
         for buffer, slot in zip(self.each(op.buffers), self.slots, strict=False):
@@ -93,9 +100,21 @@ class _Plan(Function):
         task = self.make(llvm.AddressOfOp, op.kernel.string_value() + TASK, POINTER)
         return self.make(llvm.CallOp, abi.LAUNCH, self.context, task, self.slots[0], self[op.tasks])
 
+    def _check(self, op: cf.AssertOp) -> None:
+        number = op.msg.data.partition(":")[0]
+        if self.fault is None or not number.isdecimal():
+            raise PassFailedException("cf.assert needs qnnc.checks, and its number in its message")
+        fails, goes_on, passed = Block(), Block(), dict(self.passed)
+        control_flow.branch(self, self[op.arg], goes_on, fails)
+        self.start(fails)
+        self.make(llvm.StoreOp, self.integer(int(number)), self.fault, 8)
+        self.emit(llvm.ReturnOp(self.integer(abi.SUCCESS, i32)))
+        self.start(goes_on)
+        self.passed = passed
+
 
 def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
-    main, signature, vectors = program.main, program.signature, int(bool(program.symbols))
+    main, signature, vectors = program.main, program.signature, int(bool(program.slots))
     entry = Block(arg_types=[POINTER] * 4)
     context, weights, inputs, outputs = entry.args
     for value, name in zip(entry.args, ("context", "weights", "inputs", "outputs"), strict=True):
@@ -107,6 +126,8 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
     function.slots = [function.element(array, index, POINTER) for index in range(width)]
 
     given = _load_pointers(function, inputs, vectors + len(signature.inputs))
+    if program.steering:
+        function.fault = function.element(given[0], program.slots.index(FAULT), i64)
     buffers = [
         *given[:vectors],
         function.emit(llvm.CallOp(abi.BEGIN, context, return_type=POINTER)),

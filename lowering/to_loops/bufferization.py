@@ -5,51 +5,43 @@ flat views into those. A kernel takes its destination last, and gives each flat 
 with `memref.reinterpret_cast`. The vector of sizes, if there is one, stays first in both.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import partial
 from math import prod
-from typing import Any, cast
 
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, bufferization, func, memref, scf, tensor
+from xdsl.dialects import bufferization, func, memref, tensor
 from xdsl.dialects.builtin import (
     MemRefType,
     ModuleOp,
-    i8,
 )
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects.base import with_extent
-from qnnc.dialects.program import Program, describe, inherit_node
-from qnnc.dialects.shortcuts import create, replace_op
+from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import replace_op
 from qnnc.dialects.tensors import (
-    DType,
     Shape,
-    constant_value,
     dtype_of,
     element_type,
     shape_of,
-    with_gaps,
 )
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.assembly import Assembly
 from qnnc.lowering.ir.generics import Access, blank
 from qnnc.lowering.ir.nest import Nest, is_nest
 from qnnc.lowering.ir.padding import Padding
-from qnnc.lowering.ir.reshaping import View, storage
-from qnnc.lowering.ir.size_values import INDEX, index_value, join_sizes, size_of, strided_view
+from qnnc.lowering.ir.size_values import index_value, join_sizes, strided_view
 from qnnc.lowering.linalg.chaining import members
 from qnnc.lowering.routines import is_routine
 from qnnc.lowering.stages import require_stage
-from qnnc.lowering.to_loops.arena import Lifetime, plan_arena
-from qnnc.lowering.to_loops.weights import Weights
+from qnnc.lowering.to_loops.main_on_buffers import bufferize_main, flat_like
 
 
 @dataclass(frozen=True)
@@ -63,8 +55,7 @@ class BufferizeToArena(ModulePass):
         require_stage(program, "linalg", self)
         if not program.is_on_tensors:
             return
-        main = program.main
-        _bufferize_main(program, main)
+        bufferize_main(program)
         for kernel in program.kernels:
             if kernel.is_declaration:
                 raise PassFailedException(f"@{kernel.sym_name.data} has no body")
@@ -74,111 +65,6 @@ class BufferizeToArena(ModulePass):
                 replace_op(kernel, _bufferize_chain(kernel))
             else:
                 replace_op(kernel, _bufferize_kernel(kernel))
-
-
-def _flat(value: SSAValue) -> MemRefType[Any]:
-    return _flat_type(prod(shape_of(value)), dtype_of(value))
-
-
-@lru_cache(maxsize=1024)
-def _flat_type(count: int, dtype: DType) -> MemRefType[Any]:
-    return MemRefType(element_type(dtype), with_gaps([count]))
-
-
-def _size_in_bytes(value: SSAValue) -> int:
-    return prod(shape_of(value)) * dtype_of(value).itemsize
-
-
-def _bufferize_main(program: Program, main: func.FuncOp) -> None:
-    *ops, terminator = main.body.block.ops
-    for op in ops:
-        is_size = op.result_types == (INDEX,) or isinstance(op, tensor.ExtractOp | arith.CmpiOp)
-        if not is_size and not isinstance(
-            op, func.CallOp | arith.ConstantOp | arith.SelectOp | View
-        ):
-            raise PassFailedException(f"{describe(op)} is in no kernel; run outline-kernels first")
-    calls = [op for op in ops if isinstance(op, func.CallOp)]
-    vector = main.args[:1] if program.symbols else ()
-    branches = _branches(ops)
-
-    def home(value: SSAValue) -> SSAValue:
-        return branches[value].result if value in branches else storage(value)
-
-    external = [*main.args[len(vector) :], *map(home, terminator.operands)]
-
-    weights, weight_offsets = Weights(), dict[SSAValue, int]()
-    lifetimes: dict[SSAValue, Lifetime] = {}
-    for step, call in enumerate(calls):
-        for value in map(home, (*call.operands, *call.results)):
-            if (array := constant_value(value)) is not None:
-                if value not in weight_offsets:
-                    weight_offsets[value] = weights.add(array)
-            elif value not in external and value not in vector:
-                lifetimes.setdefault(value, Lifetime(_size_in_bytes(value), step, step)).last = step
-    arena_offsets, program.arena_bytes = plan_arena(lifetimes)
-    weights_global = weights.to_global()
-
-    sizes = [program.arena_bytes, *shape_of(weights_global.type), *map(_size_in_bytes, external)]
-    body = Block(arg_types=[MemRefType(i8, with_gaps([size])) for size in sizes])
-    arena, weight_bytes, *external_bytes = body.args
-    arena.name_hint, weight_bytes.name_hint = "arena", "weights"
-    homes = {value: (buffer, 0) for value, buffer in zip(external, external_bytes, strict=True)}
-    homes |= {value: (arena, offset) for value, offset in arena_offsets.items()}
-    homes |= {value: (weight_bytes, offset) for value, offset in weight_offsets.items()}
-
-    for value in vector:
-        body.insert_arg(_flat(value), 0).name_hint = "sizes"
-    builder = Builder(InsertPoint.at_end(body))
-    index = cache(partial(index_value, builder))
-
-    @cache
-    def view(buffer: SSAValue, offset: int, count: int, dtype: DType) -> SSAValue:
-        sizes = [] if is_fixed(count) else [index(count)]
-        operands, type = (buffer, index(offset), *sizes), _flat_type(count, dtype)
-        return builder.insert(create(memref.ViewOp, operands, [type])).result
-
-    for call in calls:
-        views = [
-            body.args[0]
-            if value in vector
-            else view(*homes[home(value)], prod(shape_of(value)), dtype_of(value))
-            for value in (*call.operands, *call.results)
-        ]
-        launch = create(func.CallOp, views, (), call.properties)
-        inherit_node(launch, call)
-        choice = branches.get(call.results[0])
-        builder.insert(_if_taken(launch, choice, call.results[0], index) if choice else launch)
-    builder.insert(func.ReturnOp())
-    new_main = func.FuncOp("main", (body.arg_types, ()), Region(body))
-    replace_op(main, weights_global, new_main)
-
-
-def _branches(ops: Sequence[Operation]) -> dict[SSAValue, arith.SelectOp]:
-    """The results that `branch-on-sizes` chooses between, each with its choice."""
-    found: dict[SSAValue, arith.SelectOp] = {}
-    for op in ops:
-        if type(op) is arith.SelectOp:
-            sides = op.lhs, op.rhs
-            if not isinstance(op.cond.owner, arith.CmpiOp) or not all(
-                isinstance(each.owner, func.CallOp)
-                and len(each.owner.results) == 1
-                and each.has_one_use()
-                for each in sides
-            ):
-                raise PassFailedException("main may only select by sizes between two kernels")
-            found |= dict.fromkeys(sides, op)
-    return found
-
-
-def _if_taken(
-    launch: Operation, choice: arith.SelectOp, side: SSAValue, index: Callable[[int], SSAValue]
-) -> list[Operation]:
-    test = cast(arith.CmpiOp, choice.cond.owner)
-    lhs, rhs = (index(size_of(each)) for each in test.operands)
-    condition = arith.CmpiOp(lhs, rhs, test.predicate.value.data)
-    taken = [Block([launch, scf.YieldOp()])]
-    then, otherwise = (taken, None) if side is choice.lhs else ([Block([scf.YieldOp()])], taken)
-    return [condition, scf.IfOp(condition, (), then, otherwise)]
 
 
 def _bufferize_routine(routine: func.FuncOp) -> None:
@@ -191,10 +77,10 @@ def _bufferize_routine(routine: func.FuncOp) -> None:
             conversion.memref.owner, memref.AllocOp
         ):
             raise PassFailedException("a routine must return buffers that it allocates")
-        conversion.memref.replace_all_uses_with(body.insert_arg(_flat(result), len(body.args)))
+        conversion.memref.replace_all_uses_with(body.insert_arg(flat_like(result), len(body.args)))
     for argument in body.args:
         if not isinstance(argument.type, MemRefType):
-            Rewriter.replace_value_with_new_type(argument, _flat(argument))
+            Rewriter.replace_value_with_new_type(argument, flat_like(argument))
     Rewriter.replace_op(returned, func.ReturnOp())
     for op in list(body.ops):
         if isinstance(op, bufferization.ToBufferOp):
@@ -214,7 +100,7 @@ def _bufferize_chain(chain: func.FuncOp) -> func.FuncOp:
     returned = chain.get_return_op()
     assert returned is not None
     external = [*chain.args, *returned.operands]
-    body = Block(arg_types=map(_flat, external))
+    body = Block(arg_types=map(flat_like, external))
     builder = Builder(InsertPoint.at_end(body))
     buffers: dict[SSAValue, SSAValue] = dict(zip(external, body.args, strict=True))
     for call in members(chain):
@@ -236,7 +122,7 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
     old = kernel.body.block
     assert old.last_op is not None
     result = old.last_op.operands[0]
-    body = Block(arg_types=[_flat(value) for value in (*old.args, result)])
+    body = Block(arg_types=[flat_like(value) for value in (*old.args, result)])
     builder = Builder(InsertPoint.at_end(body))
     *inputs, destination = body.args
     buffers: dict[SSAValue, SSAValue] = {
@@ -257,8 +143,8 @@ def _bufferize_kernel(kernel: func.FuncOp) -> func.FuncOp:
         return buffers[value]
 
     for op in [each for top in old.ops if isinstance(top, GenericOp) for each in top.walk()]:
-        if isinstance(op, tensor.ExtractOp):  # a lookup in a vector
-            table = inputs[old.args.index(op.tensor)]
+        if isinstance(op, tensor.ExtractOp | memref.LoadOp):  # a lookup in a vector
+            table = inputs[old.args.index(op.operands[0])]
             Rewriter.replace_op(op, memref.LoadOp.get(table, op.indices))
     if isinstance(result.owner, tensor.InsertSliceOp):
         for piece, start, steps in Assembly.of(result.owner).pieces:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,22 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.artifact.sizes import may_be_empty
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
 from qnnc.dialects.shortcuts import copy, create, discard, replace_op
+from qnnc.dialects.tensors import Shape
 from qnnc.lowering.implementations import implementation_of
-from qnnc.lowering.ir.nest import erase_unused
-from qnnc.lowering.ir.size_values import INDEX, index_value, largest_values, size_of
+from qnnc.lowering.ir.nest import before, erase_unused
+from qnnc.lowering.ir.size_values import (
+    INDEX,
+    DecidedSizes,
+    computed_here,
+    index_value,
+    largest_values,
+    size_of,
+)
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer, read_layers
@@ -56,6 +66,7 @@ class FormTasks(ModulePass):
         kernels = {each.sym_name.data: each for each in program.kernels}
         index = cache(partial(index_value, Builder(InsertPoint.at_start(program.main.body.block))))
         launched, largest = [kernels[name] for name in calls], largest_values(program)
+        decided = DecidedSizes.of(program)
         chains = {each: _inline_members(each, kernels) for each in launched}
         for function, own in zip(launched, calls.values(), strict=True):
             code = code_of(function, target)
@@ -64,12 +75,13 @@ class FormTasks(ModulePass):
                 _check_assumptions(program, layer, code, own)
             if chains[function]:
                 chain = Chain(code, function, layers, largest)
-                parts = [_Tasks(chain.tasks, chain.emit)]
+                parts = [_Tasks(chain.tasks, _unless_empty(code, layers[0].shape[:-1], chain.emit))]
             else:
                 parts = [_layer_tasks(code, each) for each in layers]
                 parts += [_loop_tasks(code, op) for op in function.body.ops if _is_parallel(op)]
-            count = index(_share_out(code, function, parts))
+            tasks = _share_out(code, function, parts)
             for call in own:
+                count = computed_here(before(call), tasks) if tasks in decided else index(tasks)
                 launch = create(
                     kernel.LaunchOp, [count, *call.operands], (), {"kernel": call.callee}
                 )
@@ -113,7 +125,19 @@ def _layer_tasks(code: Code, layer: Layer) -> _Tasks:
     def emit(task: Index) -> None:
         grid.blocking.emit(code, *grid.spans(code, task), layer.ops)
 
-    return _Tasks(grid.tasks, emit, grid.is_per_thread)
+    return _Tasks(grid.tasks, _unless_empty(code, layer.shape, emit), grid.is_per_thread)
+
+
+def _unless_empty(
+    code: Code, shape: Shape, emit: Callable[[Index], None]
+) -> Callable[[Index], None]:
+    """So that no implementation need think of a result without elements."""
+
+    def guarded(task: Index) -> None:
+        with code.when_less(0, prod(shape)):
+            emit(task)
+
+    return guarded if may_be_empty(shape) else emit
 
 
 def _is_parallel(op: Operation) -> bool:

@@ -78,7 +78,7 @@ class StoredWeights:
     @staticmethod
     def of(program: Program) -> "StoredWeights":
         op, contents = find_weights(program)
-        return StoredWeights(op, program.main.args[1 + bool(program.symbols)], contents)
+        return StoredWeights(op, program.main.args[1 + bool(program.slots)], contents)
 
     def constant(self, buffer: SSAValue) -> Array | None:
         """What one of `main`'s buffers holds, if it is a view of the weights."""

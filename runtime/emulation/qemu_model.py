@@ -13,8 +13,10 @@ from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.bounds_checking import PAGE, Image, is_checking, run_checked
 from qnnc.runtime.emulation.qemu import Fault, Guest
 from qnnc.runtime.model import CompiledModel
+from qnnc.runtime.steered_runs import Arrays, SteeredRuns
 
 _ALIGNMENT = 128
+_SIZES = 2  # the place of their vector, after the arena and the weights
 _POISON = 0xA5  # zeros would hide a kernel that reads what nothing has written
 
 
@@ -33,6 +35,7 @@ class QemuModel(CompiledModel):
         self._recipe = artifact, harness, pointer_bytes, threads, cpu
         self.threads = thread_count(threads)
         self._is_checked = is_checking()
+        self._steered = SteeredRuns(artifact) if artifact.steering else None
         self._word = np.dtype(f"<u{pointer_bytes}")
         self._guest = Guest(artifact.target, artifact.triple, cpu)
         self._program = self._guest.link(*harness, *artifact.objects)
@@ -42,30 +45,37 @@ class QemuModel(CompiledModel):
         return QemuModel, self._recipe
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        if self._steered is not None:
+            return self._steered.run(inputs, self._execute)
         values, shapes, arena_bytes = self.sizing.resolve([each.shape for each in inputs])
         sizes = [np.array(list(values.values()), np.int64)] if values else []
         dtypes = (spec.dtype for spec in self.artifact.outputs)
         outputs = list(map(np.empty, shapes, dtypes))
+        self._execute([*sizes, *inputs], outputs, arena_bytes)
+        return self.artifact.refuse_stray_indices(inputs, outputs)
+
+    def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
         if arena_bytes + sum(each.nbytes for each in outputs) > np.iinfo(self._word).max // 2:
             raise MemoryError(f"the model does not fit the address space of {self.target}")
-        given = [*sizes, *inputs]
         if self._is_checked:
             run_checked(self._run_fenced, self.artifact, given, outputs, arena_bytes)
         else:
-            self._execute(image := _packed([self.artifact.weights, *given], outputs, arena_bytes))
-            for output, start in zip(outputs, image.starts[image.first_output :], strict=True):
-                bytes_of(output)[:] = image.memory[start : start + output.nbytes]
-        return self.artifact.refuse_stray_indices(inputs, outputs)
+            self._run_image(image := _packed([self.artifact.weights, *given], outputs, arena_bytes))
+            written = [*zip(outputs, image.starts[image.first_output :], strict=True)]
+            written += [(given[0], image.starts[_SIZES])] if self._steered else []
+            for array, start in written:
+                bytes_of(array)[:] = image.memory[start : start + array.nbytes]
 
     def _run_fenced(self, image: Image) -> int | None:
         try:
-            return self._execute(image)
+            return self._run_image(image)
         except Fault:
             return None
 
-    def _execute(self, image: Image) -> int:
+    def _run_image(self, image: Image) -> int:
         """Fills the image's outputs, and returns the status. main.ll describes the request."""
-        entries, results = len(image.starts), image.starts[image.first_output]
+        entries = len(image.starts)
+        results = image.starts[_SIZES if self._steered else image.first_output]
         table_bytes = (entries + 3 * len(image.fences)) * self._word.itemsize
         base = table_bytes + -table_bytes % PAGE
         table = [base + start for start in image.starts]

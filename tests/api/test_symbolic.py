@@ -136,7 +136,7 @@ def test_the_reference_takes_any_size(saved_encoder):
         (tokens(1, LONGEST + 1), f"needs length <= {LONGEST}, but length is {LONGEST + 1}"),
         (tokens(2, 5) | {"mask": tokens(2, 6)["mask"]}, "'mask' has length = 6, and input 'ids'"),
         (tokens(2, 5) | {"mask": tokens(1, 5)["mask"]}, "'mask' has batch = 1, and input 'ids'"),
-        ({"ids": np.zeros((1, 0), I64), "mask": np.zeros((1, 0), I64)}, "length must be from 1"),
+        ({"ids": np.zeros((1, 0), I64), "mask": np.zeros((1, 0), I64)}, "empty, as length is 0"),
     ],
 )
 def test_sizes_that_the_model_cannot_take(saved_encoder, inputs, message):

@@ -37,12 +37,12 @@ def test_if_names_what_its_branches_read(batch):
     x = g.input("x", (batch, 2), "float32")
     positive, negated, magnitude = g.Relu(x), g.Neg(x), g.Abs(x)
     condition = g.Greater(g.ReduceSum(x, keepdims=0), np.float32(0))
-    doubled = helper.make_node("Add", [positive, positive], ["doubled"])
+    doubled = helper.make_node("Unheard", [positive, positive], ["doubled"])
     branches = subgraph([doubled], ["doubled"]), subgraph([], [negated])
     chosen = g.If(condition, then_branch=branches[0], else_branch=branches[1], name="choice")
     model = g.model(g.Mul(chosen, g.Add(np.float32(1), np.float32(2))), magnitude)
     message, names = refusal(model)
-    assert "If: 'choice'" in message
+    assert "Unheard: 'doubled' (in If)" in message
     expected = {magnitude: abs(X), condition: np.array(False), positive: X.clip(0), negated: -X}
     assert sorted(names) == sorted(expected)
     outputs = qnnc.compile(model, outputs=names).run({"x": X})
@@ -53,11 +53,11 @@ def test_loop_names_what_nested_graphs_read():
     g = Graph()
     x = g.input("x", (2, 2), "float32")
     start, step = g.Relu(x), g.Neg(x)
-    inner = subgraph([helper.make_node("Add", ["so_far", step], ["sum"])], ["sum"])
+    inner = subgraph([helper.make_node("Unheard", ["so_far", step], ["sum"])], ["sum"])
     choice = helper.make_node("If", ["goes_on"], ["next"], then_branch=inner, else_branch=inner)
     body = subgraph([choice], ["goes_on", "next"], ["turn", "goes_on", "so_far"])
     message, names = refusal(g.model(g.Loop(3, True, start, body=body)))
-    assert "Loop" in message and names == [start, step]
+    assert "Unheard" in message and names == [start, step]
 
 
 def test_advice_avoids_every_refusal_at_once():

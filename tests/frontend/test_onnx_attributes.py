@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from one_input_graphs import F32, I8, MICROSOFT, U8, UNIT, attention, graph_of, run, sample
+from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from support import assert_same_bits
 
@@ -22,6 +23,11 @@ def given(*operands, **attributes):
 
 def listing(name, values, since):
     return lambda op, opset: op(X, values) if opset >= since else op(X, **{name: values})
+
+
+def subgraph(inputs, outputs):
+    declared = ([*map(helper.make_empty_tensor_value_info, each)] for each in (inputs, outputs))
+    return helper.make_graph([], "body", *declared)
 
 
 NODES = {
@@ -78,6 +84,17 @@ NODES = {
     **dict.fromkeys(("RandomNormal", "RandomUniform"), given(shape=[2])),
     "MelWeightMatrix": given(2, 8, 8000, F32(0), F32(4000)),
     "Multinomial": given(MATRIX),
+    "If": given(True, then_branch=subgraph("", "x"), else_branch=subgraph("", "x")),
+    "Loop": given(1, True, body=subgraph("ic", "cx")),
+    "Scan": given(X, body=subgraph("r", "r"), num_scan_inputs=1),
+    "Compress": given(X, [True]),
+    **{
+        name: given(X[0], *[np.ones((1, 2 * gates, 2), F32)] * 2)
+        for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4))
+    },
+    "DynamicQuantizeLSTM": given(
+        X[0], *[np.ones((1, 2, 8), I8)] * 2, *[None] * 5, *[ONES[:1], I8([0])] * 2
+    ),
     "OneHot": given([0], 2, ONES[:2]),
     "STFT": given(X[0], 1, None, 2, onesided=0),
     "Unsqueeze": listing("axes", [0], since=13),

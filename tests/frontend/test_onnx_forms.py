@@ -150,8 +150,7 @@ def test_own_functions_are_inlined():
     [
         (8, lambda g, x: g.Erf(x), "Erf node .* uses opset 8, which lacks it"),
         (21, lambda g, x: g.Neg(g.Cast(x, to=TensorProto.FLOAT8E5M2)), "float8_e5m2 tensors"),
-        (21, lambda g, x: g.Reshape(x, g.Cast(x, to=7)), "shape must be a constant"),
-        (21, lambda g, x: g.Slice(x, [1], [1]), r"is empty, of shape \(0, 4\)"),
+        (21, lambda g, x: g.Unsqueeze(x, g.Cast(x, to=7)), "axes must be a constant"),
         (21, lambda g, x: g.MatMulNBits(x, U8([0]), x, bits=3, **NBITS), "2, 4 or 8 bits"),
     ],
 )

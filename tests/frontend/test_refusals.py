@@ -47,14 +47,14 @@ def test_obstacles_behind_an_unknown_op():
     x = g.Cast(g.Cast(x, to=TensorProto.COMPLEX64, name="narrow"), to=TensorProto.FLOAT)
     x = g.Relu(x, name="leaky", slope=0.5)
     length = g.Cast(g.ReduceSum(x, keepdims=0), to=TensorProto.INT64)
-    message = refusal(g.model(g.Range(0, length, 1, name="frames")))
+    message = refusal(g.model(g.CumSum(x, length, name="sums")))
     assert len(message.split("\n")) == 9
     assert "'slope' is not supported; export" in line_of(message, "Relu node 'leaky'")
     assert "; write it with supported ops" in line_of(message, "Unheard: 'first'")
     assert "; export the model for inference" in line_of(message, "Dropout node 'drop'")
     assert "float64; export it" in line_of(message, "Sin node 'sine' and 1 more (Sin, Cos)")
     assert "complex64" in line_of(message, "Cast node 'narrow'")
-    assert "limit must be a constant; compute" in line_of(message, "Range node 'frames'")
+    assert "axis must be a constant; compute" in line_of(message, "CumSum node 'sums'")
 
 
 def test_what_only_follows_from_an_obstacle_is_not_listed():
@@ -70,9 +70,9 @@ def test_each_of_several_refused_nodes_is_listed():
     g = Graph()
     x = g.input("x", (2, 2), F32)
     dropped = g.Dropout(x, F32(0.5), np.True_, name="drop")
-    reshaped = g.Reshape(x, g.input("shape", (2,), "int64"), name="view")
+    reshaped = g.Unsqueeze(x, g.input("axes", (2,), "int64"), name="view")
     message = refusal(g.model(dropped, reshaped))
-    assert "Dropout node 'drop'" in message and "Reshape node 'view'" in message
+    assert "Dropout node 'drop'" in message and "Unsqueeze node 'view'" in message
 
 
 def test_inputs_are_listed_beside_ops_and_allow_no_cut():
@@ -97,7 +97,7 @@ def test_ops_inside_branches_and_functions():
         helper.make_function("local", "Wrapped", ["a"], ["b"], nodes, model.opset_import[:1])
     )
     message = refusal(model)
-    assert "Unheard: 'hidden' (in If)" in message and "Loop: 'loop' (in If)" in message
+    assert "Unheard: 'hidden' (in If)" in message
     assert "(in Loop)" in line_of(message, "Unseen")
     assert "float64" in line_of(message, "Sin node 'sine' (in Loop)")
     with pytest.raises(qnnc.UnsupportedError, match="Unseen"):

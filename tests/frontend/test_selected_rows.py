@@ -1,6 +1,5 @@
-"""What a graph does with NonMaxSuppression's rows is computed right, or refused."""
+"""What a graph does with NonMaxSuppression's rows is computed right."""
 
-import ast
 import re
 
 import numpy as np
@@ -157,17 +156,13 @@ MIXED = {
     "softmax over the rows": lambda g: g.Softmax(g.picked, axis=0),
     "best rows": lambda g: g.TopK(g.picked, [1], axis=0, outputs=2),
     "rows appended": lambda g: g.Concat(g.picked, g.picked, axis=0),
-    "fixed rows beside": lambda g: g.Concat(g.picked, np.ones((30, 1), F32), axis=1),
-    "fixed rows added": lambda g: g.Add(g.numbers, np.arange(30)),
     "rows by rows": lambda g: g.Add(g.numbers, g.Unsqueeze(g.numbers, [1])),
-    "two counts": lambda g: g.Add(g.numbers, g.Slice(g.numbers, [0], [1])),
     "one row": lambda g: g.Gather(g.picked, -1),
     "rows by index": lambda g: g.GatherND(g.picked, [[0]]),
     "last rows": lambda g: g.Slice(g.picked, [-3], [END]),
     "all but the last": lambda g: g.Slice(g.picked, [0], [-1]),
     "rows reversed": lambda g: g.Slice(g.picked, [END], [0], [0], [-1]),
     "halves": lambda g: g.Split(g.picked, num_outputs=2, outputs=2),
-    "squeeze of any axis": lambda g: g.Squeeze(g.picked),
     "rows regrouped": lambda g: g.Reshape(g.picked, [2, -1]),
     "rows paired": lambda g: g.Reshape(g.picked, [-1, 8]),
     "fixed shape": lambda g: g.Reshape(g.picked, [30, 4]),
@@ -175,21 +170,40 @@ MIXED = {
     "product over the rows": lambda g: g.MatMul(g.Transpose(g.picked), g.picked),
     "range of the whole": lambda g: g.DynamicQuantizeLinear(g.picked, outputs=3),
     "size": lambda g: g.Size(g.picked),
+    "counted": lambda g: g.Range(0, g.Gather(g.Shape(g.rows), 0), 1),
     "padded": lambda g: g.Pad(g.picked, [0, 0, 1, 0]),
 }
 
 
 @pytest.mark.parametrize("name", MIXED)
-def test_mixing_in_the_padding_is_refused(name):
+def test_what_would_mix_in_the_padding_runs_on_a_decided_size(name):
+    """A run for which ONNX Runtime finds no result must fail too."""
     source = Head().built(MIXED[name])
-    with pytest.raises(qnnc.UnsupportedError, match="would depend on the padding") as refusal:
-        qnnc.compile(source, "reference")
-    names = ast.literal_eval(re.search(r"outputs=(.*)", str(refusal.value))[1])
-    assert set(names) <= set(source.graph.node[-1].input)
-    assert len(qnnc.compile(source, "reference", outputs=names).run(feeds()[2])) == len(names)
+    model, compared = qnnc.compile(source, "reference"), 0
+    assert not any("<=" in str(size) for spec in model.outputs for size in spec.shape)
+    for feed in feeds():
+        try:
+            expected = run_onnx_runtime(source, feed)
+        except Exception:  # its errors have no base class of their own
+            with pytest.raises(qnnc.InputError):
+                model.run(feed)
+            continue
+        for ours, theirs in zip(model.run(feed), expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9, strict=True)
+        compared += 1
+    assert compared
 
 
-def test_a_count_is_no_constant():
-    source = Head().built(lambda g: g.Range(0, g.Gather(g.Shape(g.rows), 0), 1))
-    with pytest.raises(qnnc.UnsupportedError, match="its limit must be a constant"):
-        qnnc.compile(source)
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.Add(g.numbers, np.arange(30)),
+        lambda g: g.Concat(g.picked, np.ones((30, 1), F32), axis=1),
+    ],
+)
+def test_a_decided_size_must_agree_with_a_number(build):
+    source = Head().built(build)
+    model, (_, one, _, full) = qnnc.compile(source, "reference"), feeds()
+    assert_same_bits(model.run(full), run_onnx_runtime(source, full))
+    with pytest.raises(qnnc.InputError, match=r"4_0': the model needs 30 <= .* is 1$"):
+        model.run(one)

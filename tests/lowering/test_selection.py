@@ -182,7 +182,7 @@ BOXES, SCORES = np.zeros((1, 5, 4), F32), np.zeros((1, 2, 5), F32)
     [
         (lambda g, x: g.TopK(x, [5], outputs=2), "k must be from 1 to 4, not 5"),
         (lambda g, x: g.TopK(x, [-1], outputs=2), "k must be from 1 to 4, not -1"),
-        (lambda g, x: g.TopK(x, g.ArgMax(x), outputs=2), "its K must be a constant"),
+        (lambda g, x: g.TopK(x, [1, 2], outputs=2), "its K must be one integer, not 2"),
         (lambda g, x: g.GatherElements(x, [[0]]), "do not fit"),
         (lambda g, x: g.GatherElements(x, [[[0] * 5]]), "do not fit"),
         (lambda g, x: g.GatherElements(x, [[[5]]], axis=1), "leave an axis of 5"),

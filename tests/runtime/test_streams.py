@@ -67,10 +67,9 @@ def test_a_cache_pairs_up_by_itself_and_survives_a_failure():
 
 
 def test_a_cache_starts_empty():
-    model, seen = qnnc.compile(decoder(), "reference"), []
-    model.run = lambda feeds: seen.append(feeds[PAST].shape) or [None, F32([[1]]), None]
-    model.stream().run({"ids": [[1, 2]] * 3, "step": 0})
-    assert seen == [(3, 0)]
+    stream = qnnc.compile(decoder(), compile_at_run=False).stream()
+    assert_same_bits(stream.run({"ids": [[1, 2]] * 3, "step": 0})[:1], [F32([3] * 3)])
+    assert_same_bits([stream.state[PAST]], [F32([[1, 2]] * 3)])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from qnnc.artifact.sizes import estimate
 from qnnc.dialects import nn, qnn
@@ -31,6 +31,8 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
     move = op.input.owner
     if not isinstance(move, Movement | Extreme) or not _dies_when_hoisted(move):
         return None
+    if move.parent is not op.parent or _takes_part_by_size(move):
+        return None  # in a loop, each step would quantize all that the move reads
     if isinstance(move, Extreme):
         if not comes_from_integers(move.input):
             return None
@@ -44,6 +46,10 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
             parameters = _spread(parameters, move, axis, rewrite)
     quantized = rewrite.emit(qnn.QuantizeOp(move.input, parameters, axis), op)
     return rewrite.emit(apply_to(move, quantized), move)
+
+
+def _takes_part_by_size(move: Operation) -> bool:
+    return isinstance(move, nn.SliceOp) and move.where is not None
 
 
 def _size(value: SSAValue) -> int:

@@ -14,9 +14,9 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis
 from qnnc.dialects.tensors import Shape
 from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import (
+    MixesPadding,
     Rows,
     Step,
-    mixes_padding,
     require_apart,
 )
 from qnnc.frontend.onnx.node import CONVERTERS
@@ -40,7 +40,7 @@ def _rule(*op_types: str) -> Callable[[Rule], Rule]:
 
 def _shared(rows: Sequence[Rows | None]) -> Rows:
     if len(set(rows)) != 1 or rows[0] is None:
-        raise mixes_padding()
+        raise MixesPadding
     return rows[0]
 
 

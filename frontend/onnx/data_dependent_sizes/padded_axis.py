@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects.base import check_axis
 from qnnc.dialects.tensors import Shape
-from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.lazy_constants import shape_of_value
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
@@ -60,16 +58,13 @@ class Step:
 
     @property
     def result_shape(self) -> Shape:
-        try:
-            return shape_of_value(self.results[0].value)
-        except VerifyException:  # it may well be valid for the true count
-            raise mixes_padding() from None
+        return shape_of_value(self.results[0].value)
 
     def only(self, index: int) -> Rows:
         """The rows of an input, where no other may have any."""
         rows = self.inputs[index] if index < len(self.inputs) else None
         if rows is None or sum(each is not None for each in self.inputs) > 1:
-            raise mixes_padding()
+            raise MixesPadding
         return rows
 
     def apart_from(self, axes: Container[int]) -> Rows:
@@ -81,12 +76,10 @@ class Step:
         return check_axis(self.node.integer("axis", default), self.node.shape(0))
 
 
-def mixes_padding() -> UnsupportedError:
-    return UnsupportedError(
-        "its result would depend on the padding after the rows that NonMaxSuppression selects"
-    )
+class MixesPadding(Exception):
+    """A result would depend on the padding, so the run must decide the number of rows instead."""
 
 
 def require_apart(condition: object) -> None:
     if not condition:
-        raise mixes_padding()
+        raise MixesPadding

@@ -16,15 +16,18 @@ import numpy as np
 from onnx import TensorProto
 from xdsl.builder import Builder
 from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import Array, shape_of
-from qnnc.errors import UnsupportedError
+from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import is_empty, known
 from qnnc.frontend.onnx.data_dependent_sizes.op_rules import RULES, SHAPE_INPUTS
-from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import Count, Rows, Step, mixes_padding
+from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import Count, MixesPadding, Rows, Step
 from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.graph_queries import subgraphs, tensors_read
 from qnnc.frontend.onnx.node import Node
+from qnnc.frontend.onnx.ops.selection import suppress
 from qnnc.transforms.folding import insert_folded
 from qnnc.transforms.size_arithmetic import sizes_op
 
@@ -52,6 +55,8 @@ class Counts:
         self._counts: list[Count] = []
 
     def convert(self, node: Node) -> list[Tensor]:
+        if subgraphs(node.proto) and not self.rows.keys().isdisjoint(tensors_read(node.proto)):
+            raise MixesPadding
         rows = [self.rows.get(name) for name in node.proto.input]
         measured = [self._measured.get(name) for name in node.proto.input]
         if node.op_type == "Shape" and rows and rows[0]:
@@ -68,14 +73,16 @@ class Counts:
             sized_by = [self._counts[mark] if mark >= 0 else None for mark in shape.marks.flat]
             node = _with_inputs(node, {index: shape.largest})
         if any(rows) or sized_by:
-            return self._on_rows(Step(node, rows, sized_by, self._convert))
+            try:
+                return self._on_rows(Step(node, rows, sized_by, self._convert))
+            except (ModelError, VerifyException):  # it may well be valid for the true count
+                raise MixesPadding from None
 
-        results = self._convert(node)
         if node.op_type == "NonMaxSuppression":
-            selected, count = results
-            self.rows[node.proto.output[0]] = Rows(0, Count(node.materialize(count.value)))
-            return [selected]
-        return results
+            selected, count = suppress(node)
+            self.rows[node.proto.output[0]] = Rows(0, Count(count))
+            return [Tensor(selected, _INT64)]
+        return self._convert(node)
 
     def true_shapes(self, builder: Builder, outputs: Sequence[tuple[str, SSAValue]]) -> SSAValue:
         """The shapes of the named tensors without their padding, end to end."""
@@ -92,10 +99,10 @@ class Counts:
 
     def _on_rows(self, step: Step) -> list[Tensor]:
         if (rule := RULES.get(step.node.op_type)) is None:
-            raise mixes_padding()
+            raise MixesPadding
         rows, results = rule(step), step.results
         if any(is_empty(each.value) for each in results):
-            raise UnsupportedError("an empty part of the selected rows is not supported")
+            raise MixesPadding
         self.rows.update((name, rows) for name in step.node.proto.output if name)
         return results
 

@@ -7,15 +7,16 @@ import numpy as np
 from onnx import AttributeProto
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import SizeNeeded, is_fixed
+from qnnc.artifact.sizes import SizeNeeded, always_holds, is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import MAX_ELEMENTS, check_rank_limit
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.emit.lazy_constants import Value
+from qnnc.frontend.emit.lazy_constants import Value, known
 from qnnc.frontend.onnx.element_types import Tensor, held_dtype, read_tensor, retyped
-from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.node import ConstantNeeded, Node, converts
 
+_INT64 = np.dtype(np.int64)
 _NUMBERS = {
     AttributeProto.TENSOR: None,
     **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), np.float32),
@@ -69,6 +70,8 @@ def constant_of_shape(node: Node) -> Tensor:
         raise ModelError(f"its value must have one element, not shape {value.shape}")
     scalar, stated = retyped(value.reshape(()), held_dtype(value.dtype)), value.dtype
     if not is_fixed(*sizes):
+        if 0 in sizes:
+            return Tensor(node.empty(sizes, scalar.dtype), stated)
         return Tensor(node.emit(nn.BroadcastOp(node.materialize(scalar), sizes)), stated)
     _check_size(node, sizes, scalar.itemsize)
     return Tensor(np.broadcast_to(scalar, sizes), stated)
@@ -86,9 +89,35 @@ def _bound(node: Node, index: int, role: str) -> Any:
     return array.item()
 
 
+def _decided_range(node: Node) -> SSAValue:
+    if any(prod(node.shape(index)) != 1 for index in range(3)):
+        raise ModelError("its start, limit and delta must be scalars")
+    start, limit, delta = (node.reshape(node.input(index), ()) for index in range(3))
+    span = node.subtract(limit, start)
+    if node.dtype(0).kind == "f":
+        steps = node.call("Ceil", node.divide(span, delta))
+        steps = node.cast(node.clamp(steps, 0, 2.0**32), _INT64)
+    else:  # the division rounds toward 0, so up only where the steps are negative
+        whole = node.divide(span, delta)
+        is_short = node.less(*(node.emit(nn.AbsOp(n)) for n in (node.mul(whole, delta), span)))
+        is_ahead = node.equal(node.less(span, 0), node.less(delta, 0))
+        steps = node.select(is_ahead, node.add(whole, node.cast(is_short, node.dtype(0))), 0)
+    steps = node.select(node.equal(delta, 0), -1, node.cast(steps, _INT64))
+    key = tuple(n if (array := known(n)) is None else array.item() for n in node.values())
+    counted = node.count(0, node.decide(steps, key=("range", key)))
+    return node.add(node.mul(node.cast(counted, node.dtype(0)), delta), start)
+
+
 @converts("Range", constants=[0, 1, 2])
 def range_(node: Node) -> Value:
-    start, limit, delta = (_bound(node, *each) for each in enumerate(("start", "limit", "delta")))
+    try:
+        start, limit, delta = (_bound(node, *n) for n in enumerate(("start", "limit", "delta")))
+    except (ConstantNeeded, SizeNeeded):
+        return _decided_range(node)
+    if node.scope.decides(start, limit, delta) and not (
+        is_fixed(delta) and node.dtype(0).kind == "i" and always_holds((limit - start) * delta)
+    ):
+        return _decided_range(node)
     if not delta:
         raise ModelError("delta must not be 0")
     if not is_fixed(start, limit, delta):

@@ -4,27 +4,34 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from qnnc.artifact.sizes import (
     MAX_SIZE,
+    OR_0,
+    Size,
+    always_holds,
     bounds,
     count_of,
     is_fixed,
+    may_be_0,
     may_hold,
     sized_range,
     whole_range,
 )
-from qnnc.dialects import nn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.formulas import number, positions, value_of
-from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, shape_of_value
+from qnnc.frontend.emit.lazy_constants import Value, is_empty, shape_of_value
+from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.scope import StartsEmpty
 
 _LENGTH_LIMIT = 256
 """A slice of a symbolic axis that ends here or later is taken to be a cap on the length."""
+_Unchanged = nn.ReshapeOp | nn.TransposeOp | nn.SliceOp | nn.GatherOp | nn.CastOp | qnn.ScaledOp
 _MOST_SLACK = 256
 """A symbolic pad that could cut off more cells than this is taken to cut off none."""
 
@@ -35,15 +42,21 @@ def take_range(node: Node, input: SSAValue, axis: int, taken: range) -> SSAValue
     return node.emit(nn.SliceOp(input, ranges))
 
 
+def row_at(node: Node, input: SSAValue, position: int) -> SSAValue:
+    """`input[position]`."""
+    return node.reshape(take_range(node, input, 0, sized_range(position, 1)), shape_of(input)[1:])
+
+
+def reverse(node: Node, input: SSAValue) -> SSAValue:
+    """`input[::-1]`."""
+    size = shape_of(input)[0]
+    return take_range(node, input, 0, sized_range(size - 1, size, -1))
+
+
 def _take(node: Node, ranges: list[range]) -> Value:
     if not all(ranges):
-        return empty(list(map(count_of, ranges)), node.dtype(0))
-    input, ranges = node.input(0), list(ranges)
-    for axis, taken in enumerate(ranges):
-        if not is_fixed(taken.start):  # a slice has fixed starts
-            input = node.gather(input, node.count(taken.start, count_of(taken), taken.step), axis)
-            ranges[axis] = whole_range(count_of(taken))
-    return node.emit(nn.SliceOp(input, ranges))
+        return node.empty(list(map(count_of, ranges)), node.dtype(0))
+    return node.emit(nn.SliceOp(node.input(0), ranges))
 
 
 def _symbolic_range(node: Node, start: int, end: int, step: int, size: int) -> range:
@@ -66,8 +79,32 @@ def _symbolic_range(node: Node, start: int, end: int, step: int, size: int) -> r
 
     start, end = place(start, 0), place(end, first)
     count = -((start - end) // step)
-    node.assume(count - 1 if may_hold(count - 1) else 0)
+    node.assume(count - (not may_be_0(count)) if may_hold(count - 1) else 0)
     return sized_range(start, count if may_hold(count - 1) else 0, step)
+
+
+def _decided_range(
+    node: Node, start: int | Element, end: int | Element, step: int, size: int
+) -> range:
+    """The run clamps the indices, wherever their formulas leave it open whether that is needed."""
+    if isinstance(start, Size) and start + 1 == end and step == 1 and always_holds(start):
+        return sized_range(start, 1)  # a loop takes its steps so
+
+    def place(index: int | Element, lowest: int) -> SSAValue:
+        given = node.clamp(node.number(index), -MAX_SIZE - 1, MAX_SIZE)
+        from_front = node.select(node.less(given, 0), node.add(given, size), given)
+        return node.clamp(from_front, lowest, size if step > 0 else size - 1)
+
+    first, last = place(start, 0), place(end, 0 if step > 0 else -1)
+    span = node.subtract(last, first) if step > 0 else node.subtract(first, last)
+    stride = min(abs(step), MAX_SIZE)
+    count = node.divide(node.add(node.binary(nn.MaximumOp, span, 0), stride - 1), stride)
+    key = *(each.key if isinstance(each, Element) else each for each in (start, end)), step, size
+    if step < 0:  # on an empty axis it is -1, which is no size
+        first = node.decide(node.add(first, 1), size, ("start", key)) - 1
+    else:
+        first = node.decide(first, size, ("start", key))
+    return sized_range(first, node.decide(count, size, key), max(min(step, stride), -stride))
 
 
 def _clamped_range(start: int, end: int, step: int, size: int) -> range:
@@ -82,7 +119,7 @@ def _clamped_range(start: int, end: int, step: int, size: int) -> range:
 def slice_(node: Node) -> Value:
     shape = node.shape(0)
     starts, ends = (
-        node.sizes(index, name) if node.has_input(index) else node.listed(index, name)
+        node.traced(index, name) if node.has_input(index) else node.listed(index, name)
         for index, name in ((1, "starts"), (2, "ends"))
     )
     axes, steps = node.listed(3, "axes", range(len(starts))), node.listed(4, "steps", ())
@@ -95,10 +132,13 @@ def slice_(node: Node) -> Value:
     check_axes(axes, shape)
     ranges = list(map(whole_range, shape))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        limits = start, end, step, shape[axis]
-        ranges[axis] = (
-            _clamped_range(*limits) if is_fixed(*limits) else _symbolic_range(node, *limits)
-        )
+        limits: Any = start, end, step, shape[axis]
+        if Element in map(type, limits) or node.scope.decides(*limits):
+            ranges[axis] = _decided_range(node, *limits)
+        elif is_fixed(*limits):
+            ranges[axis] = _clamped_range(*limits)
+        else:
+            ranges[axis] = _symbolic_range(node, *limits)
     return _take(node, ranges)
 
 
@@ -124,10 +164,22 @@ def split(node: Node) -> list[Result]:
 @converts("Concat")
 def concat(node: Node) -> Value:
     values, axis = node.values(), node.integer("axis")
+    if isinstance(first := values[0], SSAValue) and values[1:] and _is_from_input(first):
+        name = getattr(shape_of(first)[check_axis(axis, shape_of(first))], "name", None)
+        if name in node.scope.given and not name.endswith(OR_0):
+            raise StartsEmpty(name)
     if filled := [node.materialize(each) for each in values if not is_empty(each)]:
         return node.emit(nn.ConcatenateOp(filled, axis))
     size = sum(shape[check_axis(axis, shape)] for shape in map(shape_of_value, values))
-    return empty(with_extent(node.shape(0), check_axis(axis, node.shape(0)), size), node.dtype(0))
+    return node.empty(
+        with_extent(node.shape(0), check_axis(axis, node.shape(0)), size), node.dtype(0)
+    )
+
+
+def _is_from_input(value: SSAValue) -> bool:
+    while isinstance(value.owner, _Unchanged):
+        value = value.owner.operands[0]
+    return isinstance(value.owner, Block)
 
 
 @converts("Gather")
@@ -135,13 +187,22 @@ def gather(node: Node) -> Value:
     shape = node.shape(0)
     axis = check_axis(node.integer("axis", 0), shape)
     if 0 in (gathered := (*shape[:axis], *node.shape(1), *shape[axis + 1 :])):
-        return empty(gathered, node.dtype(0))
+        return node.empty(gathered, node.dtype(0))
     data, indices, size = node.input(0), node.input(1), shape[axis]
+    if (place := _place_of_step(node, indices)) is not None:
+        return node.reshape(take_range(node, data, axis, sized_range(place, 1)), gathered)
     if (span := _span_of_range(indices)) is not None:
         node.assume(size - 1 - span[1])  # a table of positions limits the length
     if span is None or span[0] < 0:
         indices = checked_indices(node, indices, -size, size - 1)
     return node.gather(data, indices, axis)
+
+
+def _place_of_step(node: Node, indices: SSAValue) -> int | None:
+    """An index such as a loop's own, by which a slice takes whole runs at once."""
+    sizes = indices.owner.values.ravel() if isinstance(indices.owner, nn.SizesOp) else ()
+    is_one = len(sizes) == 1 and node.scope.decides(*sizes) and always_holds(sizes[0])
+    return sizes[0] if is_one else None
 
 
 def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSAValue:
@@ -197,7 +258,7 @@ def pad(node: Node) -> Value:
         low[axis], high[axis] = before, after
     padded = list(map(sum, zip(low, shape, high, strict=True)))
     if not all(may_hold(size - 1) for size in padded):
-        return empty(padded, node.dtype(0))
+        return node.empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
     # A negative pad cuts cells off. A symbolic one that could be either is left for later.

@@ -7,7 +7,7 @@ from operator import sub
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold
+from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold, whole_range
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
 from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
@@ -127,7 +127,9 @@ def gather_nd(node: Node) -> Value:
 
 @converts("TopK", constants=[1])
 def top_k(node: Node) -> list[Result]:
-    shape, k = node.shape(0), node.constant_int(1, "K")
+    shape, (k, *others) = node.shape(0), node.sizes(1, "K") or [-1]
+    if others:
+        raise ModelError(f"its K must be one integer, not {1 + len(others)}")
     axis = check_axis(node.integer("axis", -1), shape)
     if 0 in (ranked := with_extent(shape, axis, k)):
         return [empty(ranked, node.dtype(0)), Tensor(empty(ranked, _INT64), _INT64)]
@@ -162,8 +164,13 @@ def _corners(node: Node, boxes: SSAValue) -> SSAValue:
 
 
 @converts("NonMaxSuppression")
-def non_max_suppression(node: Node) -> list[Result]:
-    """The selected rows with their padding, and then their count, for `Counts` to take."""
+def non_max_suppression(node: Node) -> SSAValue:
+    selected, count = suppress(node)
+    return take_range(node, selected, 0, whole_range(node.decide(count, shape_of(selected)[0])))
+
+
+def suppress(node: Node) -> tuple[SSAValue, SSAValue]:
+    """The selected rows with their padding, and their count."""
     limit = _scalar(node, 2, "max_output_boxes_per_class", _INT64) or node.scalar(0, _INT64)
     iou_threshold = _scalar(node, 3, "iou_threshold", FLOAT32) or node.scalar(0, FLOAT32)
     score_threshold = _scalar(node, 4, "score_threshold", FLOAT32)
@@ -181,4 +188,4 @@ def non_max_suppression(node: Node) -> list[Result]:
         boxes, node.floats(1), limit, iou_threshold, score_threshold, capacity
     )
     node.label(node.builder.insert(op))
-    return [op.selected, op.count]
+    return op.selected, op.count

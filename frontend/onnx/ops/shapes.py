@@ -1,8 +1,10 @@
 """Ops that rearrange or repeat elements."""
 
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
 from operator import mul
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -11,8 +13,9 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
 from qnnc.dialects.tensors import BOOL, shape_of
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty
-from qnnc.frontend.onnx.agreement import fit_for_reshape
+from qnnc.frontend.emit.lazy_constants import Value, is_empty
+from qnnc.frontend.emit.traced_integers import Element
+from qnnc.frontend.onnx.agreement import fit_for_reshape, reshape_by_count
 from qnnc.frontend.onnx.node import Node, Result, converts
 
 
@@ -32,6 +35,8 @@ def dropout(node: Node) -> list[Result]:
 def _reshaped(node: Node, shape: Sequence[int]) -> Value:
     value = node.value(0)
     if isinstance(value, SSAValue) or value.size:
+        if node.scope.decides(*node.shape(0), *shape):
+            return reshape_by_count(node, node.input(0), shape)
         return node.reshape(fit_for_reshape(node, node.input(0), shape), shape)
     try:
         return value.reshape(shape)
@@ -41,11 +46,23 @@ def _reshaped(node: Node, shape: Sequence[int]) -> Value:
 
 @converts("Reshape", constants=[1])
 def reshape(node: Node) -> Value:
-    sizes = node.sizes(1, "shape")
-    if not node.integer("allowzero", 0):
-        copied = dict(enumerate(node.shape(0)))
-        sizes = [size or copied.get(axis, 0) for axis, size in enumerate(sizes)]
-    return _reshaped(node, sizes)
+    copied = {} if node.integer("allowzero", 0) else dict(enumerate(node.shape(0)))
+    sizes = [size or copied.get(axis, 0) for axis, size in enumerate(node.traced(1, "shape"))]
+    if Element not in map(type, sizes):
+        return _reshaped(node, cast(list[int], sizes))
+
+    # The data too may say 0 for the old size, and -1 for what is left.
+    given = [*map(node.number, sizes)]
+    given = [node.select(node.equal(n, 0), copied.get(axis, 0), n) for axis, n in enumerate(given)]
+    others = node.binary(nn.MaximumOp, node.mul(reduce(node.mul, given), -1), 1)
+    left, most = node.divide(prod(node.shape(0)), others), prod(node.shape(0))
+    decided = [
+        node.decide(node.select(node.equal(number, -1), left, number), most)
+        if isinstance(size, Element)
+        else size
+        for size, number in zip(sizes, given, strict=True)
+    ]
+    return _reshaped(node, decided)
 
 
 @converts("Flatten")
@@ -61,7 +78,7 @@ def transpose(node: Node) -> Value:
     shape = node.shape(0)
     permutation = node.integers("perm", range(len(shape))[::-1])
     if is_empty(node.value(0)) and sorted(permutation) == list(range(len(shape))):
-        return empty([shape[axis] for axis in permutation], node.dtype(0))
+        return node.empty([shape[axis] for axis in permutation], node.dtype(0))
     return node.transpose(node.input(0), permutation)
 
 
@@ -85,7 +102,7 @@ def unsqueeze(node: Node) -> Value:
 def expand(node: Node) -> Value:
     shape = broadcast_shapes(node.shape(0), tuple(node.sizes(1, "shape")))
     if 0 in shape:
-        return empty(shape, node.dtype(0))
+        return node.empty(shape, node.dtype(0))
     return node.emit(nn.BroadcastOp(node.input(0), shape))
 
 
@@ -110,7 +127,7 @@ def tile(node: Node) -> Value:
     if len(counts) != len(shape) or not all(map(may_hold, counts)):
         raise ModelError(f"repeats {counts} must have a count for each axis of {shape}")
     if 0 in (*shape, *counts):
-        return empty(list(map(mul, shape, counts)), node.dtype(0))
+        return node.empty(list(map(mul, shape, counts)), node.dtype(0))
     return repeat(node, node.input(0), counts, each_element=False)
 
 

@@ -3,10 +3,7 @@
 import re
 
 _FOR_OPS = {
-    "If": "export only the branch that is taken, or use Where",
-    "Loop|Scan": "unroll it, or compile its body and loop in the caller",
-    r"(.*\.\w*)?(LSTM|GRU|RNN)": "export its cell, as MatMul, Sigmoid and Tanh",
-    "NonZero|Compress|Unique": "its size depends on data, so use Where with a mask",
+    "Unique": "sort with TopK, and keep the changes with Compress",
     ".*Sequence.*|Optional.*": "use plain tensors, as with Split and Concat",
     r"com\.microsoft\.nchwc\..*": "its layout suits one CPU, so save at ORT_ENABLE_EXTENDED",
     r"com\.microsoft\..*": "export without ONNX Runtime's fusions",
@@ -18,7 +15,6 @@ _FOR_REASONS = {
     r"tensors are not|float32|float64": "export it in float32, or with integers",
     "sequences, maps": "pass plain tensors",
     r"outputs? (is|are) supported": "leave the others unused",
-    "padding after the rows": "do this step in the caller",
     r"\blimit\b": "split it into smaller parts",
     r"attribute": "export it without that",
     "": "write it another way",

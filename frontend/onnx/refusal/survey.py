@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import onnx
 
-from qnnc.artifact.sizes import SizeNeeded, substitute, symbols_of, with_places
+from qnnc.artifact.sizes import OR_0, SizeNeeded, substitute, symbols_of, unmarked, with_places
 from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError, UnsupportedError
@@ -22,14 +22,22 @@ from qnnc.frontend.onnx.graph_queries import (
     subgraphs,
     tensors_read,
     values_read,
+    with_inner_nodes,
 )
 from qnnc.frontend.onnx.importer import Importer, input_dtype
-from qnnc.frontend.onnx.input_shapes import Shapes, input_names, input_shapes, merge_symbols
+from qnnc.frontend.onnx.input_shapes import (
+    Shapes,
+    input_names,
+    input_shapes,
+    merge_symbols,
+    with_zero_allowed,
+)
 from qnnc.frontend.onnx.node import ConstantNeeded
 from qnnc.frontend.onnx.ops import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.refusal.cut_advice import cut_advice
 from qnnc.frontend.onnx.refusal.obstacles import Obstacles
 from qnnc.frontend.onnx.refusal.stand_in_inputs import StandIns, input_role
+from qnnc.frontend.onnx.scope import StartsEmpty
 
 _DEPENDS_ON_SIZES = re.compile(r"\b(shape|sizes|empty|limit)\b")
 _TRIAL_SIZE = 224
@@ -54,6 +62,8 @@ def refusal(
         try:
             survey.run(shapes, problem)
             break
+        except StartsEmpty as found:
+            shapes = with_zero_allowed(shapes, found.name)
         except SizeNeeded as error:
             if isinstance(error, SizesDiffer) and (merged := merge_symbols(shapes, *error.pair)):
                 shapes = merged
@@ -81,7 +91,8 @@ def _trial_values(shapes: Mapping[str, Shape], symbols: frozenset[str]) -> dict[
         (axis, name, len(shape))
         for shape in shapes.values()
         for axis, size in enumerate(shape)
-        for name in symbols_of(size) & symbols
+        for name in symbols_of(size)
+        if name.removesuffix(OR_0) in symbols
     ]
     axis, name, rank = max(places)
     return {name: 1 if axis == 0 and rank > 1 else _TRIAL_SIZE}
@@ -112,7 +123,8 @@ class _Survey:
 
     def run(self, shapes: Mapping[str, Shape], problem: str | None) -> None:
         """Raises `SizeNeeded` for a symbol of the inputs, where no stand-in can be the cause."""
-        self._symbols = symbols_of(*(size for shape in shapes.values() for size in shape))
+        sizes = (unmarked(size) for shape in shapes.values() for size in shape)
+        self._symbols = symbols_of(*sizes)
         self._stand_ins.declare(self._graph)
         with self._of_the_whole_graph():
             if problem:
@@ -155,23 +167,31 @@ class _Survey:
             if name not in self._importer.tensors:
                 self._stand_ins.add(name)
                 self.lost.add(name)
-        if op_type_of(node) in CONVERTERS:
-            is_lost = parent is not None or not self.lost.isdisjoint(node.input)
-            is_imported = self._try(node, parent, is_lost)
-        else:
+        inner = [*with_inner_nodes([node])]
+        if op_type_of(node) not in CONVERTERS:
             self.obstacles.add_unknown(node, parent)
             is_lost, is_imported = True, False
+        elif inner[1:] and not self._can_try_whole(node, inner):
+            is_lost, is_imported = True, False
+        else:
+            is_lost = parent is not None or not self.lost.isdisjoint(node.input)
+            is_imported = self._try(node, parent, is_lost)
 
-        read = list(values_read(node))
-        for graph in subgraphs(node):
+        read = tensors_read(node) if inner[1:] else values_read(node)
+        for graph in subgraphs(node) if is_lost else ():
             self._visit_subgraph(graph, node)
-            read += (each.name for each in graph.output)
         if not self.data.isdisjoint(read):
             self.data.update(filter(None, node.output))
         if is_lost or not is_imported:
             self.lost.update(filter(None, node.output))
         if not is_imported:
             self._stand_ins.add_results(node)
+
+    def _can_try_whole(self, node: onnx.NodeProto, inner: Sequence[onnx.NodeProto]) -> bool:
+        """Otherwise the nodes inside it are tried one by one."""
+        is_known = all(op_type_of(each) in CONVERTERS for each in inner)
+        read = tensors_read(node)
+        return is_known and self.lost.isdisjoint(read) and {*read} <= self._importer.tensors.keys()
 
     def _visit_subgraph(self, graph: onnx.GraphProto, parent: onnx.NodeProto) -> None:
         self._stand_ins.declare(graph)

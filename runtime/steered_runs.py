@@ -1,0 +1,137 @@
+"""Running a plan that decides sizes, with enough room for them. See artifact/steering.py."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnnc.artifact import Artifact
+from qnnc.artifact.limits import MAX_ARENA_BYTES
+from qnnc.artifact.sizes import MAX_SIZE, evaluate, parse_size, symbols_of
+from qnnc.artifact.sizing import Shape
+from qnnc.artifact.steering import FAULT, NEEDS_ROOM, STOP, room_for
+from qnnc.artifact.upper_bounds import upper_bound, whole_units
+from qnnc.errors import InputError
+
+Arrays = Sequence[NDArray[Any]]
+Execute = Callable[[Arrays, Arrays, int], None]
+"""Runs the plan once: on the vector of sizes and the inputs, the outputs, and an arena's bytes."""
+Rooms = tuple[int, ...]
+
+_REMEMBERED_CALLS = 1024
+_SPARE_BYTES = 2**26
+"""Room for the most that each size can be saves second tries, and is taken if it costs no more."""
+
+
+class _Call(NamedTuple):
+    vector: NDArray[np.int64]
+    outputs: list[tuple[Shape, np.dtype[Any]]]
+    """One whose shape the run decides is flat."""
+    arena_bytes: int
+
+
+class SteeredRuns:
+    """The rooms only grow, so that later runs seldom need a second try."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        assert artifact.steering is not None
+        self._artifact, self._steering, self._sizing = artifact, artifact.steering, artifact.sizing
+        self._rooms = self._least = (1,) * len(self._sizing.decided)
+        self._call = lru_cache(_REMEMBERED_CALLS)(self._roomiest_call)
+        self._fault, self._stop = map(artifact.slots.index, (FAULT, STOP))
+        decided = set(self._sizing.decided)
+        self._is_flat = [bool(symbols_of(*each) & decided) for each in self._sizing.output_shapes]
+
+    def run(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]]:
+        shapes, needed, was_tight = tuple([array.shape for array in inputs]), self._least, False
+        call = self._call(shapes, self._rooms) or self._call(shapes, needed)
+        while call is not None:
+            vector = call.vector.copy()
+            outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
+            if self._steering.may_not_end and threading.current_thread() is threading.main_thread():
+                self._interruptibly(execute, [vector, *inputs], outputs, call.arena_bytes)
+            else:
+                execute([vector, *inputs], outputs, call.arena_bytes)
+            if not (fault := vector.item(self._fault)):
+                return self._shaped(outputs, vector) if True in self._is_flat else outputs
+            values = dict(zip(self._artifact.slots, vector.tolist(), strict=True))
+            if fault != NEEDS_ROOM:
+                raise InputError(self._steering.complaint(fault, values))
+
+            before, needed = needed, tuple(map(max, needed, map(values.get, self._sizing.decided)))
+            rooms = tuple(map(max, self._rooms, (1 << (each - 1).bit_length() for each in needed)))
+            if call := self._call(shapes, rooms):
+                self._rooms = rooms
+            elif not was_tight or not _grows_again(before, needed):
+                call, was_tight = self._call(shapes, needed), True
+        raise InputError(self._too_large(needed))
+
+    def _interruptibly(self, execute: Execute, given: Arrays, *rest: Any) -> None:
+        """Python handles a signal only on the main thread, and not while that is in native code."""
+        from concurrent.futures import ThreadPoolExecutor  # which cannot be imported at exit
+
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                pool.submit(execute, given, *rest).result()
+            except BaseException:
+                given[0][self._stop] = 1
+                raise
+
+    def _shaped(self, outputs: Arrays, vector: NDArray[np.int64]) -> list[NDArray[Any]]:
+        """A copy, so that keeping a result does not keep its room alive."""
+        shapes = self._artifact.decided_shapes(vector)
+        return [
+            output[: prod(shape)].reshape(shape).copy() if is_flat else output
+            for output, shape, is_flat in zip(outputs, shapes, self._is_flat, strict=True)
+        ]
+
+    def _roomiest_call(self, shapes: tuple[Shape, ...], rooms: Rooms) -> _Call | None:
+        given = self._sizing.resolve(shapes).values
+        most = dict(given)
+        for (name, at_most), room in zip(self._steering.sizes, rooms, strict=True):
+            most[name] = max(room, _most(parse_size(at_most or "0"), most))
+        plain = self._call_with(given, rooms)
+        roomy = plain and self._call_with(given, tuple(map(most.__getitem__, self._sizing.decided)))
+        return roomy if plain and roomy and _bytes(roomy) <= _bytes(plain) + _SPARE_BYTES else plain
+
+    def _call_with(self, given: dict[str, int], rooms: Rooms) -> _Call | None:
+        """None where that would pass a limit."""
+        sizing = self._sizing
+        named = dict(zip(map(room_for, sizing.decided), rooms, strict=True))
+        vector = np.array([(given | named).get(name, 0) for name in self._artifact.slots], np.int64)
+        values = given | named | dict(zip(sizing.decided, rooms, strict=True))
+        arena_bytes = evaluate(sizing.arena_bytes, values)
+        if arena_bytes > MAX_ARENA_BYTES or any(evaluate(n, values) < 0 for n in sizing.conditions):
+            return None
+        shapes = [
+            (_most(prod(shape), values),) if is_flat else tuple(evaluate(n, given) for n in shape)
+            for shape, is_flat in zip(sizing.output_shapes, self._is_flat, strict=True)
+        ]
+        dtypes = (spec.dtype for spec in self._artifact.outputs)
+        return _Call(vector, [*zip(shapes, dtypes, strict=True)], arena_bytes)
+
+    def _too_large(self, needed: Rooms) -> str:
+        sizes = sorted(zip(needed, self._sizing.decided, strict=True), reverse=True)[:3]
+        spelt = " and ".join(f"{name} is {size:,}" for size, name in sizes if size > 1)
+        return (
+            f"the run would pass the limit of {MAX_SIZE:,} elements in a tensor, or of "
+            f"{MAX_ARENA_BYTES // 2**30} GiB in all{f', since {spelt}' if spelt else ''}"
+        )
+
+
+def _most(size: int, values: dict[str, int]) -> int:
+    """For any values up to those."""
+    return evaluate(whole_units(upper_bound(size)), values)
+
+
+def _bytes(call: _Call) -> int:
+    return call.arena_bytes + sum(prod(shape) * dtype.itemsize for shape, dtype in call.outputs)
+
+
+def _grows_again(before: Rooms, after: Rooms) -> bool:
+    """As a loop's count does. Without room to spare, each of its steps would take a new try."""
+    return any(1 < old < new for old, new in zip(before, after, strict=True))
