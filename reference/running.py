@@ -23,8 +23,8 @@ from qnnc.errors import InputError
 from qnnc.reference.interpreter import evaluate
 
 Values = dict[SSAValue, Array]
-Observer = Callable[[Operation, list[Array], list[Array]], list[Array]]
-"""Hears of each op with its operands and results, and returns the results to go on with."""
+Observer = Callable[[Operation, list[Array], list[Array], Mapping[str, int]], None]
+"""Hears of each op that computes, with its operands, its results and the symbols' values."""
 
 
 def run(
@@ -72,7 +72,9 @@ class _Run:
             case nn.LoopOp():
                 return self._loop(op, operands, values)
         results = self._computed(op, operands) if self.sizes else evaluate(op, operands)
-        return self.observer(op, operands, results) if self.observer else results
+        if self.observer:
+            self.observer(op, operands, results, self.sizes)
+        return results
 
     def _loop(self, op: nn.LoopOp, carried: list[Array], values: Values) -> list[Array]:
         body, steps = op.body.block, list[list[Array]]()

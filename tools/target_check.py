@@ -1,15 +1,15 @@
 """Holding a target against the reference, layer by layer: `qnnc verify --target`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import onnx
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from qnnc import reference
 from qnnc.artifact.sizes import symbol
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.targets import REFERENCE
@@ -24,6 +24,8 @@ from qnnc.frontend.shapes import Shapes
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.quantization.progress import progress
 from qnnc.quantization.samples import Data, Samples
+from qnnc.runtime.model import Model
+from qnnc.tools.reference_trace import Trace
 from qnnc.tools.samples import random_inputs
 from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
 
@@ -111,14 +113,15 @@ def check_target(
         module = to_module(source, path, dict(sizes), outputs)
         return _Checker(module, target, threads, emulate)
 
-    found: dict[int, Difference] = {}
+    found: dict[object, Difference | None] = {}
     check = TargetCheck(target, 0, 0, [])
     with progress(samples, "checking", "sample", total) as bar:
         for number, sample in enumerate(bar):
             current = checker(*((name, array.shape) for name, array in sample.items()))
-            found = current.differences(sample, number) | found
-            differences = [found[position] for position in sorted(found)]
-            check = TargetCheck(current.model.target, len(current.layers), number + 1, differences)
+            for layer, difference in current.differences(sample, number).items():
+                found[layer] = found.get(layer) or difference
+            differences = [*filter(None, found.values())]
+            check = TargetCheck(current.target, len(found), number + 1, differences)
     return check
 
 
@@ -134,32 +137,47 @@ class _Checker:
         self._program = Program(module)
         with reporting_diagnostics():
             run_passes(module, pipeline(self._program, target, "qnn"))
-        *self._ops, _ = self._program.main.body.ops
-        self.layers = _layers(self._ops)
-        if not self.layers:
-            raise ModelError("there is nothing to check: the model computes nothing at run time")
-        separate, self._inputs = _separate(self.layers)
-        self.model = compile(separate, target, threads=threads, rewrites=False, emulate=emulate)
+        self.target = target
+        self._compile = partial(
+            compile, target=target, threads=threads, rewrites=False, emulate=emulate
+        )
+        self._models: dict[object, Model] = {}
+        """Samples of one shape may still take other branches, or decide other sizes."""
 
-    def differences(self, sample: Mapping[str, Array], number: int) -> dict[int, Difference]:
-        """By the position of the layer."""
-        values = self._reference_values(sample)
-        inputs = zip(self.model.inputs, self._inputs, strict=True)
-        outputs = iter(self.model.run({spec.name: values[value] for spec, value in inputs}))
-        found: dict[int, Difference] = {}
-        for position, layer in enumerate(self.layers):
-            for result in layer.ops[-1].results:
-                if difference := _difference(layer, number, next(outputs), values[result]):
-                    found.setdefault(position, difference)
+    def differences(
+        self, sample: Mapping[str, Array], number: int
+    ) -> dict[object, Difference | None]:
+        """For each layer that ran, by its node and how many of that node's came before."""
+        trace = Trace(self._program, sample)
+        if not (layers := _layers([*trace.originals])):
+            raise ModelError("there is nothing to check: the model computes nothing at run time")
+        separate, inputs = _separate(layers)
+        model = self._model(trace, separate)
+        given = zip(model.inputs, inputs, strict=True)
+        outputs = iter(model.run({spec.name: trace.values[value] for spec, value in given}))
+        found, counts = dict[object, Difference | None](), Counter[str]()
+        for layer in layers:
+            expected = (trace.values[result] for result in layer.ops[-1].results)
+            differences = [_difference(layer, number, next(outputs), each) for each in expected]
+            counts[layer.node] += 1
+            found[layer.node, counts[layer.node]] = next(filter(None, differences), None)
         return found
 
-    def _reference_values(self, sample: Mapping[str, Array]) -> dict[SSAValue, Array]:
-        arguments = zip(self._program.main.args, self._program.input_names, strict=True)
-        values: dict[SSAValue, Array] = {argument: sample[name] for argument, name in arguments}
-        for op in self._ops:
-            results = reference.evaluate(op, [values[operand] for operand in op.operands])
-            values.update(zip(op.results, results, strict=True))
-        return values
+    def _model(self, trace: Trace, separate: ModuleOp) -> Model:
+        key = (
+            tuple(
+                (original, *op.result_types, *op.properties.values())
+                for op, original in trace.originals.items()
+                if constant_value(op.results[0]) is None
+            ),
+            Program(separate).signature,
+        )
+        if key not in self._models:
+            if len(self._models) == _KEPT_SHAPES:
+                del self._models[next(iter(self._models))]
+            self._models[key] = self._compile(separate)
+            self.target = self._models[key].target
+        return self._models[key]
 
 
 def _is_exact(op: Operation) -> bool:

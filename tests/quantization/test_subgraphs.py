@@ -12,6 +12,7 @@ from qnnc.quantization import comparison
 from qnnc.quantization.options import Options
 from qnnc.quantization.quantizer import Job
 from qnnc.quantization.report import to_html
+from qnnc.tools import cli, target_check
 
 F32, I64 = np.float32, np.int64
 FEEDS = [
@@ -78,6 +79,29 @@ def test_subgraphs_keep_what_they_read(caplog):
     assert all(0 < error.relative < 0.05 for error in result.outputs.values())
     assert ", ".join(result.left_float).startswith(floats)
     assert "Left float: If node" in to_html(result, "ours", "theirs")
+
+
+@pytest.mark.slow
+def test_the_commands_take_a_model_that_branches_loops_and_recurs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(steered(), "net.onnx")
+    (tmp_path / "data").mkdir()
+    for number, feed in enumerate(FEEDS):
+        np.savez(f"data/{number}.npz", **feed)
+    assert cli.main(["quantize", "net.onnx", "--data", "data", "-o", "q.onnx"]) == 0
+    assert cli.main(["verify", "q.onnx", "--against", "net.onnx", "--data", "data"]) == 0
+    assert "left float: If node 'choice', Loop node 'twice', GRU" in capsys.readouterr().out
+    assert cli.main(["verify", "q.onnx", "--target", "host", "--data", "data"]) == 0
+
+
+def test_a_target_is_checked_within_the_branch_that_each_sample_takes(tmp_path, monkeypatch):
+    onnx.save(only_a_branch(helper.make_node("Abs", ["x"], ["a"])), path := tmp_path / "m.onnx")
+    feeds = [{"x": -np.ones((6, 6), F32), "flag": np.array(flag)} for flag in (False, True)]
+    monkeypatch.setattr(target_check, "differing", lambda actual, *_: actual == 1)
+    options = {"shapes": {}, "outputs": None, "threads": 1, "emulate": False}
+    check = target_check.check_target(str(path), "host", feeds, **options)
+    assert check.layers == 2
+    assert [(each.node, each.sample) for each in check.differences] == [("a", 1)]
 
 
 def only_a_branch(*nodes):

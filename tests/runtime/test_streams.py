@@ -66,10 +66,11 @@ def test_a_cache_pairs_up_by_itself_and_survives_a_failure():
     assert_same_bits([*stream.state.values()], [np.array(2, np.int32), F32([[5, 1, 2, 3]])])
 
 
-def test_a_cache_starts_empty():
-    stream = qnnc.compile(decoder(), compile_at_run=False).stream()
-    assert_same_bits(stream.run({"ids": [[1, 2]] * 3, "step": 0})[:1], [F32([3] * 3)])
-    assert_same_bits([stream.state[PAST]], [F32([[1, 2]] * 3)])
+@pytest.mark.parametrize("target", ["host", "reference"])
+def test_a_cache_starts_empty(target):
+    stream = qnnc.compile(decoder(), target, compile_at_run=False).stream({"step": "next"})
+    assert_same_bits(stream.run({"ids": [[1, 2], [3, 4]]}), [F32([3, 7])])
+    assert_same_bits(stream.run({"ids": [[5], [6]]}), [F32([8, 13])])
 
 
 @pytest.mark.parametrize(
