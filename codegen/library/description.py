@@ -62,7 +62,8 @@ def _resolve(interface: Interface, tensors: tuple[Tensor, ...], target: Target) 
     values: dict[str, _Value] = {}
     for index, name in enumerate(interface.symbols):
         slot = code.emit(f"getelementptr i64, ptr %sizes, i64 {index}")
-        values[name] = code.within(_Value(code, code.emit(f"load i64, ptr {slot}")), 1, MAX_SIZE)
+        value = _Value(code, code.emit(f"load i64, ptr {slot}"))
+        values[name] = code.within(value, int(name not in interface.may_be_0), MAX_SIZE)
     for condition in interface.conditions:
         code.within(code.value(evaluate(condition, values)), 0, 2**63 - 1)
 

@@ -35,6 +35,7 @@ class Interface:
     symbols: tuple[str, ...]
     arena_bytes: int
     conditions: tuple[int, ...]
+    may_be_0: frozenset[str] = frozenset()
     index_ranges: tuple[IndexRange, ...] = ()
     index_dtype: np.dtype[Any] = _INT64
     """Of the vector in which the code reports an index for each range."""
@@ -79,7 +80,13 @@ def interface_of(artifact: Artifact, prefix: str) -> Interface:
         if spec.name not in (TRUE_SHAPES, STRAY_INDICES)
     )
     interface = Interface(
-        prefix, inputs, outputs, sizing.symbols, sizing.arena_bytes, sizing.conditions
+        prefix,
+        inputs,
+        outputs,
+        sizing.symbols,
+        sizing.arena_bytes,
+        sizing.conditions,
+        sizing.may_be_0,
     )
     if not artifact.index_ranges:
         return interface

@@ -61,6 +61,10 @@ int main(void) {
   assert(feed(stream, 2, 3, &sum) == NET_OK && sum == 8);
   assert(*(const int32_t *)net_stream_state(stream, STEP, NULL) == 1);
 
+  net_stream_reset(stream);
+  assert(feed(stream, 2, 3, &sum) == NET_OK && sum == 3);
+  assert(feed(stream, 2, 4, &sum) == NET_OK && sum == 7);
+
   net_stream_free(stream);
   net_stream_free(other);
   net_stream_free(NULL);
