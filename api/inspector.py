@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from math import prod
 
@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from qnnc.artifact.sizes import SizeNeeded, unmarked
 from qnnc.dialects import nn
-from qnnc.dialects.program import NODE, Program
+from qnnc.dialects.program import NODE, Program, node_of
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.driver.progress import showing_progress
 from qnnc.driver.sources import read_model, to_module
@@ -34,7 +34,12 @@ class Layer:
     precision: str
     implementation: str
     macs: int
+    """Of one call."""
     why_float: str
+    depth: int
+    """How many branches and loops it is in."""
+    calls: int
+    """The product of those loops' steps."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,8 @@ def choose_implementations(
     if program.stage != "qnn":
         raise ModelError(f"layers are listed from the qnn stage, not the {program.stage} stage")
     run_passes(program.module, pipeline(program, target, "qnn", strict=strict))
-    computing = (op for op in program.steps if op.results and not op.regions)
-    ops = [op for op in computing if op.dialect_name() in ("nn", "qnn")]
-    facts = [(_node(op), op.name, _precision(op), _macs(op), _why_float(op)) for op in ops]
+    ops = [op for op in program.steps if op.results and op.dialect_name() in ("nn", "qnn")]
+    layers = [*map(_layer, ops)]
     # Names need not be unique, so each op is followed down the pipeline by its number.
     for number, op in enumerate(ops):
         op.attributes[NODE] = StringAttr(str(number))
@@ -91,16 +95,22 @@ def choose_implementations(
     chosen: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for generic in generics(program.steps):
         if IMPLEMENTATION in generic.attributes:
-            chosen[_node(generic)][_implementation(Choice.of(Nest.of(generic)))] = None
+            chosen[node_of(generic)][_implementation(Choice.of(Nest.of(generic)))] = None
     return [
-        Layer(node, name, precision, " + ".join(chosen[str(number)]) or LOOPS, macs, reason)
-        for number, (node, name, precision, macs, reason) in enumerate(facts)
+        replace(layer, implementation=" + ".join(chosen[str(number)]) or layer.implementation)
+        for number, layer in enumerate(layers)
     ]
 
 
-def _node(op: Operation) -> str:
-    attribute = op.attributes.get(NODE)
-    return attribute.data if isinstance(attribute, StringAttr) else ""
+def _layer(op: Operation) -> Layer:
+    around = list[Operation]()
+    while isinstance(outer := (around[-1] if around else op).parent_op(), nn.RegionOp):
+        around.append(outer)
+    place = len(around), prod(each.steps for each in around if isinstance(each, nn.LoopOp))
+    if isinstance(op, nn.RegionOp):
+        steps = f"{unmarked(op.steps)} steps" if isinstance(op, nn.LoopOp) else ""
+        return Layer(node_of(op), op.name, "", steps, 0, "", *place)
+    return Layer(node_of(op), op.name, _precision(op), LOOPS, _macs(op), _why_float(op), *place)
 
 
 def _implementation(choice: Choice) -> str:

@@ -35,6 +35,8 @@ _RUNS = 10
 @dataclass(frozen=True)
 class Outcome:
     workloads: int
+    unreached: int
+    """Workloads that the inputs lead no run to."""
     measured: int
     """Choices, by this call."""
     left: int
@@ -68,9 +70,10 @@ def tune(
 
     def untried() -> set[tuple[str, str]]:
         pairs = ((key, str(each)) for key, options in layers if options[1:] for each in options)
-        return {(key, name) for key, name in pairs if name not in times.get(key, {})}
+        return {(k, name) for k, name in pairs if name not in times.get(k, {}) and k not in idle}
 
-    total, round_seconds = len(untried()), 0.0
+    idle = set[str]()  # the workloads of branches that the inputs do not take
+    total, done, round_seconds = len(untried()), 0, 0.0
     progress(0, total)
     while (left := untried()) and (
         not round_seconds or time.monotonic() + round_seconds < deadline
@@ -80,7 +83,10 @@ def tune(
             (key, next((each for each in options if (key, str(each)) in left), options[0]))
             for key, options in layers
         ]
-        measured = {k: v for k, v in _measure(program, trial, inputs, threads).items() if k in left}
+        reached = _measure(program, trial, inputs, threads)
+        idle |= {key for key, _ in trial} - {key for key, _ in reached}
+        measured = {pair: value for pair, value in reached.items() if pair in left}
+        done += len(measured)
         _append(log, [format_record(record.name, *key, value) for key, value in measured.items()])
         for (key, name), microseconds in measured.items():
             times.setdefault(key, {})[name] = microseconds
@@ -94,7 +100,8 @@ def tune(
     ]
     sums = (sum(map(pick, known)) / 1e6 for pick in (lambda each: each[0], min))
     count = len({key for key, options in layers if options[1:]})
-    return Outcome(count, total - len(untried()), len(untried()), *sums)
+    unreached = len({key for key, options in layers if options[1:]} & idle)
+    return Outcome(count, unreached, done, len(untried()), *sums)
 
 
 def _worth_trying(options: Sequence[Option]) -> list[Choice]:
@@ -111,13 +118,14 @@ def _worth_trying(options: Sequence[Option]) -> list[Choice]:
 def _measure(
     program: Program, trial: Sequence[tuple[str, Choice]], inputs: MakeInputs, threads: int
 ) -> dict[tuple[str, str], float]:
-    """Microseconds, by workload and choice."""
+    """Microseconds a call, by workload and choice, of the layers that the inputs reach."""
     copy = Program(program.module.clone())
     for number, (generic, _) in enumerate(list(undecided(copy))):
         generic.attributes |= {**trial[number][1].attributes, NODE: StringAttr(f"trial {number}")}
-    seconds, times = time_nodes(copy, inputs, threads, _RUNS), defaultdict(list[float])
+    timings, times = time_nodes(copy, inputs, threads, _RUNS), defaultdict(list[float])
     for number, (key, choice) in enumerate(trial):
-        times[key, str(choice)].append(1e6 * seconds.get(f"trial {number}", 0))
+        if timing := timings.get(f"trial {number}"):
+            times[key, str(choice)].append(1e6 * timing.seconds / timing.calls)
     return {key: fmean(each) for key, each in times.items()}
 
 

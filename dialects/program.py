@@ -313,6 +313,11 @@ def describe(op: Operation) -> str:
     return f"{op.name} (%{hint})" if hint else op.name
 
 
+def node_of(op: Operation) -> str:
+    attribute = op.attributes.get(NODE)
+    return attribute.data if isinstance(attribute, StringAttr) else ""
+
+
 def inherit_node(op: Operation, origin: Operation) -> None:
     if NODE in origin.attributes:
         op.attributes.setdefault(NODE, origin.attributes[NODE])

@@ -6,6 +6,7 @@ import os
 from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES
+from qnnc.artifact.sizes import unmarked
 from qnnc.codegen.targets import (
     GPU_TARGETS,
     HOST,
@@ -50,13 +51,14 @@ def _print_layers(options: argparse.Namespace) -> None:
         options.model, options.target, shapes, options.output_names, options.strict, options.tuning
     )
     rows = [("node", "op", "precision", "implementation", "MACs", "why float")]
+    macs = float_macs = 0
     for layer in report.layers:
-        macs = f"{layer.macs:,}" if layer.macs else ""
-        node = printable(layer.node)
-        rows.append((node, layer.op, layer.precision, layer.implementation, macs, layer.why_float))
+        own = unmarked(layer.macs * layer.calls)
+        macs, float_macs = macs + own, float_macs + own * bool(layer.why_float)
+        names = printable(layer.node), "  " * layer.depth + layer.op
+        count = f"{own:,}" if own else ""
+        rows.append((*names, layer.precision, layer.implementation, count, layer.why_float))
     print_table(rows)
-    macs = sum(layer.macs for layer in report.layers)
-    float_macs = sum(layer.macs for layer in report.layers if layer.why_float)
     print(f"\ntarget   {report.target}")
     print(f"MACs     {macs:,}, of which {float_macs:,} in float")
     print(f"weights  {report.weight_bytes:,} bytes")

@@ -87,16 +87,18 @@ def print_profile(options: argparse.Namespace) -> None:
             program, options.target, inputs, threads=threads, **settings
         ),
     )
-    total, peak = sum(seconds for _, seconds in report.layers), report.peak_macs_per_second
+    total, peak = sum(each.seconds for _, each in report.layers), report.peak_macs_per_second
     rows: list[tuple[str, ...]] = [
-        ("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak")
+        ("node", "op", "implementation", "ms", "share", "GMAC/s", "of peak", "calls")
     ]
-    for layer, seconds in report.layers:
-        rate = layer.macs / seconds if seconds else 0
+    for layer, (seconds, calls, macs) in report.layers:
+        rate = macs / seconds if seconds else 0
         speed = (f"{rate / 1e9:.1f}", f"{rate / peak:.0%}") if rate else ("", "")
         times = f"{1e3 * seconds:.3f}", f"{seconds / total:.1%}"
-        rows.append((printable(layer.node), layer.op, layer.implementation, *times, *speed))
-    print_table(rows)
+        node = printable(layer.node)
+        rows.append((node, layer.op, layer.implementation, *times, *speed, f"{calls:,}"))
+    has_loops = any(each.calls > 1 for _, each in report.layers)
+    print_table(rows if has_loops else [row[:-1] for row in rows])
     print(
         f"\n{report.target}, {threads} thread(s), best of {options.runs} runs: "
         f"{1e3 * total:.3f} ms in all; the measured peak is {peak / 1e9:.1f} GMAC/s"
@@ -123,5 +125,7 @@ def run_tuner(options: argparse.Namespace) -> None:
     if outcome.default_seconds:
         before, after = 1e3 * outcome.default_seconds, 1e3 * outcome.tuned_seconds
         print(f"their layers take {before:.3f} ms by default, and {after:.3f} ms with the log")
+    if outcome.unreached:
+        print(f"{outcome.unreached} workload(s) did not run; give --inputs that reach them")
     if outcome.left:
         print(f"{outcome.left} choice(s) are left; run the same command again to go on")

@@ -1,15 +1,18 @@
 """The inputs that the commands give to a model: samples from a file, or random ones."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.artifact.sizes import symbols_of
 from qnnc.artifact.tensor_spec import TensorSpec
-from qnnc.errors import InputError
+from qnnc.errors import InputError, ModelError
 from qnnc.runtime.files import StrPath
 from qnnc.runtime.model import Model
+from qnnc.runtime.specializing_model import SpecializingModel
 from qnnc.tools.npz_files import Arrays, read_inputs
 
 
@@ -44,16 +47,26 @@ def join_results(model: Model, results: Sequence[Sequence[NDArray[Any]]]) -> Arr
     Where the data decides an output's shape, each run's has a key of its own instead: `name/0`.
     """
     joined: Arrays = {}
+    decided = _decided_outputs(model)
     for spec, arrays in zip(model.outputs, zip(*results, strict=True), strict=True):
+        differ = len({array.shape for array in arrays}) > 1
         if len(arrays) == 1:
             joined[spec.name] = arrays[0]
-        elif spec != spec.with_padding():
+        elif spec != spec.with_padding() or spec.name in decided or differ:
             joined |= {f"{spec.name}/{index}": array for index, array in enumerate(arrays)}
         elif spec.shape[:1] == (1,):
             joined[spec.name] = np.concatenate(arrays)
         else:
             joined[spec.name] = np.stack(arrays)
     return joined
+
+
+def _decided_outputs(model: Model) -> set[str]:
+    with suppress(ModelError):  # it has no code for all sizes
+        sizing = (model.general if isinstance(model, SpecializingModel) else model).sizing
+        pairs = zip(model.outputs, sizing.output_shapes, strict=False)
+        return {spec.name for spec, shape in pairs if symbols_of(*shape) & {*sizing.decided}}
+    return set()
 
 
 def random_inputs(

@@ -9,7 +9,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from qnnc.dialects.program import Program
+from qnnc.dialects.program import Program, inherit_node
+from qnnc.dialects.scopes import BRANCHING
 from qnnc.dialects.shortcuts import discard
 from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.ir.affine import dims
@@ -61,6 +62,8 @@ def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
 
 def _copy_operand(op: Operation, index: int) -> None:
     op.operands[index] = _copy(op.operands[index], InsertPoint.before(op))
+    if type(steering := op.parent_op() if type(op) is scf.YieldOp else op) in BRANCHING:
+        inherit_node(op.operands[index].owner, steering)
 
 
 def _copy_to_next_step(end: scf.YieldOp) -> None:

@@ -15,7 +15,7 @@ from qnnc.artifact.sizes import SizeNeeded, symbols_of
 from qnnc.artifact.steering import STRAY
 from qnnc.dialects import nn
 from qnnc.dialects.complaints import stray_index
-from qnnc.dialects.program import NODE, describe
+from qnnc.dialects.program import NODE, describe, inherit_node
 from qnnc.dialects.scopes import conditions_of
 from qnnc.dialects.tensors import DType, Shape, dtype_of, shape_of, signless, tensor_type
 from qnnc.lowering.ir.affine import dims
@@ -116,6 +116,7 @@ def _bindings(op: nn.RegionOp, values: Sequence[SSAValue], places: Sequence[SSAV
 def _branch(op: nn.IfOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
     holds, types = plan.compare(emitter.tensor(emitter[op.flag]), "ne", 0), _types(op.results)
     branch = emitter.builder.insert(scf.IfOp(holds, types, [Block()], [Block()]))
+    inherit_node(branch, op)
     for old, new in zip(op.regions, branch.regions, strict=True):
         inner, steps = _inside(new.block, emitter, plan)
         values = lower_block(old.block, (), inner, steps)
@@ -137,6 +138,7 @@ def _loop(op: nn.LoopOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
     initial += (empty_tensor(builder, type) for type in types[len(carried) :])
     test, body = Block(arg_types=types), Block(arg_types=types)
     loop = builder.insert(scf.WhileOp(initial, types, [test], [body]))
+    inherit_node(loop, op)
 
     _, steps = _inside(test, emitter, plan)
     tests = [] if op.bound is None else [steps.compare(index, "slt", op.bound)]
@@ -152,6 +154,7 @@ def _loop(op: nn.LoopOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
     values = _as_types(inner.builder, values[: len(carried)], types)
     for row, stack in zip(rows, body.args[len(carried) :], strict=True):
         values.append(_put_row(row, stack, steps.index(index - 1), inner.builder))
+        inherit_node(values[-1].owner, op)
     inner.builder.insert(scf.YieldOp(*values))
 
     def result(value: SSAValue, old: SSAValue) -> Expr:
