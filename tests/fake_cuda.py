@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support import Graph
 
 import qnnc
 from qnnc.artifact.gpu_plan import Plan
@@ -97,7 +98,7 @@ class Driver:
     def cuLaunchKernel(self, function, *arguments):
         *shape, stream, parameters, extra = arguments
         blocks, *rest = (each % 2**32 for each in shape)
-        assert (rest, extra) == ([1, 1, 128, 1, 1, 0], 0)
+        assert (rest, extra) == ([1, 1, 128, 1, 1, 0], 0) and blocks > 0
         name = self.kernels[function]
         count = len(self.gpu.kernel(name).parameters)
         pointers = [words(each, 1)[0] for each in words(parameters, count)]
@@ -196,9 +197,9 @@ def check(driver, folder):
         np.testing.assert_array_equal(actual, (x.astype(int) - 7) @ weights.T)
         return driver.uploads
 
-    assert [run(3), run(70), run(3)] == [[8, 240], [8, 5600], [8, 240]]
+    assert [run(3), run(70), run(3)] == [[240, 8], [5600, 8], [240, 8]]
     assert len(driver.memory) == 5  # the weights, the arena, the sizes, the input and the output
-    assert run(9, device_array) == [8]
+    assert [run(9, device_array), run(9, device_array)] == [[8], []]
     assert model.time_kernels({"x": np.zeros((3, 80), np.uint8)}, 2) > 0 and not driver.queue
     for changes, message in [
         ({"strides": (1, 9)}, "must be contiguous"),
@@ -215,12 +216,25 @@ def check(driver, folder):
         run(4)
 
 
+def check_steering(driver):
+    """The host must wait for each number that it reads, and copy nothing that is empty."""
+    driver.free_bytes = 2**28
+    g = Graph()
+    x = g.Concat(g.input("past", ["m"], np.int8), g.input("x", ["n"], np.int8), axis=0)
+    model = qnnc.compile(g.model(g.Compress(x, g.Greater(x, np.int8(0)))), "cuda-sm80")
+    for past, x, expected in [([], [3, -1, 5], [3, 5]), ([-2], [0], []), ([7], [1], [7, 1])]:
+        assert model.run({"past": np.int8(past), "x": np.int8(x)})[0].tolist() == expected
+    assert 0 not in driver.uploads
+
+
 if __name__ == "__main__":
     folder, library = Path(sys.argv[1]), sys.argv[2]
     driver = Driver()
     installed = install(driver, folder)
     sys.modules["pycuda.driver"] = import_module("fake_pycuda") if library == "pycuda" else None
     check(driver, folder)
+    driver.is_faulty = False
+    check_steering(driver)
     gc.collect()
     assert not driver.memory and not driver.contexts
     print(f"checked {library}")

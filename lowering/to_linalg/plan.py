@@ -11,6 +11,7 @@ from xdsl.builder import Builder
 from xdsl.dialects import arith, cf, memref, tensor
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import MAX_SIZE, Size, always_holds, symbol, symbols_of
 from qnnc.artifact.steering import FIRST_CHECK, NEEDS_ROOM, STOP, STOPPED, Message
@@ -95,3 +96,10 @@ class Plan:
 
     def _assert(self, holds: SSAValue, fault: int, text: str) -> None:
         self.builder.insert(cf.AssertOp(holds, f"{fault}: {text}"))
+
+
+def fault_of(check: cf.AssertOp, is_steered: bool) -> int:
+    number = check.msg.data.partition(":")[0]
+    if not is_steered or not number.isdecimal():
+        raise PassFailedException("cf.assert needs qnnc.checks, and its number in its message")
+    return int(number)

@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from xdsl.dialects import cf, func, llvm
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact import abi
 from qnnc.artifact.steering import FAULT
@@ -24,6 +23,7 @@ from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
+from qnnc.lowering.to_linalg.plan import fault_of
 from qnnc.lowering.to_llvm import control_flow
 from qnnc.lowering.to_llvm.gpu import DeviceFunction
 from qnnc.lowering.to_llvm.values import POINTER, Function, Results
@@ -101,13 +101,11 @@ class _Plan(Function):
         return self.make(llvm.CallOp, abi.LAUNCH, self.context, task, self.slots[0], self[op.tasks])
 
     def _check(self, op: cf.AssertOp) -> None:
-        number = op.msg.data.partition(":")[0]
-        if self.fault is None or not number.isdecimal():
-            raise PassFailedException("cf.assert needs qnnc.checks, and its number in its message")
+        number = fault_of(op, is_steered=self.fault is not None)
         fails, goes_on, passed = Block(), Block(), dict(self.passed)
         control_flow.branch(self, self[op.arg], goes_on, fails)
         self.start(fails)
-        self.make(llvm.StoreOp, self.integer(int(number)), self.fault, 8)
+        self.make(llvm.StoreOp, self.integer(number), self.fault, 8)
         self.emit(llvm.ReturnOp(self.integer(abi.SUCCESS, i32)))
         self.start(goes_on)
         self.passed = passed

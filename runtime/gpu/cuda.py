@@ -52,9 +52,9 @@ class CudaDevice(Device):
         with self._driver.current():
             self._driver.upload(int(buffer), contents)
 
-    def download(self, buffer: Buffer, contents: Bytes) -> None:
+    def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
         with self._driver.current():
-            self._driver.download(int(buffer), contents)
+            self._driver.download(int(buffer) + offset, contents)
 
     def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
         with self._driver.current():

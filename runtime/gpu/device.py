@@ -16,7 +16,10 @@ Buffer = Any
 
 
 class Device(ABC):
-    """A GPU with one model's code loaded. It does what it is asked in order, on one stream."""
+    """A GPU with one model's code loaded. It does what it is asked in order, on one stream.
+
+    No allocation, copy or grid that it is asked for is empty, but a kernel's view may be.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.threads = plan.threads
@@ -28,8 +31,8 @@ class Device(ABC):
     def upload(self, buffer: Buffer, contents: Bytes) -> None: ...
 
     @abstractmethod
-    def download(self, buffer: Buffer, contents: Bytes) -> None:
-        """It waits for all the work so far."""
+    def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
+        """It waits for all the work so far. The offset is a multiple of 4."""
 
     @abstractmethod
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:

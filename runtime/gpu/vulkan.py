@@ -99,8 +99,8 @@ class VulkanDevice(Device):
             contents = np.pad(contents, (0, extra))
         self._device.queue.write_buffer(buffer, 0, contents)
 
-    def download(self, buffer: Buffer, contents: Bytes) -> None:
-        data = self._device.queue.read_buffer(buffer, 0, _whole_words(len(contents)))
+    def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
+        data = self._device.queue.read_buffer(buffer, offset, _whole_words(len(contents)))
         contents[:] = np.frombuffer(data, np.uint8, len(contents))
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
@@ -125,6 +125,8 @@ class VulkanDevice(Device):
         alignment = device.limits["min-storage-buffer-offset-alignment"]
         starts, resources = np.zeros(count // 4 * 4 + 4, np.uint32), []
         for number, (which, offset, size) in enumerate(launch.views):
+            if size == 0:  # no binding may be empty, or start at its buffer's end
+                offset, size = 0, 4
             lead = offset % alignment
             starts[number], size = lead // 4, _whole_words(lead + size)
             resources.append({"buffer": buffers[which], "offset": offset - lead, "size": size})

@@ -197,7 +197,7 @@ def test_every_gpu_target_is_listed():
     assert rows["rocm-gfx906"][1].startswith("builds only")
 
 
-def test_launch_inside_control_flow_is_refused():
+def test_a_launch_under_a_test_that_the_plan_cannot_state_is_refused():
     target = GPU_TARGETS["cuda-sm80"]
     lower(program := rewritten_program(DIGITS), target, None)
     launch = next(op for op in program.main.body.ops if isinstance(op, kernel.LaunchOp))
@@ -206,5 +206,7 @@ def test_launch_inside_control_flow_is_refused():
     Rewriter.insert_op([always, branch], InsertPoint.before(launch))
     launch.detach()
     Rewriter.insert_op(launch, InsertPoint.at_start(branch.true_region.block))
-    with pytest.raises(qnnc.UnsupportedError, match=r"cannot be inside scf\.if"):
+    with pytest.raises(
+        qnnc.UnsupportedError, match=r"tests only by arith\.andi, and by arith\.cmpi"
+    ):
         assemble(program, target)

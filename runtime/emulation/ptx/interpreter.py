@@ -31,8 +31,8 @@ class Interpreter(Device):
     def upload(self, buffer: Bytes, contents: Bytes) -> None:
         buffer[: len(contents)] = contents
 
-    def download(self, buffer: Bytes, contents: Bytes) -> None:
-        contents[:] = buffer[: len(contents)]
+    def download(self, buffer: Bytes, contents: Bytes, offset: int = 0) -> None:
+        contents[:] = buffer[offset : offset + len(contents)]
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Bytes]) -> Callable[[], None]:
         def replay() -> None:
