@@ -24,7 +24,10 @@ from qnnc.reference.interpreter import evaluate
 
 Values = dict[SSAValue, Array]
 Observer = Callable[[Operation, list[Array], list[Array], Mapping[str, int]], None]
-"""Hears of each op that computes, with its operands, its results and the symbols' values."""
+"""Hears of each op that computes, with its operands, its results and the symbols' values.
+
+It may put other results in that list, for the run to go on with.
+"""
 
 
 def run(

@@ -6,47 +6,28 @@ close to one from before the pass is replaced by it. Each op then has equal inpu
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
-from qnnc import reference
-from qnnc.artifact.sizes import spell_condition
-from qnnc.artifact.sizing import Sizing
-from qnnc.codegen.targets import REFERENCE
 from qnnc.dialects import qnn
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.dialects.tensors import Array, constant_value
 from qnnc.dialects.verification import brief
-from qnnc.driver.packaging import tensor_specs
 from qnnc.errors import ModelError, QnncError
-from qnnc.lowering.interpreter import evaluate_op
 from qnnc.lowering.to_linalg import ConvertQnnToLinalg
-from qnnc.runtime.files import StrPath
-from qnnc.runtime.model import Model
 from qnnc.tools.samples import split_samples
 from qnnc.tools.tolerance import FLOAT_TOLERANCE, differing
+from qnnc.tools.traced_model import Seen, TracedModel
 from qnnc.transforms.legalize_bias import LegalizeBias
-from qnnc.transforms.specialize import substitute_sizes
 from qnnc.transforms.to_integer import FakeQuantizationToInteger
 
 _MOVE_NEAR_TIES = (FakeQuantizationToInteger, LegalizeBias)
 _GLANCE = 256
 """How many values rule out most candidates."""
-
-Adjust = Callable[[Array], Array]
-
-
-@dataclass(frozen=True)
-class _Trace:
-    outputs: list[Array]
-    tensors: list[Array]
-    """All that depend on the inputs."""
 
 
 class PassCheck:
@@ -56,7 +37,7 @@ class PassCheck:
         self._program = Program(module)
         if not self._program.is_on_tensors:
             raise ModelError("--check-each needs a module on tensors: the qnn or the linalg stage")
-        model = _Traced(self._program)
+        model = TracedModel(self._program)
         self._inputs = split_samples(model, dict(arrays))[0]
         self._before = model.trace(self._inputs)
         self._had_float_functions = _has_float_functions(self._program)
@@ -67,7 +48,7 @@ class PassCheck:
             return None
         name, before = finished.name, self._before
         try:
-            model = _Traced(self._program)
+            model = TracedModel(self._program)
             self._before = model.trace(self._inputs)
         except (QnncError, DiagnosticException) as error:
             raise ModelError(f"cannot evaluate the module after {name}: {brief(error)}") from None
@@ -86,7 +67,7 @@ class PassCheck:
 
 def _has_float_functions(program: Program) -> bool:
     """A table op with run-time parameters is lowered to a float function, and a quantize."""
-    tables = (op for op in program.main.body.ops if isinstance(op, qnn.TableOp))
+    tables = (op for op in program.steps if isinstance(op, qnn.TableOp))
     return any(constant_value(each) is None for op in tables for each in op.parameters())
 
 
@@ -117,22 +98,27 @@ def _distance(actual: Array, expected: Array) -> Array:
 class _Snap:
     """Replaces a tensor by the closest earlier one, if that is within the tolerance."""
 
-    def __init__(self, earlier: Sequence[Array], steps: int) -> None:
+    def __init__(self, earlier: Sequence[Seen], steps: int) -> None:
         self._near_ties, self._floats = 0, 0
         self._earlier: defaultdict[object, list[tuple[Array, float]]] = defaultdict(list)
-        """By size, each with a distance that no value may pass."""
-        for each in earlier:
+        """By size and turn, each with a distance that no value may pass."""
+        self._unchanged = {hash(each.tobytes()) for each, _ in earlier}
+        for each, turn in earlier:
+            alike = self._earlier[each.size, each.itemsize, turn]
             if each.dtype.kind == "f":
                 share = max(FLOAT_TOLERANCE, float(np.finfo(each.dtype).eps))
                 limit = share * float(np.fmax.reduce(abs(each), None, initial=0))
-                self._earlier[each.size, each.itemsize].append((each.ravel(), limit))
+                alike.append((each.ravel(), limit))
             elif steps and each.dtype.kind != "b":
-                self._earlier[each.size, each.itemsize].append((each.ravel(), steps))
+                alike.append((each.ravel(), steps))
 
-    def __call__(self, tensor: Array) -> Array:
+    def __call__(self, seen: Seen) -> Array:
+        tensor, turn = seen
+        if hash(tensor.tobytes()) in self._unchanged:
+            return tensor
         best, least, flat = None, np.inf, tensor.ravel()
         glance = slice(0, None, flat.size // _GLANCE | 1)
-        for earlier, limit in self._earlier[tensor.size, tensor.itemsize]:
+        for earlier, limit in self._earlier[tensor.size, tensor.itemsize, turn]:
             # Below the qnn stage integers are signless, and a float16 is its bits.
             if (earlier.dtype.kind == "f") != (tensor.dtype.kind == "f") and tensor.itemsize != 2:
                 continue
@@ -157,56 +143,3 @@ class _Snap:
     def summary(self) -> str:
         counts = {"near-tie(s)": self._near_ties, "float tensor(s)": self._floats}
         return " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-
-
-class _Traced(Model):
-    """A module on tensors, which NumPy evaluates op by op."""
-
-    def __init__(self, program: Program) -> None:
-        inputs, outputs = tensor_specs(program)
-        self._outputs = outputs[: len(program.signature.outputs)]  # without the stray indices
-        super().__init__(REFERENCE, None, inputs, self._outputs)
-        self._program, self._adjust, self._tensors = program, None, list[Array]()
-        conditions = program.all_conditions() if program.stage == "qnn" else program.conditions
-        self.sizing = Sizing.of(
-            inputs,
-            [spec.with_padding() for spec in self._outputs],
-            0,
-            list(map(spell_condition, conditions)),
-        )
-
-    def trace(self, inputs: Mapping[str, Array], adjust: Adjust | None = None) -> _Trace:
-        self._adjust, self._tensors = adjust, []
-        return _Trace(self.run(inputs), self._tensors)
-
-    def _write(self, path: StrPath) -> None:
-        raise NotImplementedError
-
-    def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        symbols = self.sizing.resolve([array.shape for array in inputs]).values
-        function, is_qnn = self._program.main, self._program.stage == "qnn"
-        sizes = [*symbols.values()]
-        if symbols and is_qnn:
-            substitute_sizes(function := function.clone(), symbols)
-        elif symbols:
-            inputs = [np.array(sizes, np.int64), *inputs]
-
-        def evaluate(op: Operation) -> list[Array]:
-            if is_qnn:
-                return reference.evaluate(op, [values[operand] for operand in op.operands])
-            with np.errstate(all="ignore"):
-                return evaluate_op(op, values, sizes)
-
-        pairs = zip(function.args, inputs, strict=True)
-        values: dict[SSAValue, Array] = {arg: array.view(dtype_of(arg)) for arg, array in pairs}
-        varying = set(values)
-        *ops, terminator = function.body.block.ops
-        for op in ops:
-            results = evaluate(op)
-            if any(operand in varying for each in op.walk() for operand in each.operands):
-                varying.update(op.results)
-                results = list(map(self._adjust, results)) if self._adjust else results
-                self._tensors += results
-            values.update(zip(op.results, results, strict=True))
-        outputs = zip(terminator.operands, self._outputs, strict=False)
-        return [values[result].view(spec.dtype) for result, spec in outputs]

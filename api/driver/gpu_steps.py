@@ -22,23 +22,24 @@ from qnnc.artifact.gpu_plan import (
     While,
 )
 from qnnc.artifact.sizes import OR_0
+from qnnc.artifact.steering import Steering
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.lowering.ir.checks import fault_of
 from qnnc.lowering.ir.size_values import join_sizes, known_size, size_of, with_own_names
-from qnnc.lowering.to_linalg.plan import fault_of
 
 
 def steps_of(program: Program) -> Steps:
     slots = [name.removesuffix(OR_0) for name in program.slots]
-    return _Reader(slots, program.steering is not None).steps(program.main.body)
+    return _Reader(slots, program.steering).steps(program.main.body)
 
 
 @dataclass(frozen=True)
 class _Reader:
     slots: Sequence[str]
-    is_steered: bool
+    steering: Steering | None
 
     def steps(self, region: Region) -> Steps:
         steps: list[Step] = []
@@ -55,7 +56,7 @@ class _Reader:
                         steps.append(Store(stored := {}))
                     stored[self._slot(op)] = self._number(op.value)
                 case cf.AssertOp():
-                    steps.append(Check(self._test(op.arg), fault_of(op, self.is_steered)))
+                    steps.append(Check(self._test(op.arg), fault_of(op, self.steering)))
                 case scf.IfOp() if not op.results:
                     steps.append(If(self._test(op.cond), *map(self.steps, op.regions)))
                 case scf.WhileOp() if not op.operands and not self.steps(op.before_region):
@@ -66,9 +67,7 @@ class _Reader:
         return tuple(steps)
 
     def _slot(self, op: memref.StoreOp) -> str:
-        is_vector = (
-            self.is_steered and isinstance(op.memref, BlockArgument) and op.memref.index == 0
-        )
+        is_vector = self.steering and isinstance(op.memref, BlockArgument) and op.memref.index == 0
         if not is_vector or (position := size_of(op.indices[0])) not in range(len(self.slots)):
             raise ModelError("a GPU's plan may store only to a steered model's vector of sizes")
         return self.slots[position]

@@ -52,10 +52,10 @@ def sizing_of(program: Program) -> Sizing:
     conditions = program.all_conditions() if program.stage == "qnn" else program.conditions
     spelt = [spell_condition(unmarked(each)) for each in conditions]
     padded = [spec.with_padding() for spec in outputs]
-    return Sizing.of(inputs, padded, 0, spelt, *_as_users_see(program))
+    return Sizing.of(inputs, padded, 0, spelt, *as_users_see(program))
 
 
-def _as_users_see(program: Program) -> tuple[Steering | None, tuple[str, ...]]:
+def as_users_see(program: Program) -> tuple[Steering | None, tuple[str, ...]]:
     """The steering, and the symbols that may be 0. Their names lose the mark that says so."""
     marked = tuple(name.removesuffix(OR_0) for name in program.symbols if name.endswith(OR_0))
     if (steering := program.steering) is None:
@@ -99,5 +99,5 @@ def package(program: Program, target: Target, *objects: bytes) -> Artifact:
         aligned(find_weights(program)[1]),
         tuple(spell_condition(unmarked(each)) for each in program.conditions),
         reported_ranges(program),
-        *_as_users_see(program),
+        *as_users_see(program),
     )

@@ -6,12 +6,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, math, tensor
+from xdsl.dialects import arith, math, memref, tensor
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Operation, SSAValue
 
 from qnnc.dialects.program import describe
-from qnnc.dialects.tensors import Array
+from qnnc.dialects.tensors import Array, dtype_of
 from qnnc.errors import ModelError
 from qnnc.lowering.interpreter.scalars import evaluate_scalar
 from qnnc.lowering.ir.bodies import EXTREMES, joined_element, yielded
@@ -20,14 +20,19 @@ from qnnc.lowering.ir.nest import Nest
 from qnnc.lowering.ir.size_values import with_values
 
 Values = Mapping[SSAValue, Array]
+Vector = Any
+"""The values of the symbols, by position."""
 
 _MOST_TEMPORARY_ELEMENTS = 2**27
 
 
-def evaluate_generic(op: GenericOp, values: Values, sizes: Sequence[int]) -> Array:
+def evaluate_generic(op: GenericOp, values: Values, sizes: Vector) -> Array:
     """`values` has every tensor that the op reads, in its body too."""
     nest = Nest.of(op)
-    extents = tuple(with_values(size, sizes) for size in nest.extents)
+    extents = tuple(int(with_values(size, sizes)) for size in nest.extents)
+    if 0 in extents:  # such as a row that is shorter than one run of a split sum
+        start = evaluate_scalar(arith.ConstantOp(nest.initial)) if nest.is_reduction else 0
+        return np.full(extents[: len(nest.shape)], start, dtype_of(op.results[0]))
     return _Evaluation(op, nest, values, extents).result()
 
 
@@ -54,8 +59,6 @@ class _Evaluation:
             return np.broadcast_to(self._compute(yielded(self.nest.body), self.arguments), shape)
         start = evaluate_scalar(arith.ConstantOp(self.nest.initial))
         initial = np.full(shape, start)
-        if 0 in self.extents:  # a row that is shorter than one run of a split sum
-            return initial
         if (factors := self._factors()) is not None:
             return (initial + self._sum_of_products(factors)).astype(initial.dtype)
         is_extreme = isinstance(yielded(self.nest.body).owner, (*EXTREMES, arith.SelectOp))
@@ -86,7 +89,7 @@ class _Evaluation:
             operands = [compute(operand) for operand in op.operands]
             if isinstance(op, IndexOp):
                 values[value] = self.loops[op.dim.value.data]
-            elif isinstance(op, tensor.ExtractOp):
+            elif isinstance(op, tensor.ExtractOp | memref.LoadOp):
                 table, *indices = operands
                 values[value] = table[tuple(map(self._inside, indices, table.shape))]
             else:

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 from xdsl.builder import Builder
-from xdsl.dialects import arith, cf, memref, tensor
+from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
-from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import MAX_SIZE, Size, always_holds, symbol, symbols_of
 from qnnc.artifact.steering import FIRST_CHECK, NEEDS_ROOM, STOP, STOPPED, Message
 from qnnc.dialects.complaints import broken_condition, valid_size
 from qnnc.dialects.tensors import dtype_of, element_type
+from qnnc.lowering.ir.checks import check_op
 from qnnc.lowering.ir.size_values import (
     INDEX,
     DecidedSizes,
@@ -95,11 +95,4 @@ class Plan:
         self._assert(self.compare(self.slot(STOP), "eq", 0), STOPPED, "stopped")
 
     def _assert(self, holds: SSAValue, fault: int, text: str) -> None:
-        self.builder.insert(cf.AssertOp(holds, f"{fault}: {text}"))
-
-
-def fault_of(check: cf.AssertOp, is_steered: bool) -> int:
-    number = check.msg.data.partition(":")[0]
-    if not is_steered or not number.isdecimal():
-        raise PassFailedException("cf.assert needs qnnc.checks, and its number in its message")
-    return int(number)
+        self.builder.insert(check_op(holds, fault, text))

@@ -17,13 +17,13 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qnnc.artifact import abi
-from qnnc.artifact.steering import FAULT
+from qnnc.artifact.steering import FAULT, Steering
 from qnnc.codegen.llvm_ir import TASK
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
-from qnnc.lowering.to_linalg.plan import fault_of
+from qnnc.lowering.ir.checks import fault_of
 from qnnc.lowering.to_llvm import control_flow
 from qnnc.lowering.to_llvm.gpu import DeviceFunction
 from qnnc.lowering.to_llvm.values import POINTER, Function, Results
@@ -81,6 +81,7 @@ class _Plan(Function):
     """Of the array that passes a launch its buffers."""
     passed: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """What each slot is known to hold."""
+    steering: Steering | None
     fault: SSAValue | None = None
     """Where a steered plan says which check failed."""
 
@@ -101,7 +102,7 @@ class _Plan(Function):
         return self.make(llvm.CallOp, abi.LAUNCH, self.context, task, self.slots[0], self[op.tasks])
 
     def _check(self, op: cf.AssertOp) -> None:
-        number = fault_of(op, is_steered=self.fault is not None)
+        number = fault_of(op, self.steering)
         fails, goes_on, passed = Block(), Block(), dict(self.passed)
         control_flow.branch(self, self[op.arg], goes_on, fails)
         self.start(fails)
@@ -117,7 +118,7 @@ def convert_plan(program: Program, target: Target) -> llvm.FuncOp:
     context, weights, inputs, outputs = entry.args
     for value, name in zip(entry.args, ("context", "weights", "inputs", "outputs"), strict=True):
         value.name_hint = name
-    function = _Plan(target, entry, context=context)
+    function = _Plan(target, entry, context=context, steering=program.steering)
     launches = (op for op in nested_ops(main) if type(op) is kernel.LaunchOp)
     width = max((len(launch.buffers) for launch in launches), default=1)
     array = function.emit(llvm.AllocaOp(function.integer(width), POINTER, 8))

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from float_models import sequences, transformer
+from steered_graphs import GRAPHS, LOOP
 from support import DATA, DIGITS, ROOT, Graph, random_array, slow
 from test_symbolic import encoder, tokens
 
@@ -151,3 +152,26 @@ def test_mistakes(check, tmp_path):
     )
     status, report = check(tmp_path / "m.mlir", DIGIT)
     assert status == 1 and "needs a module on tensors" in report[-1]
+
+
+_QUICK = "scan_both_ways", "branches_of_other_shapes"
+
+
+@pytest.mark.parametrize("name", [each if each in _QUICK else slow(each) for each in GRAPHS])
+def test_branches_loops_and_decided_sizes(check, name):
+    graph, runs = GRAPHS[name]()
+    for inputs in runs[:2]:
+        assert_right(*check(graph, inputs))
+
+
+def test_a_wrong_pass_is_named_in_a_loop(check):
+    def step(g, i, goes_on, stored):
+        return goes_on, g.q(g.dq(stored, 0.5, np.int8(0)), 0.53, np.int8(0))
+
+    g = Graph()
+    x, body = g.input("x", (256,), "int8"), g.subgraph(step, *LOOP, "int8")
+    model, x = g.model(g.Loop(np.int64(3), None, x, body=body)), np.arange(256).astype(np.int8)
+    passes = "fake-quantization-to-integer,nudge-scale"
+    status, report = check(model, {"x": x}, "--load", WRONG, "-p", passes)
+    assert status == 1
+    assert report[-1].startswith("qopt: error: nudge-scale changes the result: ")
