@@ -13,12 +13,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qnnc.artifact.sizes import evaluate, parse_size
+from qnnc.artifact.limits import MAX_ARENA_BYTES
+from qnnc.artifact.sizes import MAX_SIZE, evaluate, parse_size
 
 FAULT, STRAY, STOP = "qnnc.fault", "qnnc.stray", "qnnc.stop"
 """The names of the last slots."""
 NEEDS_ROOM, STOPPED, FIRST_CHECK = 1, 2, 3
 """Faults. 0 is success, and the model's own checks are numbered from `FIRST_CHECK` on."""
+SPARE_BYTES = 2**26
+"""Room for the most that each size can be saves second tries, and is taken if it costs no more."""
+TOO_LARGE = (
+    f"the run would pass the limit of {MAX_SIZE:,} elements in a tensor, or of "
+    f"{MAX_ARENA_BYTES // 2**30} GiB in all"
+)
 
 
 class Decided(NamedTuple):

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.limits import MAX_ARENA_BYTES
-from qnnc.artifact.sizes import MAX_SIZE, evaluate, parse_size, symbols_of
+from qnnc.artifact.sizes import evaluate, parse_size, symbols_of
 from qnnc.artifact.sizing import Shape
-from qnnc.artifact.steering import FAULT, NEEDS_ROOM, STOP, room_for
+from qnnc.artifact.steering import FAULT, NEEDS_ROOM, SPARE_BYTES, STOP, TOO_LARGE, room_for
 from qnnc.artifact.upper_bounds import upper_bound, whole_units
 from qnnc.errors import InputError
 
@@ -23,8 +23,6 @@ Execute = Callable[[Arrays, Arrays, int], None]
 Rooms = tuple[int, ...]
 
 _REMEMBERED_CALLS = 1024
-_SPARE_BYTES = 2**26
-"""Room for the most that each size can be saves second tries, and is taken if it costs no more."""
 
 
 class _Call(NamedTuple):
@@ -96,7 +94,7 @@ class SteeredRuns:
             most[name] = max(room, _most(parse_size(at_most or "0"), most))
         plain = self._call_with(given, rooms)
         roomy = plain and self._call_with(given, tuple(map(most.__getitem__, self._sizing.decided)))
-        return roomy if plain and roomy and _bytes(roomy) <= _bytes(plain) + _SPARE_BYTES else plain
+        return roomy if plain and roomy and _bytes(roomy) <= _bytes(plain) + SPARE_BYTES else plain
 
     def _call_with(self, given: dict[str, int], rooms: Rooms) -> _Call | None:
         """None where that would pass a limit."""
@@ -117,10 +115,7 @@ class SteeredRuns:
     def _too_large(self, needed: Rooms) -> str:
         sizes = sorted(zip(needed, self._sizing.decided, strict=True), reverse=True)[:3]
         spelt = " and ".join(f"{name} is {size:,}" for size, name in sizes if size > 1)
-        return (
-            f"the run would pass the limit of {MAX_SIZE:,} elements in a tensor, or of "
-            f"{MAX_ARENA_BYTES // 2**30} GiB in all{f', since {spelt}' if spelt else ''}"
-        )
+        return f"{TOO_LARGE}, since {spelt}" if spelt else TOO_LARGE
 
 
 def _most(size: int, values: dict[str, int]) -> int:

@@ -14,6 +14,7 @@ from qnnc.codegen.targets import find_target
 from qnnc.runtime.emulation.qemu import Guest
 
 OK, UNSUPPORTED_CPU, INVALID_ARGUMENT, INVALID_SIZES, OUT_OF_MEMORY = range(5)
+INDEX_OUT_OF_RANGE, CHECK_FAILED, TOO_LARGE, STOPPED = range(6, 10)
 WEIGHTS = random_array(np.random.default_rng(0), (12, 7), "int8")
 X = random_array(np.random.default_rng(1), (2, 12), "uint8")
 
@@ -74,15 +75,18 @@ class Tensor(ctypes.Structure):
         ("rank", ctypes.c_int32),
         ("element_bytes", ctypes.c_int32),
         ("variable_axis", ctypes.c_int32),
+        ("is_held", ctypes.c_int32),
     )
 
 
-def open_library(model, path):
+def open_library(model, path, state=None):
     program("cc")
-    qnnc.export(model, path, prefix="net")
+    qnnc.export(model, path, prefix="net", state=state)
     library = ctypes.CDLL(path)
     library.net_input.restype = library.net_output.restype = ctypes.POINTER(Tensor)
     library.net_size_name.restype = library.net_status_message.restype = ctypes.c_char_p
+    library.net_run_error.restype = library.net_index_error.restype = ctypes.c_char_p
+    library.net_result_data.restype = ctypes.c_void_p
     return library
 
 

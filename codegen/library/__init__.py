@@ -3,8 +3,9 @@
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.library.constants import bytes_constant
 from qnnc.codegen.library.cpu_check import cpu_check, raw_functions
-from qnnc.codegen.library.description import describe
+from qnnc.codegen.library.description import describe, describe_types
 from qnnc.codegen.library.interface import Interface
+from qnnc.codegen.library.steering import plan_ir
 from qnnc.codegen.library.stream import stream_ir
 from qnnc.codegen.machine_code import library_object, read_ir
 from qnnc.codegen.targets import Target
@@ -23,8 +24,10 @@ def standalone_object(
             f"{len(weights):,}; save it as a .qnnc file"
         )
     api = [
+        *describe_types(interface),
         read_ir("qnnc.codegen.library", "api.ll", target),
         describe(interface, target),
+        *plan_ir(interface, target),
         *stream_ir(interface, target),
         cpu_check(target),
         f"attributes #0 = {{ nounwind {find_architecture(target.architecture).baseline} }}",

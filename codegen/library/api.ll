@@ -2,24 +2,34 @@
 ; them to the baseline CPU, because they run before anything is known about this one.
 ;
 ; description.py adds the model's own facts:
+;   %Extents              the arena's bytes, and then each tensor's shape followed by its bytes
+;   %Results              a pointer for each output
 ;   @model.tensors        the inputs and then the outputs
-;   @model.resolve        checks the sizes, and fills an array of @model.extent_count extents: the
-;                         arena's bytes, and then each tensor's shape followed by its bytes
-;   @model.extent_starts  where each tensor's shape starts in that array
+;   @model.resolve        checks the sizes, and fills the extents
+;   @model.extent_starts  where each tensor's shape starts in those
 ;   @model.trim           drops the outputs' padding, and puts their true sizes in the extents
 ;   @model.index_error    the message for the first of the stray indices that is not 0, or null
 ;   @model.stray_slot     the place of their vector among the outputs of qnnc_run
 ;
-; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed, 6 index.
+; Either straight_runs.ll or steered_runs.ll adds @api.stop, and:
+;   @plan.bytes           what it keeps in a context, which starts as zeros
+;   @plan.run             runs the model on a table of the sizes and the inputs, and one of outputs
+;
+; The statuses are those of header.h: 1 CPU, 2 argument, 3 sizes, 4 memory, 5 failed, 6 index,
+; 7 check, 8 too large, 9 stopped.
 
-%Tensor = type { ptr, ptr, ptr, i32, i32, i32 } ; name, dtype, shape, rank, element bytes, axis
+; The name, dtype, shape, rank, element bytes, variable axis, and whether the context holds it.
+%Tensor = type { ptr, ptr, ptr, i32, i32, i32, i32 }
 
 %Context = type {
   ptr,      ; 0  the thread pool's context, whose first word is the arena
   i64,      ; 1  the arena's bytes
   i1,       ; 2  whether the last run succeeded
-  ptr,      ; 3  its message about an index, or null
-  [0 x i64] ; 4  its extents
+  i32,      ; 3  its status
+  ptr,      ; 4  why it failed, or null
+  %Extents, ; 5  its extents
+  %Results, ; 6  its outputs
+  [0 x i64] ; 7  the plan's own
 }
 
 @qnnc.weights = external constant i8
@@ -31,11 +41,17 @@
 @status.4 = private constant [14 x i8] c"out of memory\00"
 @status.5 = private constant [17 x i8] c"the model failed\00"
 @status.6 = private constant [25 x i8] c"an index is out of range\00"
+@status.7 = private constant [35 x i8] c"the inputs fail a check of the run\00"
+@status.8 = private constant [37 x i8] c"the run would pass a limit on memory\00"
+@status.9 = private constant [20 x i8] c"the run was stopped\00"
 @status.other = private constant [15 x i8] c"unknown status\00"
-@statuses = private constant [8 x ptr] [
+@statuses = private constant [11 x ptr] [
   ptr @status.0, ptr @status.1, ptr @status.2, ptr @status.3, ptr @status.4, ptr @status.5,
-  ptr @status.6, ptr @status.other
+  ptr @status.6, ptr @status.7, ptr @status.8, ptr @status.9, ptr @status.other
 ]
+
+@reused_result = private constant [80 x i8]
+    c"a buffer lies in a result that the context holds; copy that before the next run\00"
 
 declare ptr @malloc(%size_t)
 declare i32 @posix_memalign(ptr, %size_t, %size_t)
@@ -45,7 +61,7 @@ declare i32 @qnnc_run(ptr, ptr, ptr, ptr)
 declare void @qnnc_destroy(ptr)
 
 define ptr @api.status_message(i32 %status) #0 {
-  %index = call i32 @llvm.umin.i32(i32 %status, i32 7)
+  %index = call i32 @llvm.umin.i32(i32 %status, i32 10)
   %slot = getelementptr ptr, ptr @statuses, i32 %index
   %message = load ptr, ptr %slot
   ret ptr %message
@@ -97,8 +113,7 @@ define i32 @api.output_shape(ptr %sizes, i32 %index, ptr %shape) #0 {
 
 define i32 @api.create(i32 %threads, ptr %result) #0 {
 entry:
-  %extent_count = load i32, ptr @model.extent_count
-  %extents = alloca i64, i32 %extent_count
+  %extents = alloca %Extents
   %has_result = icmp ne ptr %result, null
   br i1 %has_result, label %check_threads, label %invalid
 check_threads:
@@ -111,20 +126,22 @@ check_cpu:
   %is_supported = icmp eq ptr %missing, null
   br i1 %is_supported, label %allocate, label %unsupported
 allocate:
-  %end = getelementptr %Context, ptr null, i32 0, i32 4, i32 %extent_count
+  %plan = getelementptr %Context, ptr null, i32 0, i32 7
+  %plan_bytes = load %size_t, ptr @plan.bytes
+  %end = getelementptr i8, ptr %plan, %size_t %plan_bytes
   %size = ptrtoint ptr %end to %size_t
   %context = call ptr @malloc(%size_t %size)
   %has_context = icmp ne ptr %context, null
   br i1 %has_context, label %create_pool, label %exhausted
 create_pool:
-  store %Context zeroinitializer, ptr %context
+  call void @clear_fresh(ptr %context, %size_t %size)
   %wide_threads = zext i32 %threads to i64
   %pool = call ptr @qnnc_create(i64 %wide_threads, ptr null)
   store ptr %pool, ptr %context
   %has_pool = icmp ne ptr %pool, null
   br i1 %has_pool, label %is_it_fixed, label %drop_context
 is_it_fixed:
-  ; Without symbols the arena is known now, so that no run can fail for want of memory.
+  ; Without symbols the arena is known now. Only a run that decides a size can then need more.
   %is_known = call i32 @resolve(ptr null, ptr %extents)
   %is_fixed = icmp eq i32 %is_known, 0
   br i1 %is_fixed, label %reserve, label %done
@@ -150,90 +167,24 @@ exhausted:
 }
 
 define i32 @api.run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs) #0 {
-entry:
-  %input_count = load i32, ptr @model.input_count
-  %output_count = load i32, ptr @model.output_count
-  %true_size_count = load i32, ptr @model.true_size_count
-  %true_sizes = alloca i64, i32 %true_size_count
-  %check_count = load i32, ptr @model.check_count
-  %strays = alloca i64, i32 %check_count
-  %tensor_count = add i32 %input_count, %output_count
-  %table_length = add i32 %tensor_count, 3
-  ; The sizes, the inputs, the outputs, the true sizes and the stray indices.
-  %table = alloca ptr, i32 %table_length
   %has_context = icmp ne ptr %context, null
-  br i1 %has_context, label %check_sizes, label %invalid
-check_sizes:
-  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
-  store i1 false, ptr %has_result.field
-  %index_error.field = getelementptr %Context, ptr %context, i32 0, i32 3
-  store ptr null, ptr %index_error.field
-  %extents = getelementptr %Context, ptr %context, i32 0, i32 4
-  %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
-  %has_sizes = icmp eq i32 %sizes_status, 0
-  br i1 %has_sizes, label %check_buffers, label %refused
-check_buffers:
-  store ptr %sizes, ptr %table
-  %buffers = getelementptr ptr, ptr %table, i32 1
-  %has_inputs = call i1 @gather(ptr %inputs, i32 0, i32 %input_count, ptr %extents, ptr %buffers)
-  %has_outputs = call i1 @gather(
-      ptr %outputs, i32 %input_count, i32 %output_count, ptr %extents, ptr %buffers)
-  %has_buffers = and i1 %has_inputs, %has_outputs
-  br i1 %has_buffers, label %reserve, label %invalid
-reserve:
-  %arena_bytes = load i64, ptr %extents
-  %has_arena = call i1 @reserve(ptr %context, i64 %arena_bytes)
-  br i1 %has_arena, label %run, label %exhausted
+  br i1 %has_context, label %run, label %invalid
 run:
-  %size_count = load i32, ptr @model.size_count
-  %is_fixed = icmp eq i32 %size_count, 0
-  %arguments = select i1 %is_fixed, ptr %buffers, ptr %table
-  %results = getelementptr ptr, ptr %buffers, i32 %input_count
-  ; Only a model with padded outputs has this one. In any other, the stray indices take its place.
-  %last = getelementptr ptr, ptr %buffers, i32 %tensor_count
-  store ptr %true_sizes, ptr %last
-  %stray_slot = load i32, ptr @model.stray_slot
-  %strays.slot = getelementptr ptr, ptr %results, i32 %stray_slot
-  store ptr %strays, ptr %strays.slot
-  %pool = load ptr, ptr %context
-  %outcome = call i32 @qnnc_run(ptr %pool, ptr @qnnc.weights, ptr %arguments, ptr %results)
-  %has_succeeded = icmp eq i32 %outcome, 0
-  br i1 %has_succeeded, label %check_indices, label %failed
-check_indices:
-  %index_error = call ptr @model.index_error(ptr %strays)
-  store ptr %index_error, ptr %index_error.field
-  %are_in_range = icmp eq ptr %index_error, null
-  br i1 %are_in_range, label %trim, label %out_of_range
-out_of_range:
-  ret i32 6
-trim:
-  call void @model.trim(ptr %results, ptr %true_sizes, ptr %extents)
-  store i1 true, ptr %has_result.field
-  ret i32 0
-failed:
-  ret i32 5
-refused:
-  ret i32 %sizes_status
+  call void @explain(ptr %context, ptr null)
+  %status = call i32 @run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs)
+  call void @conclude(ptr %context, i32 %status)
+  ret i32 %status
 invalid:
   ret i32 2
-exhausted:
-  ret i32 4
 }
 
 define i32 @api.result_shape(ptr %context, i32 %index, ptr %shape) #0 {
-  %tensor = call ptr @api.output(i32 %index)
-  %has_context = icmp ne ptr %context, null
-  %has_tensor = icmp ne ptr %tensor, null
+  %has_result = call i1 @has_result(ptr %context, i32 %index)
   %has_shape = icmp ne ptr %shape, null
-  %has_both = and i1 %has_tensor, %has_shape
-  %has_all = and i1 %has_context, %has_both
-  br i1 %has_all, label %check_run, label %invalid
-check_run:
-  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
-  %has_result = load i1, ptr %has_result.field
-  br i1 %has_result, label %copy, label %invalid
+  %has_both = and i1 %has_result, %has_shape
+  br i1 %has_both, label %copy, label %invalid
 copy:
-  %extents = getelementptr %Context, ptr %context, i32 0, i32 4
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 5
   %first = load i32, ptr @model.input_count
   %number = add i32 %first, %index
   call void @copy_shape(ptr %extents, i32 %number, ptr %shape)
@@ -242,12 +193,45 @@ invalid:
   ret i32 2
 }
 
+define ptr @api.result_data(ptr %context, i32 %index) #0 {
+  %has_result = call i1 @has_result(ptr %context, i32 %index)
+  br i1 %has_result, label %found, label %missing
+found:
+  %slot = getelementptr %Context, ptr %context, i32 0, i32 6, i32 0, i32 %index
+  %data = load ptr, ptr %slot
+  ret ptr %data
+missing:
+  ret ptr null
+}
+
+define ptr @api.run_error(ptr %context) #0 {
+  %has_context = icmp ne ptr %context, null
+  br i1 %has_context, label %check_status, label %missing
+check_status:
+  %status.field = getelementptr %Context, ptr %context, i32 0, i32 3
+  %status = load i32, ptr %status.field
+  %has_failed = icmp ne i32 %status, 0
+  br i1 %has_failed, label %found, label %missing
+found:
+  %reason.field = getelementptr %Context, ptr %context, i32 0, i32 4
+  %reason = load ptr, ptr %reason.field
+  %has_reason = icmp ne ptr %reason, null
+  %general = call ptr @api.status_message(i32 %status)
+  %message = select i1 %has_reason, ptr %reason, ptr %general
+  ret ptr %message
+missing:
+  ret ptr null
+}
+
 define ptr @api.index_error(ptr %context) #0 {
   %has_context = icmp ne ptr %context, null
   br i1 %has_context, label %found, label %missing
 found:
-  %field = getelementptr %Context, ptr %context, i32 0, i32 3
-  %message = load ptr, ptr %field
+  %status.field = getelementptr %Context, ptr %context, i32 0, i32 3
+  %status = load i32, ptr %status.field
+  %is_about_index = icmp eq i32 %status, 6
+  %reason = call ptr @api.run_error(ptr %context)
+  %message = select i1 %is_about_index, ptr %reason, ptr null
   ret ptr %message
 missing:
   ret ptr null
@@ -264,6 +248,121 @@ release:
   call void @free(ptr %context)
   br label %done
 done:
+  ret void
+}
+
+define internal i32 @run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs) #0 {
+entry:
+  %input_count = load i32, ptr @model.input_count
+  %output_count = load i32, ptr @model.output_count
+  %true_size_count = load i32, ptr @model.true_size_count
+  %true_sizes = alloca i64, i32 %true_size_count
+  %check_count = load i32, ptr @model.check_count
+  %strays = alloca i64, i32 %check_count
+  %tensor_count = add i32 %input_count, %output_count
+  %table_length = add i32 %tensor_count, 3
+  ; The sizes, the inputs, the outputs, the true sizes and the stray indices.
+  %table = alloca ptr, i32 %table_length
+  %extents = getelementptr %Context, ptr %context, i32 0, i32 5
+  %sizes_status = call i32 @resolve(ptr %sizes, ptr %extents)
+  %has_sizes = icmp eq i32 %sizes_status, 0
+  br i1 %has_sizes, label %check_buffers, label %refused
+check_buffers:
+  store ptr %sizes, ptr %table
+  %buffers = getelementptr ptr, ptr %table, i32 1
+  %has_inputs = call i1 @gather(ptr %inputs, i32 0, i32 %input_count, ptr %extents, ptr %buffers)
+  %has_outputs = call i1 @gather(
+      ptr %outputs, i32 %input_count, i32 %output_count, ptr %extents, ptr %buffers)
+  %has_buffers = and i1 %has_inputs, %has_outputs
+  br i1 %has_buffers, label %check_overlap, label %invalid
+check_overlap:
+  %is_reused = call i1 @any_in_arena(ptr %context, ptr %buffers, i32 %tensor_count)
+  br i1 %is_reused, label %reused, label %run
+reused:
+  call void @explain(ptr %context, ptr @reused_result)
+  ret i32 2
+run:
+  %results = getelementptr ptr, ptr %buffers, i32 %input_count
+  ; Only a model with padded outputs has this one. In any other, the stray indices take its place.
+  %last = getelementptr ptr, ptr %buffers, i32 %tensor_count
+  store ptr %true_sizes, ptr %last
+  %stray_slot = load i32, ptr @model.stray_slot
+  %strays.slot = getelementptr ptr, ptr %results, i32 %stray_slot
+  store ptr %strays, ptr %strays.slot
+  %status = call i32 @plan.run(ptr %context, ptr %table, ptr %results, ptr %extents)
+  %has_succeeded = icmp eq i32 %status, 0
+  br i1 %has_succeeded, label %check_indices, label %failed
+check_indices:
+  %index_error = call ptr @model.index_error(ptr %strays)
+  %are_in_range = icmp eq ptr %index_error, null
+  br i1 %are_in_range, label %trim, label %out_of_range
+out_of_range:
+  call void @explain(ptr %context, ptr %index_error)
+  ret i32 6
+trim:
+  call void @model.trim(ptr %results, ptr %true_sizes, ptr %extents)
+  %kept = getelementptr %Context, ptr %context, i32 0, i32 6
+  %end = getelementptr %Results, ptr null, i32 1
+  %bytes = ptrtoint ptr %end to i32
+  call void @llvm.memcpy.p0.p0.i32(ptr %kept, ptr %results, i32 %bytes, i1 false)
+  ret i32 0
+failed:
+  ret i32 %status
+refused:
+  ret i32 %sizes_status
+invalid:
+  ret i32 2
+}
+
+; Calls the model's own code, and returns a status.
+define internal i32 @execute(ptr %context, ptr %arguments, ptr %results) #0 {
+  %pool = load ptr, ptr %context
+  %outcome = call i32 @qnnc_run(ptr %pool, ptr @qnnc.weights, ptr %arguments, ptr %results)
+  %has_succeeded = icmp eq i32 %outcome, 0
+  %status = select i1 %has_succeeded, i32 0, i32 5
+  ret i32 %status
+}
+
+; `reason` says more than the run's status will, or is null.
+define internal void @explain(ptr %context, ptr %reason) #0 {
+  %reason.field = getelementptr %Context, ptr %context, i32 0, i32 4
+  store ptr %reason, ptr %reason.field
+  ret void
+}
+
+define internal void @conclude(ptr %context, i32 %status) #0 {
+  %has_succeeded = icmp eq i32 %status, 0
+  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
+  store i1 %has_succeeded, ptr %has_result.field
+  %status.field = getelementptr %Context, ptr %context, i32 0, i32 3
+  store i32 %status, ptr %status.field
+  ret void
+}
+
+define internal i1 @has_result(ptr %context, i32 %index) #0 {
+  %tensor = call ptr @api.output(i32 %index)
+  %has_tensor = icmp ne ptr %tensor, null
+  %has_context = icmp ne ptr %context, null
+  %has_both = and i1 %has_tensor, %has_context
+  br i1 %has_both, label %check_run, label %missing
+check_run:
+  %has_result.field = getelementptr %Context, ptr %context, i32 0, i32 2
+  %has_result = load i1, ptr %has_result.field
+  ret i1 %has_result
+missing:
+  ret i1 false
+}
+
+define internal i1 @is_held(ptr %tensor) #0 {
+  %field = getelementptr %Tensor, ptr %tensor, i32 0, i32 6
+  %flag = load i32, ptr %field
+  %is_held = icmp ne i32 %flag, 0
+  ret i1 %is_held
+}
+
+; It is volatile so that LLVM makes no calloc of this and a malloc, which a minimal libc lacks.
+define internal void @clear_fresh(ptr %memory, %size_t %size) #0 {
+  call void @llvm.memset(ptr %memory, i8 0, %size_t %size, i1 true)
   ret void
 }
 
@@ -285,8 +384,7 @@ invalid:
 ; `tensor` is null, or the one of that `number` in @model.tensors.
 define internal i32 @find_shape(ptr %sizes, ptr %tensor, i32 %number, ptr %shape) #0 {
 entry:
-  %extent_count = load i32, ptr @model.extent_count
-  %extents = alloca i64, i32 %extent_count
+  %extents = alloca %Extents
   %has_tensor = icmp ne ptr %tensor, null
   %has_shape = icmp ne ptr %shape, null
   %has_both = and i1 %has_tensor, %has_shape
@@ -321,6 +419,7 @@ define internal ptr @shape_within(ptr %extents, i32 %number) #0 {
 
 ; Copies the caller's buffers for `count` tensors from number `first` on, to those places in
 ; `buffers`. Returns whether each is aligned for its elements, and is null only if it is empty.
+; One that the context holds must be null, so that nobody reads a buffer that nothing has filled.
 define internal i1 @gather(ptr %given, i32 %first, i32 %count, ptr %extents, ptr %buffers) #0 {
 entry:
   br label %next
@@ -350,12 +449,40 @@ check:
   %mask = sub i32 %element_bytes, 1
   %misalignment = and i32 %address, %mask
   %is_aligned = icmp eq i32 %misalignment, 0
-  %is_usable = and i1 %is_enough, %is_aligned
+  %can_be_used = and i1 %is_enough, %is_aligned
+  %is_held = call i1 @is_held(ptr %tensor.slot)
+  %is_absent = xor i1 %exists, true
+  %is_usable = select i1 %is_held, i1 %is_absent, i1 %can_be_used
   %following = add i32 %index, 1
   br i1 %is_usable, label %next, label %done
 done:
   %are_usable = phi i1 [ %is_finished, %next ], [ false, %check ]
   ret i1 %are_usable
+}
+
+; A run would overwrite or free such a buffer while it reads it.
+define internal i1 @any_in_arena(ptr %context, ptr %buffers, i32 %count) #0 {
+entry:
+  %pool = load ptr, ptr %context
+  %arena = load ptr, ptr %pool
+  %start = ptrtoint ptr %arena to i64
+  %capacity.field = getelementptr %Context, ptr %context, i32 0, i32 1
+  %capacity = load i64, ptr %capacity.field
+  br label %next
+next:
+  %index = phi i32 [ 0, %entry ], [ %following, %check ]
+  %is_left = icmp ult i32 %index, %count
+  br i1 %is_left, label %check, label %done
+check:
+  %slot = getelementptr ptr, ptr %buffers, i32 %index
+  %buffer = load ptr, ptr %slot
+  %address = ptrtoint ptr %buffer to i64
+  %offset = sub i64 %address, %start
+  %is_within = icmp ult i64 %offset, %capacity
+  %following = add i32 %index, 1
+  br i1 %is_within, label %done, label %next
+done:
+  ret i1 %is_left
 }
 
 ; Of `blocks` blocks of `padded` bytes, moves the first `kept` bytes of each end to end.
@@ -378,7 +505,7 @@ done:
   ret void
 }
 
-; Grows the arena to `bytes`, and returns whether it could. Nothing in it outlives a run.
+; Grows the arena to `bytes`, and returns whether it could. What it held may be lost.
 define internal i1 @reserve(ptr %context, i64 %bytes) #0 {
 entry:
   %fresh.slot = alloca ptr

@@ -6,6 +6,7 @@ from importlib import resources
 from string import Template, ascii_letters, digits
 
 from qnnc.artifact.sizes import spell_condition
+from qnnc.codegen.library.constants import encoded
 from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
 
@@ -21,10 +22,14 @@ def is_generated(start: bytes) -> bool:
 
 
 def c_header(interface: Interface, target: Target) -> str:
-    summary = [f'size {index}: "{_escaped(name)}"' for index, name in enumerate(interface.symbols)]
+    summary = [
+        f'size {index}: "{_escaped(name)}"' + ", which may be 0" * (name in interface.may_be_0)
+        for index, name in enumerate(interface.symbols)
+    ]
     for kind, tensors in (("input", interface.inputs), ("output", interface.outputs)):
         summary += [
             f'{kind} {index}: "{_escaped(each.name)}", {each.dtype}[{_shape(each)}]'
+            + ", which the context holds" * each.is_held
             for index, each in enumerate(tensors)
         ]
     summary += [f"needs {_escaped(spell_condition(each))}" for each in interface.conditions]
@@ -61,5 +66,4 @@ def _shape(tensor: Tensor) -> str:
 
 
 def _escaped(text: str) -> str:
-    data = text.encode(errors="backslashreplace")
-    return "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data)
+    return "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in encoded(text))

@@ -9,8 +9,9 @@ import numpy as np
 from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES, IndexRange
 from qnnc.artifact.padded_outputs import AT_MOST, TRUE_SHAPES
-from qnnc.artifact.sizes import symbol
+from qnnc.artifact.sizes import symbol, symbols_of
 from qnnc.artifact.state import Carried
+from qnnc.artifact.steering import Steering
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.library.libc_names import TAKEN
 from qnnc.errors import QnncError
@@ -25,6 +26,8 @@ class Tensor(NamedTuple):
     """Integers and `Size`s."""
     padded_axis: int | None = None
     """An output's axis whose size the data decides. `shape` has its largest."""
+    is_held: bool = False
+    """Whether it is an output whose shape the run decides, for which the context has memory."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Interface:
     """Of the vector in which the code reports an index for each range."""
     state: tuple[Carried, ...] = ()
     """What its streams keep. Without any, it has no streams."""
+    steering: Steering | None = None
+
+    @property
+    def decided(self) -> list[str]:
+        return [each.name for each in self.steering.sizes] if self.steering else []
 
     @property
     def max_rank(self) -> int:
@@ -74,8 +82,9 @@ def interface_of(artifact: Artifact, prefix: str) -> Interface:
         )
         for spec in artifact.inputs
     )
+    decided = set(sizing.decided)
     outputs = tuple(
-        Tensor(spec.name, spec.dtype, shape, _padded_axis(spec))
+        Tensor(spec.name, spec.dtype, shape, _padded_axis(spec), bool(symbols_of(*shape) & decided))
         for spec, shape in zip(artifact.outputs, sizing.output_shapes, strict=True)
         if spec.name not in (TRUE_SHAPES, STRAY_INDICES)
     )
@@ -87,6 +96,7 @@ def interface_of(artifact: Artifact, prefix: str) -> Interface:
         sizing.arena_bytes,
         sizing.conditions,
         sizing.may_be_0,
+        steering=artifact.steering,
     )
     if not artifact.index_ranges:
         return interface

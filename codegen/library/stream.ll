@@ -29,8 +29,7 @@ allocate:
   %has_stream = icmp ne ptr %stream, null
   br i1 %has_stream, label %clear, label %exhausted
 clear:
-  ; It is volatile so that LLVM makes no calloc of the two, which a minimal libc lacks.
-  call void @llvm.memset(ptr %stream, i8 0, %size_t %size, i1 true)
+  call void @clear_fresh(ptr %stream, %size_t %size)
   ret i32 0
 invalid:
   ret i32 2
@@ -72,9 +71,17 @@ prepared:
 run:
   %status = call i32 @api.run(ptr %context, ptr %sizes, ptr %inputs, ptr %outputs)
   %has_succeeded = icmp eq i32 %status, 0
-  br i1 %has_succeeded, label %keep, label %done
+  br i1 %has_succeeded, label %collect, label %done
+collect:
+  %collected = phi i32 [ 0, %run ], [ %another, %count_it ]
+  %is_collected = call i1 @collect(ptr %stream, i32 %collected, ptr %context)
+  br i1 %is_collected, label %count_it, label %refuse
+count_it:
+  %another = add i32 %collected, 1
+  %are_collected = icmp eq i32 %another, %count
+  br i1 %are_collected, label %keep, label %collect
 keep:
-  %kept = phi i32 [ 0, %run ], [ %next, %keep ]
+  %kept = phi i32 [ 0, %count_it ], [ %next, %keep ]
   %state = getelementptr %State, ptr %stream, i32 %kept
   %shape = getelementptr %State, ptr %state, i32 0, i32 1
   %output.slot = getelementptr i32, ptr @stream.outputs, i32 %kept
@@ -87,9 +94,14 @@ keep:
 done:
   ret i32 %status
 refuse:
-  %refusal = phi i32 [ 2, %entry ], [ %readiness, %prepare ]
-  ; A run without buffers fails too, and so the context forgets its last result.
-  call i32 @api.run(ptr %context, ptr null, ptr null, ptr null)
+  %refusal = phi i32 [ 2, %entry ], [ %readiness, %prepare ], [ 4, %collect ]
+  %has_context = icmp ne ptr %context, null
+  br i1 %has_context, label %tell_context, label %refused
+tell_context:
+  call void @explain(ptr %context, ptr null)
+  call void @conclude(ptr %context, i32 %refusal)
+  br label %refused
+refused:
   ret i32 %refusal
 }
 
@@ -244,11 +256,16 @@ make_room:
   store ptr %current, ptr %input.place
   %output.slot = getelementptr i32, ptr @stream.outputs, i32 %index
   %output = load i32, ptr %output.slot
+  %output.place = getelementptr ptr, ptr %outputs, i32 %output
+  store ptr null, ptr %output.place
+  %result = call ptr @api.output(i32 %output)
+  %is_held = call i1 @is_held(ptr %result)
+  br i1 %is_held, label %done, label %give_spare
+give_spare:
   call i32 @api.output_shape(ptr %sizes, i32 %output, ptr %shape)
   %largest = call i64 @bytes_in(ptr %tensor, ptr %shape)
   %spare.field = getelementptr %State, ptr %state, i32 0, i32 3
   %spare = call ptr @room(ptr %spare.field, i64 %largest)
-  %output.place = getelementptr ptr, ptr %outputs, i32 %output
   store ptr %spare, ptr %output.place
   %has_spare = icmp ne ptr %spare, null
   br i1 %has_spare, label %done, label %exhausted
@@ -258,6 +275,32 @@ refused:
   ret i32 3
 exhausted:
   ret i32 4
+}
+
+; Copies a result that the context holds to the state's spare buffer, and returns whether it could.
+define internal i1 @collect(ptr %stream, i32 %index, ptr %context) #0 {
+entry:
+  %shape = alloca %Shape
+  %output.slot = getelementptr i32, ptr @stream.outputs, i32 %index
+  %output = load i32, ptr %output.slot
+  %tensor = call ptr @api.output(i32 %output)
+  %is_held = call i1 @is_held(ptr %tensor)
+  br i1 %is_held, label %make_room, label %done
+make_room:
+  call i32 @api.result_shape(ptr %context, i32 %output, ptr %shape)
+  %bytes = call i64 @bytes_in(ptr %tensor, ptr %shape)
+  %spare.field = getelementptr %State, ptr %stream, i32 %index, i32 3
+  %spare = call ptr @room(ptr %spare.field, i64 %bytes)
+  %has_spare = icmp ne ptr %spare, null
+  br i1 %has_spare, label %copy, label %exhausted
+copy:
+  %data = call ptr @api.result_data(ptr %context, i32 %output)
+  call void @llvm.memcpy.p0.p0.i64(ptr %spare, ptr %data, i64 %bytes, i1 false)
+  br label %done
+done:
+  ret i1 true
+exhausted:
+  ret i1 false
 }
 
 ; What was written to the spare buffer becomes the state.

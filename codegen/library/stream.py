@@ -1,7 +1,9 @@
 """The IR of a library's stream. stream.ll says what this must add to it."""
 
 from qnnc.artifact.sizes import symbol, symbols_of
-from qnnc.codegen.library.description import CheckedCode, array_constant, most_bytes
+from qnnc.codegen.library.checked_code import CheckedCode, Value
+from qnnc.codegen.library.constants import array_constant
+from qnnc.codegen.library.description import most_bytes
 from qnnc.codegen.library.interface import Interface
 from qnnc.codegen.machine_code import read_ir
 from qnnc.codegen.targets import Target
@@ -29,9 +31,6 @@ def _fill_sizes(interface: Interface) -> str:
     tied = symbols_of(*(size for each in given for size in each.shape))
     own = {symbol(name): index for index, name in enumerate(interface.symbols) if name not in tied}
 
-    def slot(index: int) -> str:
-        return code.emit(f"getelementptr i64, ptr %sizes, i32 {index}")
-
     for number, each in enumerate(interface.state):
         state = code.emit(f"getelementptr %State, ptr %stream, i32 {number}")
         has_started = code.emit(f"load i1, ptr {state}")
@@ -39,11 +38,10 @@ def _fill_sizes(interface: Interface) -> str:
             if (index := own.get(size)) is None:  # pyright: ignore[reportArgumentType]
                 continue
             if isinstance(start := each.start[axis], str):
-                start = code.emit(f"load i64, ptr {slot(interface.symbols.index(start))}")
+                start = code.load("%sizes", interface.symbols.index(start)).name
             place = code.emit(f"getelementptr %State, ptr {state}, i32 0, i32 1, i32 0, i32 {axis}")
             held, otherwise = code.emit(f"load i64, ptr {place}"), values.get(index, start)
             values[index] = code.emit(f"select i1 {has_started}, i64 {held}, i64 {otherwise}")
-    stores = [f"store i64 {value}, ptr {slot(index)}" for index, value in values.items()]
-
-    head = "define internal void @stream.fill_sizes(ptr %stream, ptr %sizes) #0 {"
-    return "\n".join([head, *code.lines, *stores, "ret void", "}"])
+    for index, value in values.items():
+        code.store(Value(code, value), "%sizes", index)
+    return code.function("void @stream.fill_sizes(ptr %stream, ptr %sizes)")

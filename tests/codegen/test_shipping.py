@@ -169,8 +169,8 @@ def test_descriptions_and_error_codes(tmp_path):
     assert described(net.net_output(0))[1:] == (b"int32", [2, 7], 4)
     assert net.net_output(0).contents.variable_axis == -1
     assert not any([net.net_input(1), net.net_input(-1), net.net_output(1), net.net_size_name(0)])
-    assert len({net.net_status_message(status) for status in range(7)}) == 7
-    assert net.net_status_message(-1) == net.net_status_message(7) == b"unknown status"
+    assert len({net.net_status_message(status) for status in range(11)}) == 11
+    assert net.net_status_message(-1) == net.net_status_message(10) == b"unknown status"
 
     for threads in (0, -1, 1025):
         assert net.net_create(threads, ctypes.byref(context)) == INVALID_ARGUMENT

@@ -31,15 +31,18 @@ static int32_t run(net_context *context, const int64_t *sizes) {
     if (fread(inputs[i], 1, bytes, stdin) != bytes) return NET_FAILED;
   }
   for (int i = 0; net_output(i); i++) {
+    if (net_output(i)->is_held) continue;
     net_output_shape(sizes, i, shape);
     outputs[i] = malloc(bytes_of(net_output(i), shape));
   }
 
   fprintf(stderr, "%" PRId32, net_run(context, sizes, (const void *const *)inputs, outputs));
   for (int i = 0; net_result_shape(context, i, shape) == NET_OK; i++) {
+    fprintf(stderr, " ");
     for (int axis = 0; axis < net_output(i)->rank; axis++)
-      fprintf(stderr, "%c%" PRId64, axis ? 'x' : ' ', shape[axis]);
-    fwrite(outputs[i], 1, bytes_of(net_output(i), shape), stdout);
+      fprintf(stderr, "%s%" PRId64, axis ? "x" : "", shape[axis]);
+    fwrite(outputs[i] ? outputs[i] : net_result_data(context, i), 1,
+           bytes_of(net_output(i), shape), stdout);
   }
   fprintf(stderr, "\n");
   for (int i = 0; net_input(i); i++) free(inputs[i]);

@@ -1,19 +1,12 @@
 """Graphs that branch, loop, recur or decide their own sizes."""
 
-import json
-
 import numpy as np
 import pytest
+from graph_cases import CASES, assert_expected, graph_and_inputs
 from steered_graphs import GRAPHS
-from support import DATA, assert_same_bits, run_onnx_runtime
+from support import run_onnx_runtime
 
 import qnnc
-
-CASES = {case["model"][:-5]: case for case in json.loads((DATA / "graphs/cases.json").read_text())}
-
-
-def array(fields):
-    return np.array(fields["values"], fields["dtype"]).reshape(fields["shape"])
 
 
 def assert_close(actual, expected):
@@ -25,14 +18,8 @@ def assert_close(actual, expected):
 @pytest.mark.parametrize("target", ["reference", "host"])
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_pitfall(name, target):
-    case = CASES[name]
-    (actual,) = qnnc.compile(DATA / f"graphs/{name}.onnx", target).run({"x": array(case["x"])})
-    if "tolerance" in case:
-        np.testing.assert_allclose(
-            actual, array(case["expected"]), **case["tolerance"], strict=True
-        )
-    else:
-        assert_same_bits([actual], [array(case["expected"])])
+    graph, inputs = graph_and_inputs(name)
+    assert_expected(name, qnnc.compile(graph, target).run(inputs))
 
 
 @pytest.mark.parametrize("target", ["reference", "host"])
