@@ -162,7 +162,8 @@ def product(
         weights = _steps(weights, by_group.repeat(inputs_per_group, axis=0))
     else:
         weights = _steps(weights, along(weight_zero_point, op.WEIGHT_CHANNEL_AXIS, weights.ndim))
-    largest_sum = int(abs(input).max()) * int(abs(weights).sum(op.WEIGHT_REDUCED_AXES).max())
+    totals = abs(weights).sum(op.WEIGHT_REDUCED_AXES)
+    largest_sum = int(abs(input).max(initial=0)) * int(totals.max(initial=0))
     # NumPy multiplies float matrices a hundred times faster than integer ones.
     exact = np.float64 if largest_sum < _EXACT_IN_FLOAT64 else np.int64
     return multiply(op, input.astype(exact), weights.astype(exact)).astype(np.int64)

@@ -9,6 +9,7 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import VectorType, i32
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import may_be_empty
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
 from qnnc.lowering.implementations.gpu.product.swizzle import Cursor
@@ -61,7 +62,7 @@ class Stages:
         self._code, self._shared, self._chunk_bytes = code, shared, chunk_bytes
         extents = nest.shape + nest.reduction
         self._reduction = Plane(extents, tuple(range(len(nest.shape), len(extents))), ())
-        self._length = prod(nest.reduction)
+        self._length, self._may_be_empty = prod(nest.reduction), may_be_empty(nest.reduction)
         self._steps = -(-self._length // STEP_BYTES)
         self._stage_words = sum(operand.rows for operand in operands) * STEP_WORDS
 
@@ -91,7 +92,8 @@ class Stages:
             self._store(loaded, (index + 1) % 2)
             return sums
 
-        self._store(self._load(0), 0)
+        with code.when_less(0, self._length) if self._may_be_empty else nullcontext():
+            self._store(self._load(0), 0)
         if self._steps != 1:
             return code.fold(self._steps, sums, step)
         code.barrier()
