@@ -4,6 +4,7 @@ import platform
 
 import numpy as np
 import pytest
+from gpus import require_device
 from support import DATA, DIGITS, assert_same_bits
 
 import qnnc
@@ -11,6 +12,7 @@ from qnnc.dialects.program import Program
 from qnnc.driver.sources import read_model, to_module
 from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.lowering.pipeline import pipeline, run_passes
+from qnnc.runtime.qnnc_file import read_artifact
 
 
 def assert_gives_stored_results(model, path):
@@ -25,6 +27,14 @@ def assert_gives_stored_results(model, path):
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.qnnc")), ids=lambda path: path.name)
 def test_compiled_model(path):
     assert_gives_stored_results(qnnc.load(path), path)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(DATA.glob("formats/gpu/*.qnnc")), ids=lambda path: path.name
+)
+def test_model_for_a_gpu(path):
+    require_device(read_artifact(path).target)
+    assert_gives_stored_results(qnnc.load(path, emulate=True), path)
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.mlir")), ids=lambda path: path.name)
