@@ -1,9 +1,9 @@
 """Running a plan that decides sizes, with enough room for them. See artifact/steering.py."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
+from threading import current_thread, main_thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class _Call(NamedTuple):
 
 
 class SteeredRuns:
-    """The rooms only grow, so that later runs seldom need a second try."""
+    """The rooms are kept while the memory lasts, so that later runs seldom need a second try."""
 
     def __init__(self, artifact: Artifact) -> None:
         assert artifact.steering is not None
@@ -46,14 +46,21 @@ class SteeredRuns:
 
     def run(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]]:
         shapes, needed, was_tight = tuple([array.shape for array in inputs]), self._least, False
-        call = self._call(shapes, self._rooms) or self._call(shapes, needed)
+        call, before = self._call(shapes, self._rooms) or self._call(shapes, needed), needed
         while call is not None:
             vector = call.vector.copy()
-            outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
-            if self._steering.may_not_end and threading.current_thread() is threading.main_thread():
-                self._interruptibly(execute, [vector, *inputs], outputs, call.arena_bytes)
-            else:
-                execute([vector, *inputs], outputs, call.arena_bytes)
+            try:
+                outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
+                if self._steering.may_not_end and current_thread() is main_thread():
+                    self._interruptibly(execute, [vector, *inputs], outputs, call.arena_bytes)
+                else:
+                    execute([vector, *inputs], outputs, call.arena_bytes)
+            except MemoryError:
+                self._rooms, tight = self._least, self._call(shapes, needed)
+                if call is tight or (was_tight and _grows_again(before, needed)):
+                    raise
+                call, was_tight = tight, True
+                continue
             if not (fault := vector.item(self._fault)):
                 return self._shaped(outputs, vector) if True in self._is_flat else outputs
             values = dict(zip(self._artifact.slots, vector.tolist(), strict=True))

@@ -43,5 +43,9 @@ class Device(ABC):
         raise InputError("only a model that runs on a CUDA device takes device arrays")
 
 
+class DeviceMemoryError(QnncError, MemoryError):
+    """It is a `MemoryError` too, as on a CPU."""
+
+
 def out_of_memory(size: int) -> QnncError:
-    return QnncError(f"the GPU is out of memory: it cannot allocate {size:,} more bytes")
+    return DeviceMemoryError(f"the GPU is out of memory: it cannot allocate {size:,} more bytes")

@@ -131,5 +131,9 @@ class _Session:
         if slot not in self._buffers or self._buffers[slot][1] < size:
             self._stepper = None
             self._buffers.pop(slot, None)  # so that the old and the new never coexist
-            self._buffers[slot] = self.device.allocate(max(size, 1)), size
+            try:
+                self._buffers[slot] = self.device.allocate(max(size, 1)), size
+            except MemoryError:
+                self._buffers.clear()  # those that grew for this run would crowd out the next
+                raise
         return self._buffers[slot][0]

@@ -82,6 +82,7 @@ class Stepper:
 
     def _launch(self, straight: "_Straight") -> None:
         if (sizes := self._sizes.vector.tobytes()) != self._uploaded:
+            self._uploaded = b""  # in case Ctrl-C comes during the upload
             self._device.upload(self._buffers[0], np.frombuffer(sizes, np.uint8))
             self._uploaded = sizes
         straight.recording(self._sizes, partial(self._device.record, buffers=self._buffers))()
