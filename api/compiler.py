@@ -310,14 +310,14 @@ class _Job:
         if not isinstance(self.source, onnx.ModelProto):
             program = rewrite({})
             specialize_module(program, shapes)
-            return program
-        graph = self.source.graph
-        ranks = {name: [None] * len(shape) for name, shape in shapes.items()}
-        declared, chosen = input_shapes(graph, ranks), input_shapes(graph, shapes)
-        if declared == chosen:
-            return rewrite(chosen)
-        program = fix_late(declared, chosen, rewrite)
-        if self.rewrites:
+        else:
+            graph = self.source.graph
+            ranks = {name: [None] * len(shape) for name, shape in shapes.items()}
+            declared, chosen = input_shapes(graph, ranks), input_shapes(graph, shapes)
+            if declared == chosen:
+                return rewrite(chosen)
+            program = fix_late(declared, chosen, rewrite)
+        if self.rewrites and shapes:
             run_passes(program.module, [FoldConstants()])
         return program
 

@@ -20,6 +20,7 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
 from qnnc.dialects.nn.window import WindowOp
 from qnnc.dialects.tensors import Array, constant_op, constant_value, dtype_of, shape_of
+from qnnc.transforms.settled_steering import fold_steering
 from qnnc.transforms.size_arithmetic import fold_sizes
 from qnnc.transforms.worklist import apply_rules
 
@@ -130,7 +131,10 @@ class Fold:
 
 @dataclass(frozen=True)
 class FoldConstants(ModulePass):
-    """Replace ops on constants by their results, and erase unused ops."""
+    """Replace ops on constants by their results, and erase unused ops.
+
+    A branch on a constant becomes its taken side, and a size that a constant decides is fixed.
+    """
 
     name = "fold-constants"
 
@@ -138,3 +142,5 @@ class FoldConstants(ModulePass):
         read = (constant_value(operand) for each in op.walk() for operand in each.operands)
         pattern = Fold(Allowance(sum(array.nbytes for array in read if array is not None)))
         apply_rules(op, [pattern])
+        while fold_steering(op):
+            apply_rules(op, [pattern])
