@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from runnable import unavailable
+from xdsl.dialects.builtin import MemRefType
 
+from qnnc.artifact.steering import room_for
 from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
 from qnnc.frontend.text import to_text
 from qnnc.runtime.system_tools import find_program
 
 _TO_LLVM = (
     "--one-shot-bufferize=bufferize-function-boundaries "
-    "function-boundary-type-conversion=identity-layout-map",
+    "function-boundary-type-conversion=identity-layout-map allow-return-allocs-from-loops",
     "--convert-linalg-to-loops",
     "--expand-strided-metadata",
     "--lower-affine",
@@ -21,6 +23,8 @@ _TO_LLVM = (
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 )
+_ROOM = 1024
+"""For each size that a run decides."""
 
 
 def _run(name, arguments, text):
@@ -39,10 +43,11 @@ def assert_upstream_verifies(*texts):
 def run_upstream(program, inputs, like):
     """The outputs of a module at the linalg stage, which must be shaped as those in `like`."""
     arrays = [inputs[name] for name in program.input_names]
-    if program.symbols:
+    if program.slots:
         declared = [str(size) for type in program.signature.inputs for size in shape_of(type)]
         sizes = dict(zip(declared, (size for x in arrays for size in x.shape), strict=True))
-        arrays.insert(0, np.int64([sizes[name] for name in program.symbols]))
+        sizes |= {room_for(name): _ROOM for name in program.slots}
+        arrays.insert(0, np.int64([sizes.get(name, 0) for name in program.slots]))
     text = to_text(program.module).removesuffix("}\n") + _caller(program.main, arrays, like) + "}"
     # Upstream's bufferization loses the encodings that name symbolic sizes, in some places only.
     lowered = _run("mlir-opt-22", _TO_LLVM, re.sub(r', \["[^]]*"\]>', ">", text).encode())
@@ -61,8 +66,16 @@ def _caller(main, arrays, outputs):
     lines = ["llvm.func @write(i32, !llvm.ptr, i64) -> i64", "func.func @caller() {"]
     for n, (array, type) in enumerate(zip(arrays, main.function_type.inputs, strict=True)):
         fixed = tensor_type(array.shape, dtype_of(type))
-        lines.append(f'%c{n} = arith.constant dense<"0x{array.tobytes().hex()}"> : {fixed}')
-        lines.append(f"%x{n} = tensor.cast %c{n} : {fixed} to {type}")
+        contents = f'"0x{array.tobytes().hex()}"' if array.size else ""
+        lines.append(f"%c{n} = arith.constant dense<{contents}> : {fixed}")
+        if isinstance(type, MemRefType):  # a steered model writes to its sizes
+            lines.append(f"%x{n} = memref.alloc() : {type}")
+            lines.append(
+                f"bufferization.materialize_in_destination %c{n} in writable %x{n} "
+                f": ({fixed}, {type}) -> ()"
+            )
+        else:
+            lines.append(f"%x{n} = tensor.cast %c{n} : {fixed} to {type}")
     arguments, types = ", ".join(f"%x{n}" for n in range(len(arrays))), main.function_type.outputs
     lines.append(f"%y:{len(types)} = func.call @main({arguments}) : {main.function_type}")
     lines.append("%stdout = arith.constant 1 : i32")

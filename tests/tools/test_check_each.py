@@ -154,7 +154,7 @@ def test_mistakes(check, tmp_path):
     assert status == 1 and "needs a module on tensors" in report[-1]
 
 
-_QUICK = "scan_both_ways", "branches_of_other_shapes"
+_QUICK = ("branches_of_other_shapes",)
 
 
 @pytest.mark.parametrize("name", [each if each in _QUICK else slow(each) for each in GRAPHS])
