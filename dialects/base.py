@@ -146,16 +146,24 @@ def check_axis(axis: int, shape: Shape) -> int:
 
 
 class SizesDiffer(SizeNeeded):
-    """Two sizes must be equal, unless one is 1. Only the inputs can tell which it is."""
+    """Two sizes must be equal, and only the inputs can tell whether they are."""
 
     pair: tuple[int, int]
+    are_broadcast: bool
+    """Then either may be 1 instead."""
 
     @staticmethod
-    def between(first: int, second: int) -> "SizesDiffer":
+    def between(first: int, second: int, are_broadcast: bool = False) -> "SizesDiffer":
         message = f"the sizes {first} and {second} must agree, which only their values can tell"
         error = SizesDiffer(message, symbols_of(first, second))
-        error.pair = first, second
+        error.pair, error.are_broadcast = (first, second), are_broadcast
         return error
+
+
+def require_equal(first: int, second: int, message: str) -> None:
+    if first != second:
+        require(not is_fixed(first, second), message)
+        raise SizesDiffer.between(first, second)
 
 
 def broadcast_shapes(lhs: Shape, rhs: Shape) -> Shape:
@@ -163,7 +171,7 @@ def broadcast_shapes(lhs: Shape, rhs: Shape) -> Shape:
     for pair in pairs:
         if 1 not in pair and pair[0] != pair[1]:
             require(not is_fixed(*pair), f"shapes {lhs} and {rhs} do not broadcast")
-            raise SizesDiffer.between(*pair)
+            raise SizesDiffer.between(*pair, are_broadcast=True)
     return tuple(theirs if ours == 1 else ours for ours, theirs in pairs)
 
 

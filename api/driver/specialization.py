@@ -40,12 +40,21 @@ def fix_late(
     while True:
         try:
             program = rewrite(shapes)
+            _check_implied_sizes(program, shapes, chosen)
             specialize(program, symbol_values(program, chosen))
             return program
         except SizeNeeded as error:
             if (closer := _fix_one(shapes, chosen, error.symbols)) is None:
                 raise
             shapes = closer
+
+
+def _check_implied_sizes(program: Program, shapes: InputShapes, chosen: InputShapes) -> None:
+    """The importer fixes a symbol that the graph leaves only one value."""
+    for name, implied in program.input_shapes.items():
+        for size, only, wanted in zip(shapes[name], implied, chosen[name], strict=True):
+            if is_fixed(only, wanted) and only != wanted:
+                raise SizeNeeded(f"{size} must be {only}", symbols_of(size))
 
 
 def symbol_values(program: Program, chosen: InputShapes) -> dict[str, int]:

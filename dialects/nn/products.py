@@ -16,6 +16,7 @@ from qnnc.dialects.base import (
     check_dtype,
     check_rank,
     require,
+    require_equal,
 )
 from qnnc.dialects.nn.window import WINDOW, Window, WindowOp, window_properties
 from qnnc.dialects.tensors import FLOAT32, Shape, integers, shape_of
@@ -37,8 +38,9 @@ class Product(TensorOp, ABC):
     def _check_depth(self) -> None:
         input, weights = shape_of(self.input), shape_of(self.weights)
         ours, theirs = input[self.INPUT_REDUCED_AXIS], weights[self.WEIGHT_REDUCED_AXES[0]]
-        require(
-            ours == theirs,
+        require_equal(
+            ours,
+            theirs,
             f"the reduced axes must be equally long, but input {input} has {ours} "
             f"and weights {weights} have {theirs}",
         )
@@ -65,8 +67,9 @@ class Convolution(Product, WindowOp, ABC):
             groups > 0 and weights[0] % groups == 0,
             f"groups must be a positive divisor of the {weights[0]} output channels, not {groups}",
         )
-        require(
-            input[1] == groups * weights[1],
+        require_equal(
+            input[1],
+            groups * weights[1],
             f"input {input} has {input[1]} channels, but weights {weights} "
             f"in {groups} group(s) take {groups * weights[1]}",
         )

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import (
     Size,
     SizeNeeded,
+    evaluate,
     is_fixed,
     may_hold,
     symbols_of,
@@ -23,7 +24,7 @@ from qnnc.artifact.sizes import (
     whole_range,
 )
 from qnnc.dialects import nn
-from qnnc.dialects.base import with_extent
+from qnnc.dialects.base import SizesDiffer, with_extent
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
@@ -31,33 +32,55 @@ from qnnc.frontend.onnx.node import Node
 _MOST_GUESSES = 256
 
 
-def with_agreeing_inputs(node: Node, pair: tuple[int, int]) -> Node | None:
+def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
     """The node on inputs that have only one of the two sizes.
 
     None where they cannot be equal; for plain symbols, which are better given one name or value;
     and for a number that is broadcast, where the other size may as well be 1. But a size that the
     run decides can be given no other name or value, so it must always agree.
     """
-    first, second = pair
+    first, second = pair = error.pair
     symbolic = [each for each in pair if isinstance(each, Size)]
-    is_guess = all(each.name for each in symbolic) or (
-        len(symbolic) == 1 and node.op_type != "Concat"
-    )
+    are_plain = all(each.name for each in symbolic)
+    if error.are_broadcast:
+        is_guess = are_plain or len(symbolic) == 1
+    else:  # a subgraph may never run, and so says nothing about the inputs
+        is_guess = are_plain and node.scope.assumptions is not None
     if is_guess and not node.scope.decides(*pair):
         return None
     present = [each for each in symbolic if any(each in _shape(tensor) for tensor in node.tensors)]
     if not present or not _may_agree(first, second):
         return None
     # A multiple comes from upsampling. The other is a convolution's, which is best left to fuse.
-    dropped = max(present, key=lambda size: (node.scope.decides(size), unit_of(size)[0]))
+    ones = node.scope.often_1 if error.are_broadcast else ()
+    dropped = max(
+        present, key=lambda size: (size in ones, node.scope.decides(size), unit_of(size)[0])
+    )
+    respell = stretched if dropped in ones else _respelt
 
     def agreeing(tensor: Tensor | None) -> Tensor | None:
         if tensor is None or dropped not in (shape := _shape(tensor)):
             return tensor
         spelt = [first + second - dropped if size == dropped else size for size in shape]
-        return tensor._replace(value=_respelt(node, node.materialize(tensor.value), spelt))
+        return tensor._replace(value=respell(node, node.materialize(tensor.value), spelt))
 
     return replace(node, tensors=[*map(agreeing, node.tensors)])
+
+
+def stretched(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+    """Each size must turn out to be the new one, or 1. That takes a gather, so is the slow way."""
+    for axis, (old, new) in enumerate(zip(shape_of(value), shape, strict=True)):
+        if old != new:
+            require_broadcast(node, old, new)
+            value = node.gather(value, node.binary(nn.MinimumOp, node.count(0, new), old - 1), axis)
+    return value
+
+
+def require_broadcast(node: Node, size: int, other: int) -> None:
+    """The run fails unless `size` is 1 or the other."""
+    zero, reason = (size - 1) * (size - other), "it has sizes that do not broadcast"
+    for condition in (zero, -zero):
+        node.label(node.builder.insert(nn.RequireOp(condition, reason)))
 
 
 def fit_for_reshape(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue:
@@ -86,6 +109,8 @@ def fit_for_reshape(node: Node, value: SSAValue, new: Sequence[int]) -> SSAValue
 
     if not fits(old):
         found = [*filter(fits, islice(product(*map(spellings, old)), _MOST_GUESSES))]
+        if not found and not is_open and _seem_equal(prod(old), stated):
+            return _respelt(node, node.reshape(value, [prod(old)]), [stated])
         if not found or (len(found) > 1 and not is_open):
             return value
         value = _respelt(node, value, found[0])
@@ -129,6 +154,15 @@ def _respelt(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 def _may_agree(first: int, second: int) -> bool:
     return may_hold(first - second) and may_hold(second - first)
+
+
+def _seem_equal(first: int, second: int) -> bool:
+    """As `n - n // 2` and `(n + 1) // 2` are. It is no proof, so a condition must follow."""
+    names = sorted(symbols_of(first, second))
+    trials = (
+        {name: start + 7 * place for place, name in enumerate(names)} for start in range(32, 96)
+    )
+    return all(evaluate(first - second, values) == 0 for values in trials)
 
 
 def _divides(factor: int, size: int) -> bool:

@@ -51,6 +51,16 @@ def outer_reads(graph: onnx.GraphProto) -> list[str]:
     return [name for name in (*used, *(each.name for each in graph.output)) if name not in own]
 
 
+def read_by_one_branch(nodes: Sequence[onnx.NodeProto]) -> set[str]:
+    """The tensors that the nodes read only within one of the two branches of an If."""
+    sometimes, always = set[str](), set[str]()
+    for node in nodes:
+        ways = [set(outer_reads(graph)) for graph in subgraphs(node)]
+        sometimes.update(*ways)
+        always.update(node.input, set.intersection(*ways) if ways else ())
+    return sometimes - always
+
+
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     lists = ([each.g] if each.HasField("g") else each.graphs for each in node.attribute)
     return [graph for each in lists for graph in each]

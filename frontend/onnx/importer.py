@@ -91,7 +91,11 @@ class Importer:
         node = self._node(proto, operands)
         with _blaming(describe(proto)):
             check_small_floats(node)
-            results = self._counts.convert(node) if self._counts else _convert(node)
+            try:
+                results = self._counts.convert(node) if self._counts else _convert(node)
+            except SizeNeeded as error:
+                error.symbols = self._scope.with_origins(error.symbols)
+                raise
             check_attributes(node, results)
             _check_outputs(proto, len(results), self._needed)
             tensors.update(zip(proto.output, results, strict=False))
@@ -180,7 +184,7 @@ def _convert(node: Node) -> list[Tensor]:
     try:
         results = CONVERTERS[node.op_type](node)
     except SizesDiffer as error:
-        if (agreeing := with_agreeing_inputs(node, error.pair)) is None:
+        if (agreeing := with_agreeing_inputs(node, error)) is None:
             raise
         return _convert(agreeing)
     except (ModelError, VerifyException) as error:

@@ -1,10 +1,12 @@
 """The shapes of a graph's inputs: as declared, and as the caller chooses."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from itertools import chain
 
 import onnx
 
-from qnnc.artifact.sizes import OR_0, is_fixed, substitute, symbol
+from qnnc.artifact.sizes import OR_0, is_fixed, substitute, symbol, symbols_of
+from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
@@ -50,15 +52,27 @@ def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
     return choose_shapes(declared, chosen)
 
 
-def merge_symbols(shapes: Mapping[str, Shape], *pair: int) -> dict[str, Shape] | None:
-    """The shapes with one name for two symbols, if the sizes are no more than symbols."""
-    found = [size for shape in shapes.values() for size in shape if size in pair]
-    if is_fixed(pair[0]) or is_fixed(pair[1]) or set(found) != set(pair):
+def merge_symbols(shapes: Mapping[str, Shape], error: SizesDiffer) -> dict[str, Shape] | None:
+    """The shapes with one name for two symbols, or with the number that a symbol has to be."""
+    symbols = {size for size in error.pair if not is_fixed(size)}
+    numbers = [size for size in error.pair if is_fixed(size)]
+    found = [size for shape in shapes.values() for size in shape if size in symbols]
+    if set(found) != symbols or 0 in numbers or (numbers and error.are_broadcast):
         return None
+    kept = (numbers or found)[0]
     return {
-        name: tuple(found[0] if size in pair else size for size in shape)
+        name: tuple(kept if size in symbols else size for size in shape)
         for name, shape in shapes.items()
     }
+
+
+def with_optional_inputs(shapes: dict[str, Shape], optional: Container[str]) -> dict[str, Shape]:
+    """A run that has no use for an input may leave it empty, along a size that no other has."""
+    needed = symbols_of(*(size for name in shapes if name not in optional for size in shapes[name]))
+    for name in symbols_of(*chain(*shapes.values())) - needed:
+        if not name.endswith(OR_0):
+            shapes = with_zero_allowed(shapes, name)
+    return shapes
 
 
 def with_zero_allowed(shapes: Mapping[str, Shape], name: str) -> dict[str, Shape]:

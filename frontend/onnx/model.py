@@ -14,11 +14,18 @@ from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import MixesPadding
 from qnnc.frontend.onnx.graph_queries import (
     needed_nodes,
     op_type_of,
+    read_by_one_branch,
     tensors_read,
     without_functions,
 )
 from qnnc.frontend.onnx.importer import Importer, input_dtype
-from qnnc.frontend.onnx.input_shapes import Shapes, input_shapes, merge_symbols, with_zero_allowed
+from qnnc.frontend.onnx.input_shapes import (
+    Shapes,
+    input_shapes,
+    merge_symbols,
+    with_optional_inputs,
+    with_zero_allowed,
+)
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.opsets import opset_of, with_readable_opset
 from qnnc.frontend.onnx.refusal.survey import refusal
@@ -39,7 +46,9 @@ def import_model(
     nodes, shapes = needed_nodes(graph, outputs), shapes or {}
     if any(op_type_of(node) not in CONVERTERS for node in nodes):
         raise UnsupportedError(refusal(graph, nodes, opset, shapes, outputs))
-    sizes = input_shapes(graph, shapes)
+    sizes = with_optional_inputs(
+        input_shapes(graph, shapes), read_by_one_branch(nodes) - {*outputs}
+    )
     pads_rows = any(node.op_type == "NonMaxSuppression" for node in nodes)
     with placing_symbols(sizes):
         while True:
@@ -51,7 +60,7 @@ def import_model(
                 pads_rows = False
             except SizesDiffer as error:
                 # Files often give each input's batch a name of its own.
-                if (merged := merge_symbols(sizes, *error.pair)) is None:
+                if (merged := merge_symbols(sizes, error)) is None:
                     raise
                 sizes = merged
             except SizeNeeded:

@@ -176,7 +176,7 @@ class Node(Emitter):
         if (key := key or (scalar, 0)) not in self.scope.decided:
             size = self.scope.new_symbol(self.op_type.rpartition(".")[2].lower())
             self.label(self.builder.insert(nn.DecideSizeOp(str(size), scalar, at_most)))
-            self.scope.decided[key] = size
+            self.scope.decided[key], self.scope.sources[str(size)] = size, scalar
         return self.scope.decided[key]
 
     def maybe_empty(self, value: Value) -> SSAValue:

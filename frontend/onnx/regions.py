@@ -42,6 +42,8 @@ def branch(
     def joined(pair: tuple[int, int]) -> int:
         if pair[0] != pair[1] and pair not in bound:
             bound[pair] = node.scope.new_symbol("if")
+            node.scope.sources[str(bound[pair])] = flag
+            node.scope.join(bound[pair], *pair)
         return bound.get(pair, pair[0])
 
     for index, (first, second) in enumerate(zip(*values, strict=True)):
@@ -93,6 +95,7 @@ def loop(
         discard_block(body)
         for place, axis in changed:
             bound.append(node.scope.new_symbol("loop"))
+            node.scope.join(bound[-1], shapes[place][axis])
             shapes[place] = with_extent(shapes[place], axis, bound[-1])
 
     varying = symbols_defined_in(body) | symbols_of(index, *bound)

@@ -1,10 +1,13 @@
 """What the nodes of one graph or subgraph know about sizes."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from xdsl.ir import SSAValue
+
 from qnnc.artifact.sizes import OR_0, Size, symbol, symbols_of
+from qnnc.frontend.emit.lazy_constants import symbols_behind
 
 
 class StartsEmpty(Exception):
@@ -22,6 +25,10 @@ class Scope:
     """Sizes that a whole run takes not to be negative. A subgraph has none: it may never run."""
     decided: dict[Hashable, int] = field(default_factory=dict)
     """The sizes that have been decided so far, by what they were decided from."""
+    sources: dict[str, SSAValue] = field(default_factory=dict)
+    """The scalar that decides each symbol, or that chooses its branch."""
+    often_1: set[int] = field(default_factory=set)
+    """Decided sizes that the graph itself gives the value 1, and that a broadcast so stretches."""
     _numbers: Iterator[int] = field(default_factory=count)
 
     def nested(self) -> "Scope":
@@ -35,3 +42,18 @@ class Scope:
     def decides(self, *sizes: int) -> bool:
         """Whether the run itself decides any of them, rather than the shapes of its inputs."""
         return not symbols_of(*sizes) <= self.given
+
+    def with_origins(self, symbols: Iterable[str]) -> frozenset[str]:
+        """With those that they are computed from, if by formulas that no `Size` can spell."""
+        found, pending = set[str](), [*symbols]
+        while pending:
+            if (name := pending.pop().removesuffix(OR_0)) not in found:
+                found.add(name)
+                source = self.sources.get(name + OR_0)
+                pending += () if source is None else symbols_behind(source)
+        return frozenset(found)
+
+    def join(self, size: int, *ways: int) -> None:
+        """Notes that it stands for each of those sizes in some branch or step."""
+        if any(each == 1 or each in self.often_1 for each in ways):
+            self.often_1.add(size)

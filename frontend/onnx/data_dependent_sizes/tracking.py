@@ -18,6 +18,7 @@ from xdsl.builder import Builder
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from qnnc.artifact.sizes import may_be_empty
 from qnnc.dialects import nn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.errors import ModelError
@@ -79,6 +80,8 @@ class Counts:
                 raise MixesPadding from None
 
         if node.op_type == "NonMaxSuppression":
+            if may_be_empty(node.shape(0)):  # the padding would have no box to stand for
+                raise MixesPadding
             selected, count = suppress(node)
             self.rows[node.proto.output[0]] = Rows(0, Count(count))
             return [Tensor(selected, _INT64)]

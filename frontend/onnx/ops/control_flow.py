@@ -125,7 +125,13 @@ def _trip_count(node: Node) -> int | None:
 def loop(node: Node) -> list[Result]:
     initial = [node.tensor(index) for index in range(2, len(node.tensors))]
     graph = _graph(node, "body", 2 + len(initial), 1 + max(len(initial), len(node.proto.output)))
-    results: list[Tensor] = []
+    # Exporters carry the weights too, which must stay constants to be packed and rewritten.
+    changing = [place for place in range(len(initial)) if not _hands_on(graph, place)]
+    moving, rows = [initial[place] for place in changing], list[Tensor]()
+
+    def with_unchanged(values: Sequence[SSAValue]) -> list[Tensor]:
+        changed = dict(zip(changing, _stated_as(values, moving), strict=True))
+        return [changed.get(place, each) for place, each in enumerate(initial)]
 
     def step(inner: Node, index: Size, carried: Sequence[SSAValue]) -> regions.Step:
         # Whenever the body runs, the condition has held.
@@ -134,15 +140,25 @@ def loop(node: Node) -> list[Result]:
             inner.reshape(value, [1] * len(declared.type.tensor_type.shape.dim))
             for value, declared in zip(given, graph.input, strict=False)
         ]
-        inputs = [*(Tensor(each, dtype_of(each)) for each in given), *_stated_as(carried, initial)]
-        goes_on, *results[:] = node.import_graph(inner, graph, inputs)
-        values = _values(inner, results)
-        return regions.Step(values[: len(initial)], values[len(initial) :], _flag(inner, goes_on))
+        inputs = [*(Tensor(each, dtype_of(each)) for each in given), *with_unchanged(carried)]
+        goes_on, *results = node.import_graph(inner, graph, inputs)
+        rows[:], changed = results[len(initial) :], [results[place] for place in changing]
+        return regions.Step(_values(inner, changed), _values(inner, rows), _flag(inner, goes_on))
 
     starts, count = _flag(node, node.tensor(1)) if node.has_input(1) else None, _trip_count(node)
     if count == 0:  # no stack could have that fixed height
         starts, count = node.scalar(False, BOOL), None
-    return [*_stated_as(regions.loop(node, count, _values(node, initial), step, starts), results)]
+    values = regions.loop(node, count, _values(node, moving), step, starts)
+    return [*with_unchanged(values[: len(moving)]), *_stated_as(values[len(moving) :], rows)]
+
+
+def _hands_on(body: GraphProto, place: int) -> bool:
+    """Whether a step gives that carried value back as it got it."""
+    names = {body.input[2 + place].name}
+    for each in body.node:
+        if each.op_type == "Identity" and names.intersection(each.input):
+            names.update(each.output)
+    return body.output[1 + place].name in names
 
 
 @converts("Scan")

@@ -1,5 +1,6 @@
 """Ops that pick elements, or join or pad tensors."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -104,7 +105,17 @@ def _decided_range(
         first = node.decide(node.add(first, 1), size, ("start", key)) - 1
     else:
         first = node.decide(first, size, ("start", key))
-    return sized_range(first, node.decide(count, size, key), max(min(step, stride), -stride))
+    count = node.decide(count, size, key)
+    if _takes_one(start, end, step):
+        node.scope.often_1.add(count)
+    return sized_range(first, count, max(min(step, stride), -stride))
+
+
+def _takes_one(start: int | Element, end: int | Element, step: int) -> bool:
+    """If the axis is long enough, as `x[:1]` and `x[-1:]` do."""
+    if type(start) is not int or type(end) is not int:
+        return False
+    return len(_clamped_range(start, min(end, MAX_SIZE), step, MAX_SIZE)) == 1
 
 
 def _clamped_range(start: int, end: int, step: int, size: int) -> range:
@@ -246,26 +257,35 @@ def trilu(node: Node) -> Value:
 
 @converts("Pad", constants=[1, 3])
 def pad(node: Node) -> Value:
-    shape, pads = (
-        node.shape(0),
-        node.sizes(1, "pads") if node.has_input(1) else node.listed(1, "pads"),
-    )
+    shape = node.shape(0)
+    pads = node.traced(1, "pads") if node.has_input(1) else node.listed(1, "pads")
     axes = node.listed(3, "axes", range(len(shape)))
     if len(pads) != 2 * len(check_axes(axes, shape)):
         raise ModelError(f"pads {pads} must have two entries for each of the axes {axes}")
-    low, high = [0] * len(shape), [0] * len(shape)
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        low[axis], high[axis] = before, after
-    padded = list(map(sum, zip(low, shape, high, strict=True)))
+    widths = [*zip(axes, pads, pads[len(axes) :], strict=False)]
+    padded = _padded(node, widths)
+    # Otherwise each such pad would lengthen the formulas of all the layers after it.
+    for axis, before, after in widths:
+        if isinstance(padded, SSAValue) and Element in (type(before), type(after)):
+            size = node.add(node.add(node.number(before), node.number(after)), shape[axis])
+            padded = take_range(node, padded, axis, whole_range(node.decide(size)))
+    return padded
+
+
+def _padded(node: Node, widths: Sequence[tuple[int, int | Element, int | Element]]) -> Value:
+    """`widths` has an axis, and what comes before and after it."""
+    shape = node.shape(0)
+    low, high, first_cut, last_cut = ([0] * len(shape) for _ in range(4))
+    for axis, before, after in widths:
+        low[axis], first_cut[axis] = _added_and_cut(node, before)
+        high[axis], last_cut[axis] = _added_and_cut(node, after)
+    left = [size - a - b for size, a, b in zip(shape, first_cut, last_cut, strict=True)]
+    padded = list(map(sum, zip(low, left, high, strict=True)))
     if not all(may_hold(size - 1) for size in padded):
         return node.empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
-    # A negative pad cuts cells off. A symbolic one that could be either is left for later.
-    cuts = [[0 if may_hold(each) else -each for each in side] for side in (low, high)]
-    ends = zip(shape, *cuts, strict=True)
-    kept = _take(node, [sized_range(first, size - first - last) for size, first, last in ends])
-    low, high = ([each if may_hold(each) else 0 for each in side] for side in (low, high))
+    kept = _take(node, [*map(sized_range, first_cut, left)])
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     if mode != "constant":
         return _pad_with_own_cells(node, node.materialize(kept), low, high, mode)
@@ -276,6 +296,21 @@ def pad(node: Node) -> Value:
     if is_empty(kept):
         return node.emit(nn.BroadcastOp(filler, padded))
     return _pad_or_cut(node, node.materialize(kept), filler, low, high)
+
+
+def _added_and_cut(node: Node, width: int | Element) -> tuple[int, int]:
+    """A negative pad cuts cells off. One that the inputs' sizes may make so is left for later."""
+    if not isinstance(width, Element):
+        if not may_hold(width):
+            return 0, -width
+        if always_holds(width) or not node.scope.decides(width):
+            return width, 0
+    number, key = node.number(width), width.key if isinstance(width, Element) else width
+    added, cut = (
+        node.decide(node.binary(nn.MaximumOp, node.mul(number, sign), 0), key=("pad", sign, key))
+        for sign in (1, -1)
+    )
+    return added, cut
 
 
 def _pad_or_cut(

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold, whole_range
 from qnnc.dialects import nn
-from qnnc.dialects.base import check_axis, check_dtype, check_rank, with_extent
+from qnnc.dialects.base import check_axis, check_dtype, check_rank, require_equal, with_extent
 from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
@@ -123,6 +123,29 @@ def gather_nd(node: Node) -> Value:
     coordinates = [own_index(node, places, axis) for axis in range(batch)]
     coordinates += coordinates_in_tuples(node, node.input(1), shape[batch : batch + depth])
     return _take(node, node.input(0), coordinates)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(node: Node) -> Value:
+    shape, time, batch = node.shape(0), node.integer("time_axis", 0), node.integer("batch_axis", 1)
+    if {time, batch} != {0, 1} or len(shape) < 2:
+        raise ModelError(f"its axes must be the first two of {shape}, not {time} and {batch}")
+    if 0 in shape:
+        return node.value(0)
+    check_dtype("its lengths", lengths := node.input(1), [_INT64])
+    (count,) = check_rank("its lengths", lengths, 1, "a vector")
+    require_equal(count, shape[batch], f"it has {count} lengths for a batch of {shape[batch]}")
+    if (array := constant_value(lengths)) is not None:
+        if array.min() < 0 or not may_hold(room := shape[time] - int(array.max())):
+            raise ModelError(f"its lengths must be from 0 to {shape[time]}")
+        node.assume(room)
+    lengths = node.cast(checked_indices(node, lengths, 0, shape[time]), _INT32)
+    lengths = node.reshape(lengths, with_extent((1, 1), batch, count))
+    steps = own_index(node, shape[:2], time)
+    mirrored = node.subtract(node.subtract(lengths, 1), steps)
+    return _take_along(
+        node, node.input(0), node.select(node.less(steps, lengths), mirrored, steps), time
+    )
 
 
 @converts("TopK", constants=[1])

@@ -8,14 +8,19 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import may_hold
+from qnnc.artifact.sizes import is_fixed, may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
 from qnnc.dialects.tensors import BOOL, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, is_empty
 from qnnc.frontend.emit.traced_integers import Element
-from qnnc.frontend.onnx.agreement import fit_for_reshape, reshape_by_count
+from qnnc.frontend.onnx.agreement import (
+    fit_for_reshape,
+    require_broadcast,
+    reshape_by_count,
+    stretched,
+)
 from qnnc.frontend.onnx.node import Node, Result, converts
 
 
@@ -100,10 +105,26 @@ def unsqueeze(node: Node) -> Value:
 
 @converts("Expand", constants=[1])
 def expand(node: Node) -> Value:
-    shape = broadcast_shapes(node.shape(0), tuple(node.sizes(1, "shape")))
+    own, wanted = [*node.shape(0)], node.sizes(1, "shape")
+    for axis in range(-min(len(own), len(wanted)), 0):
+        pair = own[axis], wanted[axis]
+        if pair[0] != pair[1] and {0, 1}.isdisjoint(pair) and node.scope.decides(*pair):
+            own[axis] = wanted[axis] = _expanded_size(node, *pair)
+    shape = broadcast_shapes(tuple(own), tuple(wanted))
     if 0 in shape:
         return node.empty(shape, node.dtype(0))
-    return node.emit(nn.BroadcastOp(node.input(0), shape))
+    return node.emit(nn.BroadcastOp(stretched(node, node.input(0), own), shape))
+
+
+def _expanded_size(node: Node, own: int, wanted: int) -> int:
+    """Either may turn out to be 1."""
+    if is_fixed(own):
+        require_broadcast(node, wanted, own)
+        return own
+    if is_fixed(wanted):
+        return wanted
+    number = node.number(wanted)
+    return node.decide(node.select(node.equal(number, 1), own, number), key=("expand", own, wanted))
 
 
 def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: bool) -> SSAValue:

@@ -65,7 +65,7 @@ def refusal(
         except StartsEmpty as found:
             shapes = with_zero_allowed(shapes, found.name)
         except SizeNeeded as error:
-            if isinstance(error, SizesDiffer) and (merged := merge_symbols(shapes, *error.pair)):
+            if isinstance(error, SizesDiffer) and (merged := merge_symbols(shapes, error)):
                 shapes = merged
             else:
                 values = _trial_values(shapes, error.symbols)
