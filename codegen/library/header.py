@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from importlib import resources
 from string import Template, ascii_letters, digits
 
-from qnnc.artifact.sizes import spell_condition
+from qnnc.artifact.sizes import spell_condition, symbols_of
 from qnnc.codegen.library.constants import encoded
 from qnnc.codegen.library.interface import Interface, Tensor
 from qnnc.codegen.targets import Target
@@ -32,7 +32,11 @@ def c_header(interface: Interface, target: Target) -> str:
             + ", which the context holds" * each.is_held
             for index, each in enumerate(tensors)
         ]
-    summary += [f"needs {_escaped(spell_condition(each))}" for each in interface.conditions]
+    summary += [
+        f"needs {_escaped(spell_condition(each))}"
+        for each in interface.conditions
+        if symbols_of(each).isdisjoint(interface.decided)  # the caller can do nothing about those
+    ]
 
     return _template("header.h").substitute(
         target=target.name,

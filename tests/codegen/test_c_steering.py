@@ -98,7 +98,9 @@ def repeated_row():
 def test_a_failure_is_explained_and_spoils_nothing(tmp_path):
     caller, x = Caller(repeated_row(), tmp_path), floats(3, 4)
     net, context, model = caller.net, caller.context, qnnc.compile(repeated_row())
-    assert "which the context holds" in (tmp_path / "net.h").read_text()
+    lines = (tmp_path / "net.h").read_text().splitlines()
+    (mention,) = [line for line in lines if "expand_0" in line]  # and none among the conditions
+    assert mention.endswith("float32[expand_0, 4], which the context holds")
     assert net.net_output(0).contents.is_held and not net.net_input(0).contents.is_held
     assert net.net_output_shape(ints(3).ctypes, 0, (shape := ints(0, 0)).ctypes) == OK
     assert shape.tolist() == [-1, 4]

@@ -26,7 +26,8 @@ from c_libraries import (
 )
 from deployed import detector, detector_inputs
 from runnable import require_emulation
-from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array
+from steered_graphs import GRAPHS
+from support import DATA, DIGITS, ROOT, Graph, assert_same_bits, random_array, slow
 
 import qnnc
 from qnnc.codegen.emulation import harness
@@ -225,12 +226,17 @@ def test_two_models_link_into_one_program(suffix, tmp_path):
     assert execute([build(tmp_path, "host", tmp_path / "main.c", *files)]).stdout == b"32 298"
 
 
+def steered():
+    return GRAPHS["rows_until_done"]()[0]
+
+
+@pytest.mark.parametrize("model", [product, slow(steered)])
 @pytest.mark.parametrize("target", TARGETS)
-def test_object_needs_no_linker_and_imports_only_libc(target, tmp_path, monkeypatch):
+def test_object_needs_no_linker_and_imports_only_libc(target, model, tmp_path, monkeypatch):
     nm = program("nm")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")
-        header = qnnc.export(product(), tmp_path / "net.o", target).read_text()
+        header = qnnc.export(model(), tmp_path / "net.o", target).read_text()
     listing = execute([nm, "--extern-only", tmp_path / "net.o"]).stdout.decode()
     assert set(re.findall(r" [^UW ] (\S+)", listing)) == set(re.findall(r"(net_\w+)\(", header))
     libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|posix_memalign|free|mem\w+"
