@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend lowering quantization reference r
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -21,6 +21,13 @@ demo-c: .venv/qnnc
 demo-embed: .venv/qnnc-embed
 	mkdir -p build && $(BIN)/python examples/embed.py > build/embed.txt
 	cat build/embed.txt && sort --check --numeric-sort --reverse build/embed.txt
+
+# Finds the two sentences, and not the beep between them. Silero comes without its dependency on
+# PyTorch, because only its model is needed.
+demo-speech: .venv/qnnc-speech
+	$(BIN)/pip install --quiet --no-deps silero-vad==6.3
+	mkdir -p build && $(BIN)/python examples/speech.py examples/speech.wav > build/speech.txt
+	cat build/speech.txt && test $$(wc -l < build/speech.txt) -eq 2
 
 # The references, and the tutorial's output. docs/make_onnx_ops.py is slow, and is run by hand.
 docs: .venv/qnnc
