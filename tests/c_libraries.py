@@ -44,6 +44,10 @@ def launcher(target, cpu=None):
     return Guest(record.name, record.triple, cpu).command
 
 
+def within_memory(megabytes):
+    return ["sh", "-c", f'ulimit -v {1000 * megabytes}; exec "$@"', "sh"]
+
+
 def execute(command, input=b""):
     return subprocess.run(command, input=input, capture_output=True)
 

@@ -20,6 +20,7 @@ from c_libraries import (
     launcher,
     open_library,
     pointers,
+    within_memory,
 )
 from graph_cases import CASES, assert_expected, graph_and_inputs
 from runnable import require_emulation
@@ -139,13 +140,23 @@ def test_memory_for_a_decided_size(tmp_path):
     g = Graph()
     x, shape = g.input("x", (1,), "uint8"), g.input("shape", (2,), "int64")
     graph = g.model(g.ReduceMax(g.CumSum(g.Expand(x, shape), np.int64(1)), keepdims=0))
-    command = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh"]
     shapes = [(2, 3), (16_000, 16_000), (2, 3), (8_193, 8_193), (2, 3)]
-    command += [export_driver(tmp_path, graph, "host"), *[""] * len(shapes)]
+    command = [*within_memory(1000), export_driver(tmp_path, graph, "host"), *[""] * len(shapes)]
     result = execute(command, b"".join(b"\1" + bytes(ints(*each)) for each in shapes))
     statuses = [int(line) for line in result.stderr.splitlines()]
     assert statuses == [OK, OUT_OF_MEMORY, OK, OK, OK]
     assert result.stdout == bytes([3, 3, 255, 3])
+
+
+@pytest.mark.slow
+def test_a_loop_that_collects_for_ever_runs_out_of_memory(tmp_path):
+    """Once its room cannot double, it must not start again for each further step."""
+    graph, _ = GRAPHS["rows_until_done"]()
+    zeros, x = np.zeros((64, 4), np.float32), floats(64, 4)
+    command = [*within_memory(300), export_driver(tmp_path, graph, "host"), "64", "64"]
+    result = execute(command, bytes(zeros) + bytes(x))
+    assert [int(line.split()[0]) for line in result.stderr.splitlines()] == [OUT_OF_MEMORY, OK]
+    assert result.stdout == b"".join(map(bytes, qnnc.compile(graph).run(x)))
 
 
 def endless():

@@ -23,6 +23,7 @@ from c_libraries import (
     pointers,
     product,
     program,
+    within_memory,
 )
 from deployed import detector, detector_inputs
 from runnable import require_emulation
@@ -139,7 +140,7 @@ def test_context_survives_running_out_of_memory(tmp_path):
     g = Graph()
     table = g.MatMulInteger(g.input("x", ("n", 1), "uint8"), g.input("y", (1, "n"), "uint8"))
     executable = export_driver(tmp_path, g.model(g.ReduceMax(table, [1], keepdims=0)), "host")
-    in_one_gigabyte = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", executable]
+    in_one_gigabyte = [*within_memory(1000), executable]
     small = bytes([1, 2, 3, 4])
     result = execute([*in_one_gigabyte, "2", "40000", "2"], small + bytes(80_000) + small)
     assert result.stderr.decode().splitlines() == ["0 2", str(OUT_OF_MEMORY), "0 2"]
