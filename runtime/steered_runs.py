@@ -38,7 +38,8 @@ class SteeredRuns:
     def __init__(self, artifact: Artifact) -> None:
         assert artifact.steering is not None
         self._artifact, self._steering, self._sizing = artifact, artifact.steering, artifact.sizing
-        self._rooms = self._least = (1,) * len(self._sizing.decided)
+        self._least: Rooms = (1,) * len(self._sizing.decided)
+        self._rooms = self._least
         self._call = lru_cache(_REMEMBERED_CALLS)(self._roomiest_call)
         self._fault, self._stop = map(artifact.slots.index, (FAULT, STOP))
         decided = set(self._sizing.decided)
@@ -67,7 +68,8 @@ class SteeredRuns:
             if fault != NEEDS_ROOM:
                 raise InputError(self._steering.complaint(fault, values))
 
-            before, needed = needed, tuple(map(max, needed, map(values.get, self._sizing.decided)))
+            sizes = [values[name] for name in self._sizing.decided]
+            before, needed = needed, tuple(map(max, needed, sizes))
             rooms = tuple(map(max, self._rooms, (1 << (each - 1).bit_length() for each in needed)))
             if call := self._call(shapes, rooms):
                 self._rooms = rooms
