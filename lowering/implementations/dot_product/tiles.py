@@ -46,6 +46,11 @@ class Problem(NamedTuple):
         rows, columns = contraction.row_count, contraction.column_count
         return Problem(rows, columns, *sizes, *dtypes, contraction.group_width)
 
+    @property
+    def is_mostly_one_row(self) -> bool:
+        """As a recurrent layer's step is, whose batch is symbolic."""
+        return not is_fixed(self.rows) and estimate(self.rows) == 1
+
 
 def product_options(nest: Nest, target: Target) -> list[Option]:
     contraction = Contraction.match(nest)
@@ -114,6 +119,11 @@ def _cycles(
 ) -> float:
     """On a core that does two loads in each cycle."""
     height, width = tile.rows // instruction.rows, tile.columns // instruction.lanes
+    if problem.is_mostly_one_row:
+        alone, some = (problem._replace(rows=rows) for rows in (1, FEW))
+        low = tile._replace(rows=instruction.rows)
+        cycles = _cycles(alone, instruction, low, joined, target)
+        return (cycles + _cycles(some, instruction, tile, joined, target) / FEW) / 2
     multiplies = height * width * instruction.cycles * (1 + instruction.saturates / joined)
     widenings = width if problem.rhs != instruction.rhs else 0
     # Rows that one instruction takes together must first be interleaved.

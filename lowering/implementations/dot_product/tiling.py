@@ -12,6 +12,8 @@ the epilogue's constants out of the registers that the sums need.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -179,14 +181,19 @@ class Strips:
             stop, start = first + tile.rows, (first - rows.start) * width if so_far else 0
             if overhang:
                 stop = code.minimum(stop, rows.stop)
-            # With few rows the repeats would cost much, so a short last tile has half the height.
-            half = tile.rows // 2 + -(tile.rows // 2) % self.choice.instruction_on(code.target).rows
-            if is_fixed(overhang) or half in (0, tile.rows):
-                emit_strip(first, start, tile.rows)
-            else:
-                with code.when_less(half, stop - first):
-                    emit_strip(first, start, tile.rows)
-                with code.when_less(stop - first, half + 1):
-                    emit_strip(first, start, half)
+            heights = [tile.rows] if is_fixed(overhang) else self._heights()
+            for lower, height in pairwise([0, *heights]):
+                with ExitStack() as conditions:
+                    if lower:
+                        conditions.enter_context(code.when_less(lower, stop - first))
+                    if height < tile.rows:
+                        conditions.enter_context(code.when_less(stop - first, height + 1))
+                    emit_strip(first, start, height)
             blocking = Blocking(plane, tile.rows, width, block.blocking.lanes)
             block.emit_epilogue(code, strip, start, blocking, Span(first, stop), columns)
+
+    def _heights(self) -> list[int]:
+        """With few rows the repeats would cost much, so a short last tile is lower."""
+        rows, least = self.tile.rows, self.choice.instruction_on(self.code.target).rows
+        usual = [1] if estimate(self.contraction.row_count) == 1 else []
+        return sorted({each + -each % least for each in (*usual, rows // 2, rows)} - {0})
