@@ -106,7 +106,12 @@ class _Writer:
     values: dict[SSAValue, SSAValue] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._index = cache(lambda size: index_value(self.entry, size))
+        start = self.entry.insertion_point.block
+        self._index = cache(
+            lambda size: index_value(
+                self.entry if is_fixed(size) else Builder(InsertPoint.at_start(start)), size
+            )
+        )
         self._lasting_view = cache(lambda *key: self._new_view(self.entry, *key))
 
     def write(self, old: Block, new: Block) -> None:
