@@ -155,6 +155,13 @@ def test_stft(parts, length, step):
         assert_close(model.run({"x": x, "window": window}), [expected])
 
 
+@pytest.mark.parametrize(("length", "sign"), [(20, 1), (16, 0)])
+def test_the_imaginary_part_of_a_negative_mean_has_onnx_runtimes_sign(length, sign):
+    built = model_of(lambda g, x: g.STFT(x, 5, np.ones(length, F32)), x=(F32, 1, 60, 1))
+    (spectra,) = compiled_once(built, "reference").run({"x": -1 - abs(sample(F32, 1, 60, 1))})
+    assert (np.sign(spectra[0, :, 0]) == [-1, sign]).all()
+
+
 @pytest.mark.parametrize("target", ["reference", slow("host")])
 def test_dft_and_windows_of_a_symbolic_length(target):
     def build(g, x):

@@ -106,6 +106,18 @@ def _frame_length(node: Node) -> int:
     return length
 
 
+def _with_phase_of_plus_pi(node: Node, filters: SSAValue) -> SSAValue:
+    """Gives a real frame's sum an imaginary part of the other sign, far below its last bit.
+
+    PyTorch exports `angle` so that an imaginary 0 gives a negative sum the phase -pi, whereas the
+    model was trained on +pi. Vocoders such as Kokoro's work in ONNX Runtime only because its
+    rounding errs this way. For a power of two it does not err, and nor do we.
+    """
+    nudge = np.zeros((shape_of(filters)[0], 1, 1, 1), FLOAT32)
+    nudge[1] = -(2**-30)
+    return node.add(filters, nudge)
+
+
 @converts("STFT", constants=[1, 3])
 def stft(node: Node) -> SSAValue:
     """A strided convolution, with a filter for each part of each frequency."""
@@ -117,6 +129,8 @@ def stft(node: Node) -> SSAValue:
     bins = length // 2 + 1 if node.integer("onesided", 1) else length
     basis = node.transpose(_basis(node, length, bins, length, parts, -1), (0, 1, 3, 2))
     filters = node.reshape(basis, (2 * bins, parts, 1, length))
+    if parts == 1 and length.bit_count() > 1:
+        filters = _with_phase_of_plus_pi(node, filters)
     if node.has_input(2):
         filters = node.mul(filters, node.floats(2))
     image = node.transpose(node.reshape(signal, (batch, 1, size, parts)), (0, 3, 1, 2))
