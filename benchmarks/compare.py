@@ -21,7 +21,11 @@ MODELS = [
 ]
 OTHER_FORMS = ["resnet18.qop", "resnet18.s8"]
 """The same network again, and so left out of the mean."""
-BUILDABLE = [*MODELS, "resnet50.batch", "vit-base.batch"]
+STEERED = ["bilstm.dyn", "crnn.dyn", "silero.f32", "piper.f32", "piper.dyn", "kokoro.dyn"]
+BUILDERS = {
+    **dict.fromkeys([*MODELS, "resnet50.batch", "vit-base.batch"], "make_models.py"),
+    **dict.fromkeys(STEERED, "make_steered_models.py"),
+}
 FOLDER = Path(__file__).resolve().parent.parent / "build" / "models"
 
 RUNS_PER_TURN = 5
@@ -79,12 +83,19 @@ def cpu_name() -> str:
 
 def ensure_models(folder: Path, names: list[str]) -> list[Path]:
     paths = [folder / f"{name}.onnx" for name in names]
-    if missing := [path.stem for path in paths if not path.exists()]:
-        if unknown := [name for name in missing if name not in BUILDABLE]:
-            sys.exit(f"{folder} has no {unknown[0]}.onnx, and only {BUILDABLE} can be built")
-        script = Path(__file__).with_name("make_models.py")
-        subprocess.run([sys.executable, script, folder, *missing], check=True)
+    missing = [path.stem for path in paths if not path.exists()]
+    if unknown := [name for name in missing if name not in BUILDERS]:
+        sys.exit(f"{folder} has no {unknown[0]}.onnx, and only {[*BUILDERS]} can be built")
+    for script, wanted in itertools.groupby(missing, BUILDERS.__getitem__):
+        command = [sys.executable, Path(__file__).with_name(script), folder, *wanted]
+        subprocess.run(command, check=True)
     return paths
+
+
+def feeds_for(path: Path) -> list[Feed]:
+    """Those of NAME.FORM.onnx are in NAME.inputs*.npz."""
+    files = path.parent.glob(f"{path.name.partition('.')[0]}.inputs*.npz")
+    return [dict(np.load(file)) for file in sorted(files)]
 
 
 def main() -> None:

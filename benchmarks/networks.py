@@ -123,6 +123,34 @@ class UNet(nn.Module):
         return torch.sigmoid(self.head(x))
 
 
+class Tagger(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.tags = nn.Embedding(5000, 128), nn.Linear(512, 17)
+        self.lstm = nn.LSTM(128, 256, num_layers=2, batch_first=True, bidirectional=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        states, _ = self.lstm(self.words(x))
+        return self.tags(states)
+
+
+class TextReader(nn.Module):
+    """Convolutions pool a line of 32 pixels' height to one row, along which an LSTM reads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features, channels = nn.Sequential(), 3
+        for width, pool in (32, (2, 2)), (64, (2, 2)), (128, (2, 1)), (128, (4, 1)):
+            self.features.extend([_conv_norm(channels, width, 3), nn.ReLU(), nn.MaxPool2d(pool)])
+            channels = width
+        self.lstm = nn.LSTM(128, 128, num_layers=2, batch_first=True, bidirectional=True)
+        self.letters = nn.Linear(256, 37)
+
+    def forward(self, x: Tensor) -> Tensor:
+        states, _ = self.lstm(self.features(x).squeeze(2).transpose(1, 2))
+        return self.letters(states)
+
+
 def seeded(network: nn.Module, images: Tensor) -> nn.Module:
     """Random weights, with batch-norm statistics from real images. It serves for timing only."""
     generator = torch.Generator().manual_seed(0)
