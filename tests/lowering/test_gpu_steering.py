@@ -168,8 +168,9 @@ def test_a_failed_check_says_what_a_cpu_says(target):
 
 def test_spare_room_is_given_up_when_the_memory_runs_out(monkeypatch):
     g = Graph()
-    x, k = g.input("x", (1, "n"), "int32"), g.input("k", (2,), "int64")
-    model = compile_for_gpu(g.model(g.Expand(x, k)), AMPERE, compile_at_run=False)
+    x, k = g.input("x", (1, "n"), "int32"), g.input("k", (1,), "int64")
+    source = g.model(g.Expand(x, g.Concat(k, ints(1), axis=0)))
+    model = compile_for_gpu(source, AMPERE, compile_at_run=False)
     allocate = model.open().allocate
 
     def allocate_little(size):
@@ -179,7 +180,7 @@ def test_spare_room_is_given_up_when_the_memory_runs_out(monkeypatch):
 
     def assert_repeats(times, length):
         x = np.arange(length, dtype=np.int32)[None]
-        assert_same_bits(model.run({"x": x, "k": ints(times, length)}), [x.repeat(times, 0)])
+        assert_same_bits(model.run({"x": x, "k": ints(times)}), [x.repeat(times, 0)])
 
     monkeypatch.setattr(model.open(), "allocate", allocate_little)
     with pytest.raises(qnnc.QnncError, match="the GPU is out of memory"):
