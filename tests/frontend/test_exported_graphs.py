@@ -279,3 +279,13 @@ def test_formulas_do_not_grow_with_each_pad_that_the_run_decides():
         x = g.Conv(g.Pad(x, pads, None, ints(2)), floats(2, 2, 3), strides=[2])
     runs = (floats(1, 2, 21), ints(1, 2)), (floats(1, 2, 40), ints(-1, 0))
     assert compiled_once(g.model(x), "reference", *runs).outputs[0].shape[2].count("pad") == 1
+
+
+def test_a_size_that_no_formula_spells_specializes_where_it_must_be_a_number(caplog):
+    g = Graph()
+    x = g.input("x", ("n", 4), F32)
+    side = g.Cast(g.Sqrt(g.Cast(size_of(g, x, 0), to=1)), to=7)
+    source = g.model(g.Squeeze(g.Slice(x, ints(0), side)))
+    model = qnnc.compile(source, "reference")
+    assert "'n'" in caplog.text
+    assert_agrees(model, source, [floats(9, 4)], [floats(3, 4)])
