@@ -108,8 +108,9 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 - Linear and cubic Resize of 8-bit or 16-bit integers rounds to nearest and saturates.
 - QLinearMatMul takes a scale for each row of `a` and each column of `b`, and one for its output.
 - MatMulNBits computes in float32, whatever its `accuracy_level`.
-- QAttention takes no past keys and no rotary embedding. Its mask is a length for each sequence, or
-  an entry for each key or each pair of tokens.
+- MatMulBnb4's weights become float32 in compiling.
+- [Attention](attention.md) computes in float32, and takes no quantized cache. That page lists the
+  other forms that are refused.
 
 ## The backend
 

@@ -11,18 +11,21 @@ from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
 
 HARMLESS = {
-    # These concern only casts to float8, which read them, or training or past keys.
+    # These concern only casts to float8, which read them, or training.
     "saturate": ("Cast", "CastLike", "QuantizeLinear"),
     "round_mode": ("Cast", "CastLike"),
     "ratio": ("Dropout",),
     "seed": ("Dropout",),
-    "past_present_share_buffer": ("com.microsoft.QAttention",),
+    "training_mode": ("com.microsoft.MatMulBnb4",),
+    # This only lifts a check of ONNX Runtime's.
+    "is_packed_batching": ("com.microsoft.RotaryEmbedding",),
     # These allow a rougher result than qnnc gives.
     "stash_type": (
         *("GroupNormalization", "LayerNormalization", "Range"),
         *("RMSNormalization", "SimplifiedLayerNormalization"),
     ),
     "accuracy_level": ("com.microsoft.MatMulNBits",),
+    "softmax_precision": ("Attention",),
     "sorted": ("TopK",),
 }
 """The attributes that no converter needs, each with its ops."""
@@ -36,9 +39,13 @@ READ_WHERE_NEEDED = {
         *("antialias", "cubic_coeff_a", "exclude_outside"),
         *("extrapolation_value", "nearest_mode"),
     ),
+    "com.microsoft.Attention": ("rotary_embedding_dim",),
     "com.microsoft.FusedGemm": ("beta",),
     "com.microsoft.GatherBlockQuantized": ("bits",),
-    "com.microsoft.QAttention": ("mask_filter_value",),
+    "com.microsoft.GroupQueryAttention": (
+        *("k_norm_epsilon", "q_norm_epsilon", "qk_norm_epsilon"),
+        *("kv_cache_bit_width", "qk_output", "rotary_interleaved"),
+    ),
     "com.ms.internal.nhwc.MaxPool": ("storage_order",),
 }
 """By op, the attributes that have an effect only in some modes, or with some operands."""

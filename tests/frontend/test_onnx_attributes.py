@@ -95,6 +95,16 @@ NODES = {
     "DynamicQuantizeLSTM": given(
         X[0], *[np.ones((1, 2, 8), I8)] * 2, *[None] * 5, *[ONES[:1], I8([0])] * 2
     ),
+    "Attention": given(X, X, X),
+    "com.microsoft.Attention": given(X[0], np.ones((2, 3), F32), ONES[:3], num_heads=1),
+    "GroupQueryAttention": given(
+        *[X[0, :1]] * 3, None, None, np.int32([1]), np.int32(2), num_heads=1, kv_num_heads=1
+    ),
+    "MultiHeadAttention": given(*[X[0]] * 3, num_heads=1),
+    "RotaryEmbedding": given(X, *[np.ones((1, 2, 1), F32)] * 2),
+    "com.microsoft.RotaryEmbedding": given(X, [0], *[np.ones((2, 1), F32)] * 2),
+    "MatMulBnb4": given(ONES, U8([1, 2]), ONES[:1], K=4, N=1, block_size=16, quant_type=1),
+    "ReverseSequence": given(X, [1] * X.shape[1]),
     "OneHot": given([0], 2, ONES[:2]),
     "STFT": given(X[0], 1, None, 2, onesided=0),
     "Unsqueeze": listing("axes", [0], since=13),
@@ -130,7 +140,8 @@ def test_every_defined_attribute_is_read_or_known_not_to_matter(monkeypatch):
             def op(*operands, **attributes):
                 return getattr(g, schema.name)(*operands, domain=schema.domain, **attributes)
 
-            return NODES.get(schema.name, given(X))(op, opset)
+            plainest = NODES.get(f"{schema.domain}.{schema.name}") or NODES.get(schema.name)
+            return (plainest or given(X))(op, opset)
 
         import_model(graph_of(X, build, opset))
         op_type, read = nodes[-1].op_type, nodes[-1].attributes_read

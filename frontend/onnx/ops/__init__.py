@@ -2,7 +2,9 @@
 
 from qnnc.frontend.onnx.node import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.ops import (
+    attention,
     block_quantized,
+    bnb4,
     channels_last,
     constants,
     control_flow,
@@ -10,6 +12,7 @@ from qnnc.frontend.onnx.ops import (
     elementwise,
     fourier,
     functions,
+    group_query,
     indexing,
     masks,
     normalization,
@@ -22,6 +25,7 @@ from qnnc.frontend.onnx.ops import (
     recurrent,
     reductions,
     resize,
+    rotary,
     sampling,
     scattering,
     selection,
@@ -37,7 +41,11 @@ FAMILIES = {
     "Einstein sums": einsum,
     "QOperator form": qlinear,
     "Packed weights": block_quantized,
+    "Weights as 4-bit floats": bnb4,
     "Fused transformer layers": optimizer_fusions,
+    "Attention": attention,
+    "Attention over a cache of any capacity": group_query,
+    "Rotary embeddings": rotary,
     "Channels last": channels_last,
     "Pools": pooling,
     "Arithmetic, logic and casts": elementwise,

@@ -175,16 +175,22 @@ def split(node: Node) -> list[Result]:
 @converts("Concat")
 def concat(node: Node) -> Value:
     values, axis = node.values(), node.integer("axis")
-    if isinstance(first := values[0], SSAValue) and values[1:] and _is_from_input(first):
-        name = getattr(shape_of(first)[check_axis(axis, shape_of(first))], "name", None)
-        if name in node.scope.given and not name.endswith(OR_0):
-            raise StartsEmpty(name)
+    if values[1:]:
+        let_start_empty(node, values[0], axis)
     if filled := [node.materialize(each) for each in values if not is_empty(each)]:
         return node.emit(nn.ConcatenateOp(filled, axis))
     size = sum(shape[check_axis(axis, shape)] for shape in map(shape_of_value, values))
     return node.empty(
         with_extent(node.shape(0), check_axis(axis, node.shape(0)), size), node.dtype(0)
     )
+
+
+def let_start_empty(node: Node, value: Value, axis: int) -> None:
+    """An input that the node appends to along that axis may have a length of 0."""
+    if isinstance(value, SSAValue) and _is_from_input(value):
+        name = getattr(shape_of(value)[check_axis(axis, shape_of(value))], "name", None)
+        if name in node.scope.given and not name.endswith(OR_0):
+            raise StartsEmpty(name)
 
 
 def _is_from_input(value: SSAValue) -> bool:

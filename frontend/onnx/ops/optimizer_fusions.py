@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import reduce
-from math import sqrt
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, helper
@@ -11,8 +10,8 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import whole_range
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_rank
-from qnnc.dialects.tensors import FLOAT32, dtype_of, shape_of
-from qnnc.errors import ModelError, UnsupportedError
+from qnnc.dialects.tensors import FLOAT32
+from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts, node_name
 from qnnc.frontend.onnx.ops.functions import tanh_gelu
@@ -28,48 +27,48 @@ _ACTIVATIONS = (
 )
 
 
-def _quantization(node: Node, stored: int, scale: int, offset: int) -> qnn.Quantization:
+def quantization_of(node: Node, stored: int, scale: int, offset: int) -> qnn.Quantization:
     return qnn.Quantization(parameter(node, scale), zero_point(node, offset, node.dtype(stored)))
 
 
-def _biased(node: Node, value: SSAValue, index: int) -> SSAValue:
+def biased(node: Node, value: SSAValue, index: int) -> SSAValue:
     return node.add(value, node.input(index)) if node.has_input(index) else value
 
 
 @converts("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(node: Node) -> SSAValue:
-    of_lhs, of_rhs = _quantization(node, 0, 2, 4), _quantization(node, 1, 3, 5)
-    return _biased(node, scaled_matmul(node, node.input(0), of_lhs, node.input(1), of_rhs), 6)
+    of_lhs, of_rhs = quantization_of(node, 0, 2, 4), quantization_of(node, 1, 3, 5)
+    return biased(node, scaled_matmul(node, node.input(0), of_lhs, node.input(1), of_rhs), 6)
 
 
 @converts("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_quantize_matmul(node: Node) -> SSAValue:
     lhs, of_lhs = dynamic_quantize(node, node.floats(0))
-    product = scaled_matmul(node, lhs, of_lhs, node.input(1), _quantization(node, 1, 2, 3))
-    return _biased(node, product, 4)
+    product = scaled_matmul(node, lhs, of_lhs, node.input(1), quantization_of(node, 1, 2, 3))
+    return biased(node, product, 4)
 
 
 @converts("com.microsoft.BiasGelu")
 def bias_gelu(node: Node) -> SSAValue:
-    return node.emit(nn.GeluOp(_biased(node, node.floats(0), 1)))
+    return node.emit(nn.GeluOp(biased(node, node.floats(0), 1)))
 
 
 @converts("com.microsoft.FastGelu")
 def fast_gelu(node: Node) -> SSAValue:
-    return tanh_gelu(node, _biased(node, node.floats(0), 1))
+    return tanh_gelu(node, biased(node, node.floats(0), 1))
 
 
 @converts("com.microsoft.SkipLayerNormalization")
 def skip_layer_normalization(node: Node) -> list[Result]:
-    total = node.add(_biased(node, node.floats(0), 4), node.input(1))
+    total = node.add(biased(node, node.floats(0), 4), node.input(1))
     values, *statistics = standardize(node, total, (-1,), _EPSILON)
-    result = _biased(node, node.mul(values, node.input(2)), 3)
+    result = biased(node, node.mul(values, node.input(2)), 3)
     return [result, *(Tensor(each, FLOAT32) for each in statistics), total]
 
 
 @converts("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_rms_normalization(node: Node) -> list[Result]:
-    total = node.add(_biased(node, node.floats(0), 3), node.input(1))
+    total = node.add(biased(node, node.floats(0), 3), node.input(1))
     factor = inverse_rms(node, total, (-1,), _EPSILON)
     result = node.mul(node.mul(total, factor), node.input(2))
     return [result, Tensor(node.mul(factor, 0), FLOAT32), Tensor(factor, FLOAT32), total]
@@ -103,7 +102,7 @@ def _activate(node: Node, value: SSAValue, parameters: dict[str, float]) -> SSAV
 @converts("com.microsoft.FusedConv")
 def fused_conv(node: Node) -> SSAValue:
     operands = (node.value(index) for index in range(3) if index < 2 or node.has_input(index))
-    return fused_activation(node, _biased(node, node.as_op("Conv", *operands), 3))
+    return fused_activation(node, biased(node, node.as_op("Conv", *operands), 3))
 
 
 def fused_activation(node: Node, value: SSAValue) -> SSAValue:
@@ -127,7 +126,7 @@ def embed_layer_normalization(node: Node) -> list[Result]:
     def real(index: int, stored: SSAValue) -> SSAValue:
         # The five quantized inputs are followed by the mask, their scales and their zero points.
         return node.emit(
-            qnn.DequantizeOp(stored, _quantization(node, index, index + 6, index + 11))
+            qnn.DequantizeOp(stored, quantization_of(node, index, index + 6, index + 11))
         )
 
     def looked_up(index: int, ids: SSAValue) -> SSAValue:
@@ -147,43 +146,3 @@ def embed_layer_normalization(node: Node) -> list[Result]:
         return [result, node.emit(nn.BroadcastOp(node.scalar(0, np.dtype(np.int32)), (batch,)))]
     is_word = node.cast(node.equal(node.input(7), 1), np.dtype(np.int32))
     return [result, node.reshape(node.emit(nn.ReduceSumOp(is_word, [1])), (batch,))]
-
-
-def _attended(node: Node, batch: int, tokens: int) -> SSAValue:
-    """Which keys the mask lets through, in a shape that broadcasts against the scores."""
-    mask = node.input(5)
-    if shape_of(mask) == (batch,):  # the length of each sequence
-        positions = node.cast(node.count(0, tokens), dtype_of(mask))
-        return node.less(positions, node.reshape(mask, (batch, 1, 1, 1)))
-    if shape_of(mask) in ((batch, tokens), (batch, tokens, tokens)):
-        return node.less(0, node.reshape(mask, (batch, 1, -1, tokens)))
-    raise UnsupportedError(f"a mask of shape {shape_of(mask)} is not supported")
-
-
-@converts("com.microsoft.QAttention")
-def attention(node: Node) -> SSAValue:
-    if node.has_input(8) or node.integer("do_rotary", 0):
-        raise UnsupportedError("past keys and rotary embeddings are not supported")
-    input, heads = node.input(0), node.integer("num_heads")
-    batch, tokens, _ = check_rank("its input", input, 3, "batch x tokens x features")
-    if heads < 1:
-        raise ModelError(f"num_heads must be positive, not {heads}")
-    of_input, of_weights = _quantization(node, 0, 3, 6), _quantization(node, 1, 4, 7)
-    projected = _biased(node, scaled_matmul(node, input, of_input, node.input(1), of_weights), 2)
-    by_head = node.reshape(projected, (batch, tokens, 3 * heads, -1))
-    queries, keys, values = (
-        node.transpose(take_range(node, by_head, 2, range(first, first + heads)), order)
-        for first, order in ((0, (0, 2, 1, 3)), (heads, (0, 2, 3, 1)), (2 * heads, (0, 2, 1, 3)))
-    )
-
-    scale = node.real("scale", 0) or 1 / sqrt(shape_of(by_head)[-1])
-    scores = node.mul(node.emit(nn.BatchMatmulOp(queries, keys)), scale)
-    if node.has_input(5):
-        penalty = node.scalar(node.real("mask_filter_value", -10000), FLOAT32)
-        scores = node.add(scores, node.select(_attended(node, batch, tokens), 0, penalty))
-    if node.integer("unidirectional", 0) == 1:
-        positions = node.count(0, tokens)
-        is_ahead = node.less(node.reshape(positions, (tokens, 1)), positions)
-        scores = node.select(is_ahead, float(np.finfo(FLOAT32).min), scores)
-    mixed = node.emit(nn.BatchMatmulOp(node.emit(nn.SoftmaxOp(scores, 3)), values))
-    return node.reshape(node.transpose(mixed, (0, 2, 1, 3)), (batch, tokens, -1))
