@@ -11,6 +11,7 @@ def check_bounds(monkeypatch):
 def pytest_addoption(parser):
     parser.addoption("--seeds", metavar="FIRST:END", help="the random graphs to check")
     parser.addoption("--fuzz-target", help="run every random graph on this target")
+    parser.addoption("--fuzz-kind", help="draw only graphs of this class, such as SteeredGraph")
     parser.addoption("--no-shrink", action="store_true", help="save a failing graph as it is")
 
 

@@ -39,7 +39,7 @@ def lowered(program, target, text_stages=(), random=None, as_loops=False):
 
     def note_implementations(_):
         if program.is_on_tensors:
-            for generic in generics(program.main.body.block):
+            for generic in generics(program.steps):
                 used.add(getattr(generic.attributes.get(IMPLEMENTATION), "data", None))
 
     passes = pipeline(program, target, "linalg", rewrites=False)

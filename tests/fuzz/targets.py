@@ -20,38 +20,44 @@ _FUNCTIONS = nn.UnaryOp | nn.PowerOp | nn.SoftmaxOp | nn.ReduceProductOp
 _EXACT_FUNCTIONS = nn.AbsOp | nn.FloorOp | nn.RoundOp | nn.LeakyReluOp
 
 
-def assert_matches_reference(program, feeds, target, text_stages=(), random=None, as_loops=False):
-    """`program` has been rewritten. Returns the targets and the implementations that ran."""
+def run_on(program, feeds, target, text_stages=(), random=None, as_loops=False):
+    """`program` has been rewritten. Returns each run's outputs, and the implementations."""
 
-    def run(program, target, *options):
-        program, used = lowered(program, target, *options)
+    def run(*options):
+        ready, used = lowered(program, target, *options)
         compile = compile_for_gpu if target in GPU_TARGETS else compile_runnable
-        return list(map(compile(program.module, target).run, feeds)), used
+        return list(map(compile(ready.module, target).run, feeds)), used
 
-    def run_under_test(program):
-        state = random and random.getstate()
-        outputs, used = run(program, target, text_stages, random)
-        if as_loops and used - {"loops"}:
-            if random:
-                random.setstate(state)
-            relabelled, _ = run(program, target, (), random, True)
-            for actual, expected in zip(chain(*relabelled), chain(*outputs), strict=True):
-                what = f"plain loops differ from {sorted(used)} on {target}"
-                assert_all(_are_same_bits(actual, expected), actual, expected, what)
-            used |= {f"{name} as loops" for name in used - {"loops"}}
-        return outputs, used
+    state = random and random.getstate()
+    outputs, used = run(text_stages, random)
+    if as_loops and used - {"loops"}:
+        if random:
+            random.setstate(state)
+        relabelled, _ = run((), random, True)
+        for actual, expected in zip(chain(*relabelled), chain(*outputs), strict=True):
+            what = f"plain loops differ from {sorted(used)} on {target}"
+            assert_all(_are_same_bits(actual, expected), actual, expected, what)
+        used |= {f"{name} as loops" for name in used - {"loops"}}
+    return outputs, used
 
+
+def gives_the_hosts_bits(target):
+    return find_target(target).architecture in ("x86_64", "aarch64")
+
+
+def assert_matches_reference(program, feeds, target, *options):
+    """`options` are those of `run_on`. Returns the targets and the implementations that ran."""
     exposed = exposing(program, _is_approximate)
     has_islands = len(exposed.signature.outputs) > len(program.signature.outputs)
-    if not has_islands or find_target(target).architecture not in ("x86_64", "aarch64"):
-        outputs, used = run_under_test(exposed)
+    if not has_islands or not gives_the_hosts_bits(target):
+        outputs, used = run_on(exposed, feeds, target, *options)
         for inputs, own in zip(feeds, outputs, strict=True):
             _follow(exposed, inputs, own, target)
         return {target}, used
 
     # The host is judged op by op, and the graph as a whole must then give the host's bits.
-    steps, _ = run(exposed, "host")
-    outputs, used = run_under_test(program)
+    steps, _ = run_on(exposed, feeds, "host")
+    outputs, used = run_on(program, feeds, target, *options)
     for inputs, own_steps, own in zip(feeds, steps, outputs, strict=True):
         _follow(exposed, inputs, own_steps, "host")
         for actual, expected in zip(own, own_steps, strict=False):

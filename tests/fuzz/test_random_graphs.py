@@ -36,7 +36,7 @@ def test_random_graph(seed, request, record_property):
 
     @strategies.composite
     def cases(draw):
-        case = draw_case(draw)
+        case = draw_case(draw, request.config.getoption("--fuzz-kind"))
         if not failed:
             # Hypothesis takes a failure that replays exactly for one that it has already shrunk.
             draw(strategies.booleans())

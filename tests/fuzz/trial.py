@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from random import Random
 
 import qnnc
+from fuzz import steering
 from fuzz.meaning import assert_keeps_meaning, assert_rewrites_are_done, rewritten
 from fuzz.stages import reparsed
 from fuzz.targets import assert_matches_reference
@@ -43,22 +44,29 @@ class Trial:
         written = case.program()
         result = rewritten(written)
         feeds = [case.inputs, *(each for each in case.other_sizes if _admits(written, each))]
+        if is_steered := written.steering is not None:
+            steering.assert_import_keeps_meaning(case.source, written, case.inputs)
         for inputs in feeds:
-            assert_keeps_meaning(written, result, inputs)
+            if is_steered:
+                steering.assert_rewrites_keep_meaning(written, inputs)
+            else:
+                assert_keeps_meaning(written, result, inputs)
         for program, generic in ((written, True), (result, False)):
             parsed = reparsed(program, generic).module
             assert parsed.is_structurally_equivalent(program.module), "the text says something else"
         assert_rewrites_are_done(result, case.inputs)
+        sizes = "spatial" if feeds[1:] else "symbolic" if written.symbols else "fixed"
         covered = {
             "targets": [REFERENCE],
             "text stages": ["qnn"],
-            "sizes": ["spatial" if feeds[1:] else "symbolic" if written.symbols else "fixed"],
-            "ops": sorted({op.name for op in result.main.body.ops if "nn." in op.name}),
+            "sizes": ["steered" if is_steered else sizes],
+            "ops": sorted({op.name for op in result.steps if "nn." in op.name}),
         }
         if self.target == REFERENCE:
             return covered
         random = None if self.options_seed is None else Random(self.options_seed)
-        targets, implementations = assert_matches_reference(
+        compare = steering.assert_steers_like_reference if is_steered else assert_matches_reference
+        targets, implementations = compare(
             result, feeds, self.target, self.text_stages, random, self.as_loops
         )
         covered["targets"] += sorted(targets)
