@@ -132,6 +132,8 @@ class SpecializingModel(Model):
             model = self._specialize(values)
         except ModelError as error:
             if isinstance(self._general, Model):
+                if any(0 in shape for shape in shapes):  # it says which output would have no value
+                    self._general._empty_shapes(shapes)
                 raise InputError(f"{reason}: {error}") from None
             given = {spec.name: shape for spec, shape in zip(self.inputs, shapes, strict=True)}
             raise ModelError(f"with shapes {given}: {error}") from None
