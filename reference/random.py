@@ -1,5 +1,6 @@
 """The meaning of `nn.random`."""
 
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -24,7 +25,8 @@ def threefry(key: tuple[int, int], counters: Array) -> Array:
 
 
 @meaning.register
-def random(op: nn.RandomOp) -> Array:
+def random(op: nn.RandomOp, *steps: Array) -> Array:
+    draw = reduce(lambda draw, step: (draw * 0x9E3779B1 + int(step)) % 2**32, steps, 0)
     positions = np.arange(prod(shape := shape_of(op.result)), dtype=np.uint32)
-    words, _ = threefry(op.key, np.stack([positions, np.zeros_like(positions)]))
+    words, _ = threefry(op.key, np.stack([positions, np.full_like(positions, draw)]))
     return (((words >> 9) + 0.5) / 2**23).reshape(shape)

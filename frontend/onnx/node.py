@@ -12,7 +12,7 @@ from xdsl.builder import Builder
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from qnnc.artifact.sizes import SizeNeeded, always_holds, is_fixed, may_hold
+from qnnc.artifact.sizes import Size, SizeNeeded, always_holds, is_fixed, may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import MAX_RANK
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, Array, DType, Shape, dtype_of, shape_of
@@ -82,9 +82,10 @@ class Node(Emitter):
         proto = helper.make_node(op_type, [], [], self.name, **attributes)
         return replace(self, proto=proto).as_op(op_type, *inputs)
 
-    def inside(self, block: Block) -> "Node":
-        """The node as it emits into a branch or a loop's body."""
-        return replace(self, builder=Builder(InsertPoint.at_end(block)), scope=self.scope.nested())
+    def inside(self, block: Block, *step: Size) -> "Node":
+        """The node as it emits into a branch, or into the body of a loop with that index."""
+        scope = self.scope.nested(*step)
+        return replace(self, builder=Builder(InsertPoint.at_end(block)), scope=scope)
 
     def has_input(self, index: int) -> bool:
         return index < len(self.tensors) and self.tensors[index] is not None

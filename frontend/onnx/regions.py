@@ -77,7 +77,7 @@ def loop(
     index, shapes, bound = node.scope.new_symbol("step"), [*map(shape_of, initial)], list[Size]()
     while True:
         body = Block(arg_types=map(tensor_type, shapes, map(dtype_of, initial)))
-        inner = node.inside(body)
+        inner = node.inside(body, index)
         try:
             carried, rows, goes_on = step(inner, index, body.args)
             carried = [*map(_like, [inner] * len(initial), carried, body.args)]

@@ -29,10 +29,12 @@ class Scope:
     """The scalar that decides each symbol, or that chooses its branch."""
     often_1: set[int] = field(default_factory=set)
     """Decided sizes that the graph itself gives the value 1, and that a broadcast so stretches."""
+    steps: tuple[Size, ...] = ()
+    """The indices of the loops around it, the outermost first."""
     _numbers: Iterator[int] = field(default_factory=count)
 
-    def nested(self) -> "Scope":
-        return replace(self, assumptions=None, decided=dict(self.decided))
+    def nested(self, *steps: Size) -> "Scope":
+        return replace(self, assumptions=None, decided=dict(self.decided), steps=self.steps + steps)
 
     def new_symbol(self, stem: str) -> Size:
         names = (f"{stem}_{number}" for number in self._numbers)

@@ -9,13 +9,14 @@ from qnnc.lowering.to_linalg.emitter import Emitter, lower
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
+_SPREAD = 0x9E3779B1
 _GROUPS_OF_ROUNDS = 5
 _KEPT_BITS = 23  # with the half that is added, all that float32 holds
 
 
-def _threefry(counter: Expr, low: int, high: int) -> Expr:
+def _threefry(counter: Expr, draw: Expr, low: int, high: int) -> Expr:
     keys = low, high, low ^ high ^ _PARITY
-    first, second = counter + low, literal(high, np.uint32)
+    first, second = counter + low, draw + high
     for group in range(1, _GROUPS_OF_ROUNDS + 1):
         for bits in _ROTATIONS[(group - 1) % 2]:
             first += second
@@ -26,6 +27,9 @@ def _threefry(counter: Expr, low: int, high: int) -> Expr:
 
 @lower.register
 def random(op: nn.RandomOp, emitter: Emitter) -> Expr:
-    word = _threefry(emitter.iota(shape_of(op.result)).astype(np.uint32), *op.key)
+    draw = literal(0, np.uint32)
+    for step in op.steps:
+        draw = draw * _SPREAD + emitter[step].astype(np.uint32)
+    word = _threefry(emitter.iota(shape_of(op.result)).astype(np.uint32), draw, *op.key)
     kept = (word >> 32 - _KEPT_BITS).astype(np.int32)
     return (kept.astype(np.float32) + 0.5) * 2.0**-_KEPT_BITS

@@ -1,4 +1,4 @@
-"""Random ops. The numbers follow from a seed and their position, so each run draws the same."""
+"""Random ops. A number follows from a seed, a position and a step, so each run draws the same."""
 
 from hashlib import sha256
 
@@ -22,7 +22,8 @@ def _uniform(node: Node, shape: Shape, stream: int = 0) -> SSAValue:
     seed = node.attribute("seed", AttributeProto.FLOAT, None)
     origin = f"output {''.join(node.proto.output[:1])}" if seed is None else f"seed {seed.hex()}"
     digest = sha256(f"{stream} {origin}".encode()).digest()
-    return node.emit(nn.RandomOp(shape, int.from_bytes(digest[:8], "little", signed=True)))
+    key = int.from_bytes(digest[:8], "little", signed=True)
+    return node.emit(nn.RandomOp(shape, key, [*map(node.number, node.scope.steps)]))
 
 
 def _standard_normal(node: Node, shape: Shape) -> SSAValue:

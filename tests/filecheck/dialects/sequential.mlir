@@ -19,7 +19,9 @@ func.func @scatter(%x: tensor<5x2xui8>, %rows: tensor<3xi32>, %updates: tensor<3
 
 // CHECK-LABEL: @random(
 // CHECK-NEXT: nn.random seed -7 : tensor<?x2xf32, ["length"]>
-func.func @random() {
+// CHECK-NEXT: nn.random seed 1 at %step : tensor<i64> : tensor<2xf32>
+func.func @random(%step: tensor<i64>) {
   %noise = nn.random seed -7 : tensor<?x2xf32, ["length"]>
+  %fresh = nn.random seed 1 at %step : tensor<i64> : tensor<2xf32>
   return
 }
