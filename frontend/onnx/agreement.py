@@ -1,6 +1,7 @@
 """Sizes that a node needs to be equal, and that are spelt differently.
 
-The operand is sliced to the other spelling, on the condition that this takes nothing away.
+The operand is sliced to the other spelling, on the condition that this takes nothing away. Where
+they are broadcast, a size that the run decides is stretched instead, since it may turn out to be 1.
 """
 
 from collections.abc import Sequence
@@ -37,7 +38,7 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
 
     None where they cannot be equal; for plain symbols, which are better given one name or value;
     and for a number that is broadcast, where the other size may as well be 1. But a size that the
-    run decides can be given no other name or value, so it must always agree.
+    run decides can be given no other name or value, so the run checks it.
     """
     first, second = pair = error.pair
     symbolic = [each for each in pair if isinstance(each, Size)]
@@ -48,23 +49,65 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
         is_guess = are_plain and node.scope.assumptions is not None
     if is_guess and not node.scope.decides(*pair):
         return None
+    if error.are_broadcast and (broadcast := _with_stretched_inputs(node, first, second)):
+        return broadcast
     present = [each for each in symbolic if any(each in _shape(tensor) for tensor in node.tensors)]
     if not present or not _may_agree(first, second):
         return None
     # A multiple comes from upsampling. The other is a convolution's, which is best left to fuse.
-    ones = node.scope.often_1 if error.are_broadcast else ()
-    dropped = max(
-        present, key=lambda size: (size in ones, node.scope.decides(size), unit_of(size)[0])
-    )
-    respell = stretched if dropped in ones else _respelt
+    dropped = max(present, key=lambda size: (node.scope.decides(size), unit_of(size)[0]))
 
     def agreeing(tensor: Tensor | None) -> Tensor | None:
         if tensor is None or dropped not in (shape := _shape(tensor)):
             return tensor
         spelt = [first + second - dropped if size == dropped else size for size in shape]
-        return tensor._replace(value=respell(node, node.materialize(tensor.value), spelt))
+        return tensor._replace(value=_respelt(node, node.materialize(tensor.value), spelt))
 
     return replace(node, tensors=[*map(agreeing, node.tensors)])
+
+
+def _with_stretched_inputs(node: Node, first: int, second: int) -> Node | None:
+    """Formulas of one symbol are two spellings of a size, so neither is stretched."""
+    scope, shapes = node.scope, [*map(_shape, node.tensors)]
+
+    def axes_of(size: int) -> set[int]:
+        return {axis for shape in shapes for axis in range(-len(shape), 0) if shape[axis] == size}
+
+    def readiness(size: int) -> tuple[bool, ...]:
+        """The result keeps an input's size if it can, and else one that lasts through a loop."""
+        may_stretch = scope.decides(size) and _may_agree(size, 1) and bool(axes_of(size))
+        return may_stretch, size in scope.often_1, scope.varies(size)
+
+    kept, size = sorted((first, second), key=readiness)
+    if not readiness(size)[0] or symbols_of(size) & symbols_of(kept):
+        return None
+    # Only the axis on which they meet grows. Broadcasting lines the axes up from the last.
+    axes = axes_of(size)
+    if len(axes) > 1 and (node.op_type == "Einsum" or not (axes := axes & axes_of(kept))):
+        return None
+    axis = min(axes)
+    is_mutual = readiness(kept) == readiness(size) and axis in axes_of(kept)
+    new = broadcast_size(node, size, kept) if is_mutual else kept
+
+    def grown(tensor: Tensor | None, shape: Shape) -> Tensor | None:
+        if tensor is None or len(shape) < -axis or shape[axis] not in (size, kept):
+            return tensor
+        wanted = with_extent(shape, axis + len(shape), new)
+        return tensor._replace(value=stretched(node, node.materialize(tensor.value), wanted))
+
+    return replace(node, tensors=[*map(grown, node.tensors, shapes)])
+
+
+def broadcast_size(node: Node, first: int, second: int) -> int:
+    """Of two symbolic sizes, either of which may turn out to be 1."""
+    decided, key = node.scope.decided, ("broadcast", frozenset((first, second)))
+    if key not in decided:
+        number = node.number(second)
+        size = node.decide(node.select(node.equal(number, 1), first, number), key=key)
+        # It is what it comes to with either of them, too.
+        decided.update({("broadcast", frozenset((size, each))): size for each in (first, second)})
+        decided[key] = size
+    return decided[key]
 
 
 def stretched(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:
@@ -78,7 +121,8 @@ def stretched(node: Node, value: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 def require_broadcast(node: Node, size: int, other: int) -> None:
     """The run fails unless `size` is 1 or the other."""
-    zero, reason = (size - 1) * (size - other), "it has sizes that do not broadcast"
+    zero = (size - 1) * (size - other)
+    reason = "it has sizes that do not broadcast: a decided one must be 1, or equal the other"
     for condition in (zero, -zero):
         node.label(node.builder.insert(nn.RequireOp(condition, reason)))
 

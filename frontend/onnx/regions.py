@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
-from qnnc.artifact.sizes import Size, symbols_of
+from qnnc.artifact.sizes import Size
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.scopes import steps_in
@@ -98,8 +98,7 @@ def loop(
             node.scope.join(bound[-1], shapes[place][axis])
             shapes[place] = with_extent(shapes[place], axis, bound[-1])
 
-    varying = symbols_defined_in(body) | symbols_of(index, *bound)
-    if any(varying & symbols_of(*shape_of(row)) for row in rows):
+    if any(inner.scope.varies(*shape_of(row)) for row in rows):
         raise UnsupportedError("the shape of a scan output must not depend on the step")
     is_conditional = count is None or not (_always(starts) and _always(goes_on))
     if is_conditional:

@@ -28,10 +28,11 @@ class Scope:
     sources: dict[str, SSAValue] = field(default_factory=dict)
     """The scalar that decides each symbol, or that chooses its branch."""
     often_1: set[int] = field(default_factory=set)
-    """Decided sizes that the graph itself gives the value 1, and that a broadcast so stretches."""
+    """Decided sizes that the graph itself gives the value 1, and so the first to be stretched."""
     steps: tuple[Size, ...] = ()
     """The indices of the loops around it, the outermost first."""
     _numbers: Iterator[int] = field(default_factory=count)
+    _made: list[str] = field(default_factory=list)
 
     def nested(self, *steps: Size) -> "Scope":
         return replace(self, assumptions=None, decided=dict(self.decided), steps=self.steps + steps)
@@ -39,7 +40,13 @@ class Scope:
     def new_symbol(self, stem: str) -> Size:
         names = (f"{stem}_{number}" for number in self._numbers)
         taken = {each.removesuffix(OR_0) for each in self.given}
-        return symbol(next(name for name in names if name not in taken) + OR_0)
+        self._made.append(next(name for name in names if name not in taken) + OR_0)
+        return symbol(self._made[-1])
+
+    def varies(self, *sizes: int) -> bool:
+        """Whether any of them may change from one step of the innermost loop to the next."""
+        start = self._made.index(str(self.steps[-1])) if self.steps else len(self._made)
+        return not symbols_of(*sizes).isdisjoint(self._made[start:])
 
     def decides(self, *sizes: int) -> bool:
         """Whether the run itself decides any of them, rather than the shapes of its inputs."""

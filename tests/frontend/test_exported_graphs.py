@@ -149,6 +149,44 @@ def test_a_decided_size_that_the_graph_makes_1_is_stretched(target):
     compiled_once(source, target, *((floats(5, 4), ints(count)) for count in (4, 2, 1, 0)))
 
 
+@slow_on_host
+def test_a_decided_size_that_turns_out_1_is_stretched(target):
+    g = Graph()
+    x, counts = g.input("x", ("n", 4), F32), g.input("counts", (2,), I64)
+    first, second = (g.Slice(x, ints(0), n) for n in g.Split(counts, num_outputs=2, outputs=2))
+    both, square = g.Add(first, second), g.MatMul(first, g.Transpose(first))
+    source = g.model(
+        g.Mul(both, second), g.Sub(x, first), g.Add(square, g.Gather(x, I64(0), axis=1))
+    )
+    runs = [(floats(3, 4), ints(*each)) for each in [(1, 2), (3, 1), (3, 3), (1, 0), (1, 1)]]
+    model = compiled_once(source, target, *runs)
+    with pytest.raises(qnnc.InputError, match="do not broadcast"):
+        model.run({"x": floats(3, 4), "counts": ints(3, 2)})
+
+
+def test_a_slice_of_a_whole_axis_keeps_its_decided_size():
+    g = Graph()
+    rows = g.Slice(g.input("x", ("n", 4), F32), ints(0), g.input("count", (1,), I64))
+    model = qnnc.compile(g.model(rows, g.Slice(rows, ints(0), ints(LAST))), "reference")
+    assert model.outputs[0].shape == model.outputs[1].shape
+
+
+def test_each_step_draws_its_own_numbers():
+    def drawing(g, *_):
+        return [np.True_, g.RandomUniform(shape=[8])]
+
+    def looping(g, *_):
+        return [np.True_, g.Loop(I64(3), None, body=g.subgraph(drawing, *LOOP))]
+
+    g = Graph()
+    source = g.model(g.Loop(g.input("count", (), I64), None, body=g.subgraph(looping, *LOOP)))
+    ours, theirs = (
+        qnnc.compile(source, n).run({"count": I64(4)})[0] for n in ("host", "reference")
+    )
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert len(np.unique(ours)) == 4 * 3 * 8
+
+
 @on_both
 def test_a_pad_from_the_data_may_cut(target):
     g = Graph()

@@ -90,6 +90,8 @@ def _decided_range(
     """The run clamps the indices, wherever their formulas leave it open whether that is needed."""
     if isinstance(start, Size) and start + 1 == end and step == 1 and always_holds(start):
         return sized_range(start, 1)  # a loop takes its steps so
+    if step == 1 and start == 0 and isinstance(end, int) and always_holds(end - size):
+        return whole_range(size)
 
     def place(index: int | Element, lowest: int) -> SSAValue:
         given = node.clamp(node.number(index), -MAX_SIZE - 1, MAX_SIZE)

@@ -16,6 +16,7 @@ from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, is_empty
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx.agreement import (
+    broadcast_size,
     fit_for_reshape,
     require_broadcast,
     reshape_by_count,
@@ -123,8 +124,9 @@ def _expanded_size(node: Node, own: int, wanted: int) -> int:
         return own
     if is_fixed(wanted):
         return wanted
-    number = node.number(wanted)
-    return node.decide(node.select(node.equal(number, 1), own, number), key=("expand", own, wanted))
+    size = broadcast_size(node, own, wanted)
+    require_broadcast(node, wanted, size)
+    return size
 
 
 def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: bool) -> SSAValue:
