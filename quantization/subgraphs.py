@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from onnx import NodeProto
 
-from qnnc.frontend.onnx.graph_queries import outer_reads, subgraphs, with_inner_nodes
+from qnnc.frontend.onnx.graph_queries import outer_reads, with_inner_nodes
+from qnnc.frontend.onnx.node import subgraphs
 
 _RECURRENT_OPS = frozenset({"GRU", "LSTM", "RNN"})
 _MOST_NAMED = 5

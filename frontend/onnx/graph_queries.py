@@ -11,7 +11,7 @@ from qnnc.artifact.limits import MAX_NODES
 from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.onnx.function_calls import inlined_nodes
-from qnnc.frontend.onnx.node import node_name
+from qnnc.frontend.onnx.node import node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONSTANT_INPUTS
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -59,11 +59,6 @@ def read_by_one_branch(nodes: Sequence[onnx.NodeProto]) -> set[str]:
         sometimes.update(*ways)
         always.update(node.input, set.intersection(*ways) if ways else ())
     return sometimes - always
-
-
-def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    lists = ([each.g] if each.HasField("g") else each.graphs for each in node.attribute)
-    return [graph for each in lists for graph in each]
 
 
 def with_inner_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

@@ -34,15 +34,17 @@ from qnnc.frontend.onnx.graph_queries import (
     describe,
     needed_nodes,
     op_type_of,
-    subgraphs,
     tensors_read,
 )
-from qnnc.frontend.onnx.node import Node, Result, node_name
+from qnnc.frontend.onnx.node import Node, Result, node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.ops.small_floats import check_small_floats
 from qnnc.frontend.onnx.scope import Scope
+from qnnc.frontend.onnx.sequence_forms import Item, TensorSequence
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
+
+_ONLY_TENSORS = "sequences, maps and optional values are not supported as inputs or outputs"
 
 
 class Importer:
@@ -53,7 +55,7 @@ class Importer:
 
         With `pads_rows`, NonMaxSuppression's result keeps its largest size, as `Counts` explains.
         """
-        self.tensors: MutableMapping[str, Tensor] = {}
+        self.tensors: MutableMapping[str, Item] = {}
         self._opset, self._needed = opset, needed
         self._body = Block()
         self._builder = Builder(InsertPoint.at_end(self._body))
@@ -100,14 +102,15 @@ class Importer:
             _check_outputs(proto, len(results), self._needed)
             tensors.update(zip(proto.output, results, strict=False))
 
-    def _node(self, proto: onnx.NodeProto, operands: Sequence[Tensor | None]) -> Node:
+    def _node(self, proto: onnx.NodeProto, operands: Sequence[Item | None]) -> Node:
         return Node(
             proto,
             op_type_of(proto),
-            operands,
+            [each if isinstance(each, Tensor) else None for each in operands],
             self._opset,
             self._scope,
             self._import_graph,
+            {n: each for n, each in enumerate(operands) if isinstance(each, TensorSequence)},
             name=node_name(proto),
             arity=len(proto.input) + len(proto.output),
             builder=self._builder,
@@ -115,8 +118,8 @@ class Importer:
         )
 
     def _import_graph(
-        self, node: Node, graph: onnx.GraphProto, inputs: Sequence[Tensor]
-    ) -> list[Tensor]:
+        self, node: Node, graph: onnx.GraphProto, inputs: Sequence[Item]
+    ) -> list[Item]:
         """Its names hide those around it."""
         inner, outputs = copy(self), [each.name for each in graph.output]
         nodes = needed_nodes(graph, outputs, self.tensors.keys())
@@ -131,9 +134,14 @@ class Importer:
         return [inner.tensors[name] for name in outputs]
 
     def _output(self, name: str) -> SSAValue:
-        (value, stated), node = self.tensors[name], self._node(onnx.NodeProto(name=name), ())
+        node, (value, stated) = self._node(onnx.NodeProto(name=name), ()), self.output_tensor(name)
         with _blaming(f"output {name!r}"):
             return node.maybe_empty(convert(self._builder, value, boundary_dtype(stated)))
+
+    def output_tensor(self, name: str) -> Tensor:
+        if not isinstance(tensor := self.tensors[name], Tensor):
+            raise UnsupportedError(f"output {name!r}: {_ONLY_TENSORS}")
+        return tensor
 
     def finish(self, outputs: Sequence[str]) -> ModuleOp:
         builder, counts = self._builder, self._counts or Counts(_convert)
@@ -152,8 +160,8 @@ class Importer:
         return program.module
 
 
-def _bytes_of(tensors: Mapping[str, Tensor], names: Iterable[str]) -> int:
-    arrays = (known(tensors[name].value) for name in names)
+def _bytes_of(tensors: Mapping[str, Item], names: Iterable[str]) -> int:
+    arrays = (known(each.value) for name in names if isinstance(each := tensors[name], Tensor))
     return sum(array.nbytes for array in arrays if array is not None)
 
 
@@ -171,8 +179,10 @@ def _blaming(culprit: str) -> Iterator[None]:
         raise ModelError(f"{culprit}: out of memory") from None
 
 
-def _convert(node: Node) -> list[Tensor]:
-    def as_tensor(result: Result) -> Tensor:
+def _convert(node: Node) -> list[Item]:
+    def as_item(result: Result) -> Item:
+        if isinstance(result, TensorSequence):
+            return result
         if isinstance(result, Tensor):
             return hold(node.builder, *result)
         held = dtype_of_value(result)
@@ -190,6 +200,8 @@ def _convert(node: Node) -> list[Tensor]:
     except (ModelError, VerifyException) as error:
         if subgraphs(node.proto):  # each of whose nodes has been through this
             raise
+        if node.sequences:  # no size would mend it
+            raise
         # Shapes that do not match as symbols may yet match as numbers.
         values = [each.value for each in node.tensors if each]
         symbols = symbols_of(*(size for value in values for size in shape_of_value(value)))
@@ -197,7 +209,7 @@ def _convert(node: Node) -> list[Tensor]:
         if symbols and not isinstance(error, UnsupportedError):
             raise SizeNeeded(str(error), symbols) from None
         raise
-    return list(map(as_tensor, results if isinstance(results, list) else [results]))
+    return list(map(as_item, results if isinstance(results, list) else [results]))
 
 
 def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
@@ -209,5 +221,5 @@ def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
 def input_dtype(input: onnx.ValueInfoProto) -> DType:
     with _blaming(f"input {input.name!r}"):
         if not input.type.HasField("tensor_type"):
-            raise UnsupportedError("sequences, maps and optional values are not supported")
+            raise UnsupportedError(_ONLY_TENSORS)
         return tensor_dtype(input.type.tensor_type.elem_type)

@@ -1,6 +1,6 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -30,9 +30,10 @@ from qnnc.frontend.emit.lazy_constants import (
 from qnnc.frontend.emit.traced_integers import Element, trace
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.scope import Scope
+from qnnc.frontend.onnx.sequence_forms import Item, TensorSequence
 from qnnc.transforms.size_arithmetic import sizes_in
 
-Result = Value | Tensor
+Result = Value | Item
 """A bare value has the stated type of the first input that is held in the same dtype."""
 
 Converter = Callable[["Node"], Result | list[Result]]
@@ -62,19 +63,21 @@ class Node(Emitter):
     proto: onnx.NodeProto
     op_type: str
     tensors: Sequence[Tensor | None]
-    """The inputs; None stands for an optional one that was left out."""
+    """The inputs; None stands for an optional one that was left out, or for a sequence."""
     opset: int
     scope: Scope
-    import_graph: Callable[["Node", onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
+    import_graph: Callable[["Node", onnx.GraphProto, Sequence[Item]], list[Item]]
     """Imports a subgraph on those inputs, where that node emits."""
+    sequences: Mapping[int, TensorSequence] = field(default_factory=dict)
+    """The inputs that are sequences."""
     attributes_read: set[str] = field(default_factory=set)
     """Shared with the copies that stand for other ops. `check_attributes` refuses any other."""
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
         """What another op, with this node's attributes, gives for `inputs`."""
         tensors = [Tensor(each, dtype_of_value(each)) for each in inputs]
-        result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors))
-        assert not isinstance(result, list | Tensor)
+        result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors, sequences={}))
+        assert isinstance(result, SSAValue | np.ndarray)
         return self.materialize(result)
 
     def call(self, op_type: str, *inputs: Value, **attributes: Any) -> SSAValue:
@@ -88,7 +91,8 @@ class Node(Emitter):
         return replace(self, builder=Builder(InsertPoint.at_end(block)), scope=scope)
 
     def has_input(self, index: int) -> bool:
-        return index < len(self.tensors) and self.tensors[index] is not None
+        is_tensor = index < len(self.tensors) and self.tensors[index] is not None
+        return is_tensor or index in self.sequences
 
     def has_output(self, index: int) -> bool:
         return index < len(self.proto.output) and bool(self.proto.output[index])
@@ -96,8 +100,17 @@ class Node(Emitter):
     def tensor(self, index: int) -> Tensor:
         tensor = self.tensors[index] if index < len(self.tensors) else None
         if tensor is None:
-            raise ModelError(f"input {index} is missing")
+            state = "a sequence, not a tensor" if index in self.sequences else "missing"
+            raise ModelError(f"input {index} is {state}")
         return tensor
+
+    def sequence(self, index: int) -> TensorSequence:
+        if index not in self.sequences:
+            raise ModelError(f"input {index} must be a sequence")
+        return self.sequences[index]
+
+    def item(self, index: int) -> Item:
+        return self.sequences[index] if index in self.sequences else self.tensor(index)
 
     def value(self, index: int) -> Value:
         return self.tensor(index).value
@@ -254,6 +267,11 @@ class Node(Emitter):
         if (chosen := self.string(name, choices[0])) not in choices:
             raise ModelError(f"{name} must be one of {', '.join(choices)}, not {chosen!r}")
         return chosen
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    lists = ([each.g] if each.HasField("g") else each.graphs for each in node.attribute)
+    return [graph for each in lists for graph in each]
 
 
 def node_name(node: onnx.NodeProto) -> str:

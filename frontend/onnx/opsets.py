@@ -11,9 +11,9 @@ from qnnc.frontend.onnx.graph_queries import (
     DEFAULT_DOMAINS,
     describe,
     needed_nodes,
-    subgraphs,
     with_inner_nodes,
 )
+from qnnc.frontend.onnx.node import subgraphs
 
 OLDEST_OPSET = 10
 """That the converters of ops read."""

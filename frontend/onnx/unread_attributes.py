@@ -9,6 +9,7 @@ from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.lazy_constants import is_empty
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node
+from qnnc.frontend.onnx.sequence_forms import Item
 
 HARMLESS = {
     # These concern only casts to float8, which read them, or training.
@@ -51,7 +52,7 @@ READ_WHERE_NEEDED = {
 """By op, the attributes that have an effect only in some modes, or with some operands."""
 
 
-def check_attributes(node: Node, results: Sequence[Tensor]) -> None:
+def check_attributes(node: Node, results: Sequence[Item]) -> None:
     """Refuse a node, once it is converted, if an attribute of it was ignored."""
     unread = [
         each.name
@@ -59,7 +60,7 @@ def check_attributes(node: Node, results: Sequence[Tensor]) -> None:
         if each.name not in node.attributes_read and not _may_go_unread(node, each)
     ]
     # A converter returns early when there is nothing to compute.
-    if unread and not any(is_empty(each.value) for each in results):
+    if unread and not any(isinstance(each, Tensor) and is_empty(each.value) for each in results):
         names = " and ".join(map(repr, unread))
         raise UnsupportedError(
             f"its attribute {names} is not supported"

@@ -110,6 +110,7 @@ NODES = {
     "Unsqueeze": listing("axes", [0], since=13),
 }
 """The plainest node of each op that takes more than one float tensor."""
+MAKE_SEQUENCES = "SequenceEmpty", "SplitToSequence"
 
 
 def schemas():
@@ -141,10 +142,14 @@ def test_every_defined_attribute_is_read_or_known_not_to_matter(monkeypatch):
                 return getattr(g, schema.name)(*operands, domain=schema.domain, **attributes)
 
             plainest = NODES.get(f"{schema.domain}.{schema.name}") or NODES.get(schema.name)
-            return (plainest or given(X))(op, opset)
+            if schema.name == "ConcatFromSequence":
+                return op(g.SequenceConstruct(X), axis=0)
+            result = (plainest or given(X))(op, opset)
+            return g.SequenceLength(result) if schema.name in MAKE_SEQUENCES else result
 
         import_model(graph_of(X, build, opset))
-        op_type, read = nodes[-1].op_type, nodes[-1].attributes_read
+        node = nodes[-1 - (schema.name in MAKE_SEQUENCES)]
+        op_type, read = node.op_type, node.attributes_read
         ignored |= {
             (op_type, name)
             for name in set(schema.attributes) - read - set(READ_WHERE_NEEDED.get(op_type, ()))

@@ -10,7 +10,7 @@ its entries are counts, and what it would hold at their largest.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from onnx import TensorProto
@@ -26,9 +26,10 @@ from qnnc.frontend.emit.lazy_constants import is_empty, known
 from qnnc.frontend.onnx.data_dependent_sizes.op_rules import RULES, SHAPE_INPUTS
 from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import Count, MixesPadding, Rows, Step
 from qnnc.frontend.onnx.element_types import Tensor
-from qnnc.frontend.onnx.graph_queries import subgraphs, tensors_read
-from qnnc.frontend.onnx.node import Node
+from qnnc.frontend.onnx.graph_queries import tensors_read
+from qnnc.frontend.onnx.node import Node, subgraphs
 from qnnc.frontend.onnx.ops.selection import suppress
+from qnnc.frontend.onnx.sequence_forms import Item
 from qnnc.transforms.folding import insert_folded
 from qnnc.transforms.size_arithmetic import sizes_op
 
@@ -49,13 +50,13 @@ class _Measured(NamedTuple):
 class Counts:
     """Imports nodes, and follows the counts through them."""
 
-    def __init__(self, convert: Convert) -> None:
+    def __init__(self, convert: Callable[[Node], list[Item]]) -> None:
         self.rows: dict[str, Rows] = {}
-        self._convert = convert
+        self._convert = cast(Convert, convert)  # no op that gives a sequence has a rule
         self._measured: dict[str, _Measured] = {}
         self._counts: list[Count] = []
 
-    def convert(self, node: Node) -> list[Tensor]:
+    def convert(self, node: Node) -> Sequence[Item]:
         if subgraphs(node.proto) and not self.rows.keys().isdisjoint(tensors_read(node.proto)):
             raise MixesPadding
         rows = [self.rows.get(name) for name in node.proto.input]

@@ -29,6 +29,7 @@ from qnnc.frontend.onnx.ops import (
     sampling,
     scattering,
     selection,
+    sequences,
     shapes,
     trigonometry,
 )
@@ -64,6 +65,7 @@ FAMILIES = {
     "Sampling": sampling,
     "Constants": constants,
     "Control flow": control_flow,
+    "Sequences": sequences,
     "Recurrent layers": recurrent,
 }
 """Importing each module registers its converters."""

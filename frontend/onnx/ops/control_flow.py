@@ -1,6 +1,7 @@
 """If, Loop and Scan."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 
 import numpy as np
@@ -16,8 +17,11 @@ from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import dtype_of_value, shape_of_value, symbols_behind
 from qnnc.frontend.onnx import regions
 from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.handed_on import as_items, as_values, common_form, form_of
+from qnnc.frontend.onnx.loop_state import LoopState, Revised
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.indexing import reverse, row_at
+from qnnc.frontend.onnx.sequence_forms import Item
 from qnnc.transforms.size_arithmetic import sizes_in
 
 _INT64 = np.dtype(np.int64)
@@ -38,6 +42,12 @@ def _graph(node: Node, name: str, inputs: int, outputs: int) -> GraphProto:
             f"not {len(graph.input)} and {len(graph.output)}"
         )
     return graph
+
+
+def _tensors(items: Sequence[Item]) -> list[Tensor]:
+    if len(tensors := [each for each in items if isinstance(each, Tensor)]) < len(items):
+        raise ModelError("its body gives a sequence where a tensor is needed")
+    return tensors
 
 
 def _values(node: Node, tensors: Sequence[Tensor]) -> list[SSAValue]:
@@ -66,10 +76,10 @@ def if_(node: Node) -> list[Result]:
 
 def _both_branches(
     node: Node, flag: SSAValue, graphs: Sequence[GraphProto], blocks: Sequence[Block]
-) -> list[Tensor]:
+) -> list[Item]:
     """A branch that is invalid for these shapes fails only a run that takes it."""
     inner, count = [*map(node.inside, blocks)], len(node.proto.output)
-    results, errors = dict[int, list[Tensor]](), dict[int, ModelError]()
+    results, errors = dict[int, list[Item]](), dict[int, ModelError]()
     for side, graph in enumerate(graphs):
         try:
             results[side] = node.import_graph(inner[side], graph, ())[:count]
@@ -77,13 +87,18 @@ def _both_branches(
             if isinstance(error, UnsupportedError) or errors:
                 raise
             errors[side] = error
-    values = {side: _values(inner[side], tensors) for side, tensors in results.items()}
+    own = regions.symbols_defined_in(blocks[0]) | regions.symbols_defined_in(blocks[1])
+    forms = [
+        common_form(form_of(ways[0]), form_of(ways[-1]), lambda size: bool(symbols_of(size) & own))
+        for ways in zip(*results.values(), strict=True)
+    ]
+    values = {side: as_values(inner[side], items, forms) for side, items in results.items()}
     for side, error in errors.items():
         inner[side].builder.insert(nn.RequireOp(-1, str(error)))
         local = regions.symbols_defined_in(blocks[1 - side])
         values[side] = [_zeros_like(inner[side], each, local) for each in values[1 - side]]
     joined = regions.branch(node, flag, blocks, [values[0], values[1]])
-    return _stated_as(joined, next(iter(results.values())))
+    return as_items(iter(joined), forms)
 
 
 def _zeros_like(node: Node, value: SSAValue, unknown: set[str]) -> SSAValue:
@@ -123,15 +138,9 @@ def _trip_count(node: Node) -> int | None:
 
 @converts("Loop")
 def loop(node: Node) -> list[Result]:
-    initial = [node.tensor(index) for index in range(2, len(node.tensors))]
+    initial = [node.item(index) for index in range(2, len(node.tensors))]
     graph = _graph(node, "body", 2 + len(initial), 1 + max(len(initial), len(node.proto.output)))
-    # Exporters carry the weights too, which must stay constants to be packed and rewritten.
-    changing = [place for place in range(len(initial)) if not _hands_on(graph, place)]
-    moving, rows = [initial[place] for place in changing], list[Tensor]()
-
-    def with_unchanged(values: Sequence[SSAValue]) -> list[Tensor]:
-        changed = dict(zip(changing, _stated_as(values, moving), strict=True))
-        return [changed.get(place, each) for place, each in enumerate(initial)]
+    state, rows = LoopState(graph, initial), list[Tensor]()
 
     def step(inner: Node, index: Size, carried: Sequence[SSAValue]) -> regions.Step:
         # Whenever the body runs, the condition has held.
@@ -140,25 +149,21 @@ def loop(node: Node) -> list[Result]:
             inner.reshape(value, [1] * len(declared.type.tensor_type.shape.dim))
             for value, declared in zip(given, graph.input, strict=False)
         ]
-        inputs = [*(Tensor(each, dtype_of(each)) for each in given), *with_unchanged(carried)]
-        goes_on, *results = node.import_graph(inner, graph, inputs)
-        rows[:], changed = results[len(initial) :], [results[place] for place in changing]
-        return regions.Step(_values(inner, changed), _values(inner, rows), _flag(inner, goes_on))
+        inputs = [*(Tensor(each, dtype_of(each)) for each in given), *state.before_step(carried)]
+        results = node.import_graph(inner, graph, inputs)
+        goes_on, *rows[:] = _tensors([results[0], *results[1 + len(initial) :]])
+        carried, added = state.after_step(inner, results[1:])
+        return regions.Step(carried, [*added, *_values(inner, rows)], _flag(inner, goes_on))
 
     starts, count = _flag(node, node.tensor(1)) if node.has_input(1) else None, _trip_count(node)
-    if count == 0:  # no stack could have that fixed height
-        starts, count = node.scalar(False, BOOL), None
-    values = regions.loop(node, count, _values(node, moving), step, starts)
-    return [*with_unchanged(values[: len(moving)]), *_stated_as(values[len(moving) :], rows)]
-
-
-def _hands_on(body: GraphProto, place: int) -> bool:
-    """Whether a step gives that carried value back as it got it."""
-    names = {body.input[2 + place].name}
-    for each in body.node:
-        if each.op_type == "Identity" and names.intersection(each.input):
-            names.update(each.output)
-    return body.output[1 + place].name in names
+    if count == 0:
+        if len(node.proto.output) <= len(initial):
+            return [*initial]
+        starts, count = node.scalar(False, BOOL), None  # no stack could have that fixed height
+    while True:
+        with suppress(Revised):
+            values = iter(regions.loop(node, count, state.start(node), step, starts))
+            return [*state.end(node, values), *_stated_as([*values], rows)]
 
 
 @converts("Scan")
@@ -198,7 +203,9 @@ def scan(node: Node) -> list[Result]:
         rows = [
             row_at(inner, each, count - 1 - index if back else index) for each, back in sequences
         ]
-        results[:] = node.import_graph(inner, graph, _stated_as([*carried, *rows], tensors))
+        results[:] = _tensors(
+            node.import_graph(inner, graph, _stated_as([*carried, *rows], tensors))
+        )
         values = _values(inner, results)
         return regions.Step(values[: len(initial)], values[len(initial) :])
 

@@ -26,8 +26,8 @@ from qnnc.frontend.onnx.node import Node, Result, converts
 
 
 @converts("Identity")
-def identity(node: Node) -> Value:
-    return node.value(0)
+def identity(node: Node) -> Result:
+    return node.sequence(0) if node.sequences else node.value(0)
 
 
 @converts("Dropout", constants=[1, 2])

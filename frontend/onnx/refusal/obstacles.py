@@ -7,8 +7,8 @@ from textwrap import wrap
 import onnx
 
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.onnx.graph_queries import op_type_of, subgraphs
-from qnnc.frontend.onnx.node import node_name
+from qnnc.frontend.onnx.graph_queries import op_type_of
+from qnnc.frontend.onnx.node import node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.refusal.remedies import remedy_for_op, with_remedy
 

@@ -12,7 +12,7 @@ from qnnc.artifact.sizes import symbol
 from qnnc.dialects.tensors import FLOAT32, DType, Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.lazy_constants import shape_of_value
-from qnnc.frontend.onnx.element_types import supported, tensor_dtype
+from qnnc.frontend.onnx.element_types import Tensor, supported, tensor_dtype
 from qnnc.frontend.onnx.graph_queries import DEFAULT_DOMAINS
 from qnnc.frontend.onnx.importer import Importer
 from qnnc.frontend.onnx.input_shapes import declared_shape
@@ -43,9 +43,10 @@ class StandIns:
 
     def add_results(self, node: onnx.NodeProto) -> None:
         first = self._importer.tensors.get(node.input[0]) if node.input else None
+        shape = shape_of_value(first.value) if isinstance(first, Tensor) else None
         for index, name in enumerate(node.output):
             if name:
-                self.add(name, first and shape_of_value(first.value), self._dtype(node, index))
+                self.add(name, shape, self._dtype(node, index))
 
     def _dtype(self, node: onnx.NodeProto, index: int) -> DType:
         """Of a result, as far as the op's definition tells it."""
@@ -54,8 +55,9 @@ class StandIns:
             return FLOAT32
         result = schema.outputs[min(index, len(schema.outputs) - 1)]
         for formal, name in zip(schema.inputs, node.input, strict=False):
-            if name and formal.type_str == result.type_str:
-                return self._importer.tensors[name].stated
+            given = self._importer.tensors.get(name)
+            if isinstance(given, Tensor) and formal.type_str == result.type_str:
+                return given.stated
         allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
         if len(types := allowed.get(result.type_str, [result.type_str])) == 1:
             element = types[0].removeprefix("tensor(").removesuffix(")")

@@ -19,7 +19,6 @@ from qnnc.frontend.onnx.element_types import supported
 from qnnc.frontend.onnx.graph_queries import (
     describe,
     op_type_of,
-    subgraphs,
     tensors_read,
     values_read,
     with_inner_nodes,
@@ -32,7 +31,7 @@ from qnnc.frontend.onnx.input_shapes import (
     merge_symbols,
     with_zero_allowed,
 )
-from qnnc.frontend.onnx.node import ConstantNeeded
+from qnnc.frontend.onnx.node import ConstantNeeded, subgraphs
 from qnnc.frontend.onnx.ops import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.refusal.cut_advice import cut_advice
 from qnnc.frontend.onnx.refusal.obstacles import Obstacles
@@ -148,7 +147,7 @@ class _Survey:
                 variable.update(filter(None, node.output))
         for name in (variable - inputs) & self._importer.tensors.keys():
             with suppress(UnsupportedError):
-                value, stated = self._importer.tensors[name]
+                value, stated = self._importer.output_tensor(name)
                 supported(stated)
                 if not is_empty(value):
                     possible.add(name)
