@@ -1,7 +1,7 @@
 # Each target creates the environment that it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := artifact codegen dialects frontend lowering quantization reference runtime tools transforms
+PACKAGES := artifact codegen dialects frontend generation lowering quantization reference runtime tools transforms
 
 export ORT_DISABLE_TELEMETRY := 1
 

@@ -10,6 +10,7 @@ from qnnc.garbage import set_aside_as_lasting, without_garbage_collection
 if TYPE_CHECKING:
     from qnnc.artifact.tensor_spec import TensorSpec
     from qnnc.compiler import compile
+    from qnnc.decoder import Decoder
     from qnnc.exporter import export
     from qnnc.frontend.builder import Builder
     from qnnc.loader import load
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Builder",
+    "Decoder",
     "InputError",
     "Model",
     "ModelError",
@@ -41,6 +43,7 @@ __all__ = [
 # Imported on first use, so that loading a saved model pulls in neither xDSL nor onnx.
 _HOMES = {
     "Builder": "qnnc.frontend.builder",
+    "Decoder": "qnnc.decoder",
     "Model": "qnnc.runtime.model",
     "Stream": "qnnc.runtime.stream",
     "TensorSpec": "qnnc.artifact.tensor_spec",

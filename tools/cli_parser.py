@@ -90,6 +90,27 @@ def _add_compile(commands: _Commands) -> None:
     _add_shared(parser, "--target", "--tuning", "--strict")
 
 
+def _add_generate(commands: _Commands) -> None:
+    examples = [
+        'generate smollm.q4 "What is the capital of France?"',
+        'generate gpt2/model_int8.onnx "Once upon a time" --temperature 0.8 --seed 7',
+    ]
+    parser = commands.add("generate", "generate.generate", "run a language model", examples)
+    add = parser.add_argument
+    folder = "as onnxruntime-genai or Optimum writes it, or an .onnx or .qnnc file in it"
+    add("folder", metavar="FOLDER", help=folder)
+    add("prompt", metavar="PROMPT", help="what a user says, or the text to continue")
+    count: dict[str, Any] = {"type": positive_integer, "metavar": "N"}
+    add("--max-tokens", default=256, help="default: 256", **count)
+    add("--temperature", type=float, default=0, metavar="T", help="default: 0, which is greedy")
+    add("--top-k", help="draw from so many of the likeliest tokens", **count)
+    add("--top-p", type=float, default=1, metavar="P", help="draw from this share of probability")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--no-chat", action="store_true", help="do not use the folder's chat template")
+    for flag in ("--target", "--threads"):
+        add(flag, **_SHARED[flag])
+
+
 def _add_bench(commands: _Commands) -> None:
     examples = [
         "bench net.onnx --threads 2",
@@ -208,6 +229,7 @@ def create_parser() -> argparse.ArgumentParser:
     commands = _Commands(parser)
     _add_run(commands)
     _add_compile(commands)
+    _add_generate(commands)
     _add_bench(commands)
     _add_tune(commands)
     _add_inspect(commands)

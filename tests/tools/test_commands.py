@@ -75,7 +75,17 @@ def test_unusable_files(inputs, tmp_path, capsys):
     assert "cannot write" in capsys.readouterr().err
 
 
-COMMANDS = ["run", "compile", "bench", "tune", "inspect", "quantize", "verify", "targets"]
+COMMANDS = [
+    "run",
+    "compile",
+    "bench",
+    "tune",
+    "inspect",
+    "quantize",
+    "verify",
+    "targets",
+    "generate",
+]
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

@@ -1,0 +1,79 @@
+"""A decoder's folder, as onnxruntime-genai or Optimum writes it."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from qnnc.errors import ModelError
+from qnnc.runtime.files import StrPath, reading
+
+T = TypeVar("T")
+
+_GENAI = "genai_config.json"
+_USUAL_GRAPHS = ("model.onnx", "decoder_model_merged.onnx")
+
+
+class Folder:
+    def __init__(self, path: StrPath) -> None:
+        """`path` is the folder, or one graph in it or in its folder `onnx`."""
+        path, self._parsed = Path(path), dict[str, Any]()
+        if not path.exists():
+            raise ModelError(f"{path} does not exist")
+        self.path = path if path.is_dir() else path.parent
+        if self.path.absolute().name == "onnx" and not self.has("tokenizer.json"):
+            self.path = self.path.absolute().parent
+        self.graph = self._graph() if path.is_dir() else path
+        self.context = (
+            self.setting(_GENAI, "model.context_length", int)
+            or self.setting("config.json", "max_position_embeddings", int)
+            or self.setting("config.json", "n_positions", int)
+        )
+        """The most tokens that a sequence may have, if the folder says."""
+        self.last_tokens = {
+            *self._tokens(_GENAI, "model.eos_token_id"),
+            *self._tokens("generation_config.json", "eos_token_id"),
+            *self._tokens("config.json", "eos_token_id"),
+        }
+        """Those that end a text."""
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def text(self, name: str) -> str:
+        with reading(self.path / name, ModelError) as file:
+            try:
+                return file.read().decode()
+            except UnicodeDecodeError:
+                raise ModelError(f"{self.path / name} is not UTF-8 text") from None
+
+    def setting(self, name: str, keys: str, *kinds: type[T]) -> T | None:
+        """From a JSON file, by keys with dots between them. None if it or the file is missing."""
+        if name not in self._parsed:
+            try:
+                self._parsed[name] = json.loads(self.text(name)) if self.has(name) else {}
+            except (ValueError, RecursionError) as error:
+                raise ModelError(f"{self.path / name} is not valid JSON: {error}") from None
+        found = self._parsed[name]
+        for key in keys.split("."):
+            found = found.get(key) if isinstance(found, dict) else None
+        if found is not None and not isinstance(found, kinds):
+            wanted = " or ".join(kind.__name__ for kind in kinds)
+            raise ModelError(f"{self.path / name}: {keys} must be of type {wanted}, not {found!r}")
+        return found
+
+    def _tokens(self, name: str, keys: str) -> list[int]:
+        found: Any = self.setting(name, keys, int, list)
+        listed = found if isinstance(found, list) else [found]
+        return [each for each in listed if isinstance(each, int)]
+
+    def _graph(self) -> Path:
+        if name := self.setting(_GENAI, "model.decoder.filename", str):
+            return self.path / name
+        graphs = [*sorted(self.path.glob("*.onnx")), *sorted(self.path.glob("onnx/*.onnx"))]
+        usual = [each for each in graphs if each.name in _USUAL_GRAPHS]
+        if usual or len(graphs) == 1:
+            return (usual or graphs)[0]
+        if not graphs:
+            raise ModelError(f"{self.path} has no .onnx file")
+        names = ", ".join(str(each.relative_to(self.path)) for each in graphs)
+        raise ModelError(f"{self.path} has several graphs; give the path of one: {names}")

@@ -1,0 +1,96 @@
+"""Tiny seeded language models, in folders as onnxruntime-genai and Optimum write them."""
+
+import json
+
+import numpy as np
+import onnx
+from support import Graph
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+F32, MICROSOFT = np.float32, {"domain": "com.microsoft"}
+END, VOCABULARY, WIDTH, POSITIONS = 256, 257, 32, 300
+TEMPLATE = (
+    "{% for each in messages %}{{ each.role }}: {{ each.content }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+def byte_tokenizer():
+    """A token for each byte, and one that ends a text."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({each: token for token, each in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<end>"])
+    return tokenizer
+
+
+def _weights(seed, *shape):
+    return F32(np.random.default_rng(seed).standard_normal(shape) / np.sqrt(shape[0]))
+
+
+def _embedded(g):
+    ids = g.input("input_ids", ("batch", "tokens"), np.int64)
+    return g.Gather(16 * _weights(0, VOCABULARY, WIDTH), ids)
+
+
+def _past(g, heads, width):
+    shape = ("batch", heads, "past", width)
+    return [g.input(f"past_key_values.0.{each}", shape, F32) for each in ("key", "value")]
+
+
+def _finished(g, x, attended):
+    """The last node's other outputs are the present."""
+    g.nodes[-1].output[1:] = present = "present.0.key", "present.0.value"
+    normal = g.SimplifiedLayerNormalization(g.Add(x, attended), np.ones(WIDTH, F32))
+    g.MatMul(normal, _weights(1, WIDTH, VOCABULARY))
+    g.nodes[-1].output[0] = "logits"
+    return g.model("logits", *present)
+
+
+def grouped_graph():
+    g = Graph()
+    x, mask = _embedded(g), g.input("attention_mask", ("batch", "total"), np.int64)
+    last = g.Cast(g.Sub(g.ReduceSum(mask, [1], keepdims=0), [1]), to=6)
+    total = g.Cast(g.Gather(g.Shape(mask), 1), to=6)
+    angles = np.outer(np.arange(POSITIONS), 0.5 ** np.arange(8))
+    attended, *_ = g.GroupQueryAttention(
+        *(g.MatMul(x, _weights(2, WIDTH, 2 * WIDTH)), None, None, *_past(g, 1, "kv_cache_dim")),
+        *(last, total, F32(np.cos(angles)), F32(np.sin(angles))),
+        **{"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1, "outputs": 3, **MICROSOFT},
+    )
+    return _finished(g, x, attended)
+
+
+def positioned_graph():
+    """It looks its positions up in a table, as GPT-2 does."""
+    g = Graph(23)
+    positions = g.input("position_ids", ("batch", "tokens"), np.int64)
+    x = g.Add(_embedded(g), g.Gather(16 * _weights(3, POSITIONS, WIDTH), positions))
+    operands = [g.MatMul(x, _weights(seed, WIDTH, WIDTH)) for seed in (4, 5, 6)]
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    attended, *_ = g.Attention(*operands, None, *_past(g, 2, 16), is_causal=1, outputs=3, **heads)
+    return _finished(g, x, attended)
+
+
+def write_folder(path, graph, name="model.onnx", **settings):
+    """Each setting is the content of the JSON file of its name."""
+    (path / name).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(graph, path / name)
+    byte_tokenizer().save(str(path / "tokenizer.json"))
+    for stem, content in settings.items():
+        (path / f"{stem}.json").write_text(json.dumps(content))
+    return path
+
+
+def genai_folder(path, context=POSITIONS, last=END):
+    model = {"context_length": context, "eos_token_id": last, "decoder": {"filename": "net.onnx"}}
+    settings = {"genai_config": {"model": model}, "tokenizer_config": {"eos_token": "<end>"}}
+    write_folder(path, grouped_graph(), "net.onnx", **settings)
+    (path / "chat_template.jinja").write_text(TEMPLATE)
+    return path
+
+
+def optimum_folder(path):
+    config = {"n_positions": POSITIONS, "eos_token_id": END}
+    return write_folder(path, positioned_graph(), "onnx/model.onnx", config=config)
