@@ -5,6 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from one_input_graphs import BIAS, F32, MICROSOFT, PROJECTION, U8, sample, scales
+from onnx import TensorProto
+from runnable import require_emulation
 from support import Graph, assert_same_bits, run_onnx_runtime, slow
 
 import qnnc
@@ -197,6 +199,24 @@ def test_one_model_takes_a_cache_that_grows_and_one_that_does_not(target):
     assert_like_onnx_runtime(graph, target, *runs)
 
 
+@on_both_targets
+@pytest.mark.parametrize("capacity", [slow(4), 6])
+def test_a_cache_that_drops_what_has_left_the_window(capacity, target):
+    """Each step starts from ONNX Runtime's cache, whose rows past the resident ones are open."""
+    graph = layer("GroupQueryAttention", local_window_size=4, sliding_window_cache=1)
+    model = qnnc.compile(graph, target, compile_at_run=False)
+    past = [np.zeros((1, 2, capacity, 16), F32)] * 2
+    for start, end in pairwise([0, 3, 4, 5, 7, 8, 17, 18]):
+        feeds = feeds_of(floats(end, 1, end - start, 128), np.ones((1, end)), past[0])
+        feeds["past_key_values.v"] = past[1]
+        (result, *present), (expected, *past) = model.run(feeds), run_onnx_runtime(graph, feeds)
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+        for ours, theirs in zip(present, past, strict=True):
+            resident = ours.any(axis=3)
+            assert resident[:, :, : min(end, 4)].all()
+            np.testing.assert_allclose(ours[resident], theirs[resident], atol=1e-5)
+
+
 def in_pieces(model, x, ends, capacity=None):
     stream, results = model.stream(), []
     if capacity:  # what no token has written must not matter
@@ -213,6 +233,7 @@ def in_pieces(model, x, ends, capacity=None):
     [
         ("GroupQueryAttention", {}),
         slow("GroupQueryAttention", {"local_window_size": 19, "softcap": 3.0, "smooth_softmax": 1}),
+        slow("GroupQueryAttention", {"local_window_size": 5, "sliding_window_cache": 1}),
         slow("MultiHeadAttention", {}),
         slow("Attention", {"left_window_size": 21}),
     ],
@@ -229,6 +250,31 @@ def test_a_token_gives_the_same_bits_in_any_company(kind, attributes):
         lengths, blank = np.int64([[53], [7], [30]]), np.zeros((3, 2, 0, 16), F32)
         padded, *_ = model.run(feeds_of(x, is_token := np.arange(53) < lengths, blank))
         assert_same_bits([padded[is_token]], [whole[is_token]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["generic", "arm-neon", "empty past", "fixed capacity"])
+def test_other_cpus_and_fixed_shapes_give_the_same_bits(other):
+    graph, past = layer("GroupQueryAttention", softcap=3.0), 0 if other == "empty past" else 40
+    mask = np.ones((2, 35 if past else 19))
+    feeds = feeds_of(floats(0, 2, 19, 128), mask, floats(1, 2, 2, past, 16))
+    if other == "arm-neon":
+        require_emulation(other)
+    if " " in other:
+        shapes = {name: [size or None for size in each.shape] for name, each in feeds.items()}
+        model = qnnc.compile(graph, threads=7, shapes=shapes)
+    else:
+        model = qnnc.compile(graph, other, emulate=other == "arm-neon")
+    assert_same_bits(model.run(feeds), qnnc.compile(graph, threads=1).run(feeds))
+
+
+@pytest.mark.slow
+def test_a_float16_cache_does_not_tell_old_keys_from_new():
+    graph = layer("GroupQueryAttention")
+    for each in graph.graph.input[:3]:
+        each.type.tensor_type.elem_type = TensorProto.FLOAT16
+    model, x = qnnc.compile(graph), floats(0, 1, 9, 128).astype(np.float16)
+    assert_same_bits([in_pieces(model, x, range(1, 10))], [in_pieces(model, x, [9])])
 
 
 @on_both_targets
@@ -252,7 +298,7 @@ def test_lengths_and_positions_that_the_cache_or_the_tables_lack(target):
         (group_query([4], 5), r"seqlens_k must have shape \(2\)"),
         (group_query([4, 4], 5, *tables(9), **ROTARY), "16 features has no 9 pairs"),
         (group_query([4, 4], 5, k_quant_type="PER_TENSOR"), "quantized cache"),
-        (group_query([4, 4], 5, sliding_window_cache=1), "sliding_window_cache"),
+        (group_query([4, 4], 5, sliding_window_cache=1), "needs a local_window_size"),
         (group_query([4, 4], 5, qk_output=1, outputs=4), "first 3 outputs"),
         (multi_head(None, None, None, PAST[0]), "must come together"),
         (multi_head(None, None, floats(0, 2, 2, 3, 4)), "attention_bias must have shape"),

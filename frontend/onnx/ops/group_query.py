@@ -1,16 +1,20 @@
 """GroupQueryAttention, in whose cache each sequence has a length of its own.
 
 The present is as long as the past, or as `total_sequence_length` if that is more. So one compiled
-model serves a cache that grows from nothing, and one of a fixed capacity.
+model serves a cache that grows from nothing, and one of a fixed capacity. With
+`sliding_window_cache`, the cache is instead at least as long as the window, and drops old keys.
 """
+
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qnnc.artifact.sizes import MAX_SIZE
 from qnnc.dialects import nn
 from qnnc.dialects.base import require
 from qnnc.dialects.tensors import FLOAT32, shape_of
-from qnnc.errors import UnsupportedError
+from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.attention import POSITION, Scoring, Sight, attend
 from qnnc.frontend.emit.lazy_constants import is_empty
 from qnnc.frontend.onnx.node import Node, Result, converts
@@ -39,8 +43,8 @@ def _refuse_other_forms(node: Node) -> None:
     )
     if {node.string(f"{each}_quant_type", "NONE") for each in "kv"} != {"NONE"}:
         raise UnsupportedError("a quantized cache is not supported")
-    if node.integer("sliding_window_cache", 0):
-        raise UnsupportedError("sliding_window_cache is not supported")
+    if node.integer("sliding_window_cache", 0) and node.has_input(_BIAS):
+        raise UnsupportedError("attention_bias is not supported with sliding_window_cache")
 
 
 def _operands(node: Node) -> list[SSAValue]:
@@ -62,25 +66,31 @@ def _past_length(node: Node, keys: SSAValue) -> int:
     return node.shape(_PAST)[2]
 
 
-def _growth(node: Node, past: int) -> int:
-    """By how much the present is longer than the past. All layers share the one size."""
-    require(node.shape(_TOTAL) in ((), (1,)), "its total_sequence_length must be one integer")
-    total = node.cast(node.reshape(node.input(_TOTAL), ()), _INT64)
-    growth = node.binary(nn.MaximumOp, node.subtract(total, past), 0)
-    return node.decide(growth, key=("growth", node.input(_TOTAL), past))
+def _capacity(node: Node, past: int, least: SSAValue, key: Hashable) -> int:
+    """The larger of the two. Layers with equal keys share one size."""
+    growth = node.subtract(node.cast(node.reshape(least, ()), _INT64), past)
+    return past + node.decide(node.binary(nn.MaximumOp, growth, 0), key=("growth", key, past))
+
+
+def _shifted(node: Node, rows: SSAValue, shift: SSAValue, count: int) -> tuple[SSAValue, SSAValue]:
+    """`count` of each sequence's rows from its `shift` on, and which row each is meant to be.
+
+    Where there is no such row, it is the nearest.
+    """
+    batch, heads, tokens, width = shape_of(rows)
+    place = node.add(node.count(0, count, dtype=POSITION), node.reshape(shift, (batch, 1, 1)))
+    head = node.reshape(node.count(0, batch * heads, dtype=POSITION), (batch, heads, 1))
+    flat = node.add(node.mul(head, tokens), node.clamp(place, 0, tokens - 1))
+    taken = node.gather(node.reshape(rows, (batch * heads * tokens, width)), flat, 0)
+    return taken, node.reshape(place, (batch, 1, count, 1))
 
 
 def _written(node: Node, index: int, new: SSAValue, start: SSAValue, capacity: int) -> SSAValue:
     """The cache at that input up to each sequence's `start`, then `new`, and then zeros."""
     if node.has_input(index):
         new = as_cached(node, index, new)
-    batch, heads, tokens, width = shape_of(new)
-    place = node.subtract(node.count(0, capacity, dtype=POSITION), node.reshape(start, (-1, 1, 1)))
-    first_rows = node.reshape(node.count(0, batch * heads, dtype=POSITION), (batch, heads, 1))
-    rows = node.add(node.mul(first_rows, tokens), node.clamp(place, 0, tokens - 1))
-    spread = node.gather(node.reshape(new, (batch * heads * tokens, width)), rows, 0)
-    place = node.reshape(place, (batch, 1, capacity, 1))
-    result = node.select(node.less(place, tokens), spread, 0)
+    spread, place = _shifted(node, new, node.subtract(0, start), capacity)
+    result = node.select(node.less(place, shape_of(new)[2]), spread, 0)
     if not node.has_input(index) or is_empty(node.value(index)):
         return result
     growth = (0, 0, capacity - node.shape(index)[2], 0)
@@ -88,11 +98,45 @@ def _written(node: Node, index: int, new: SSAValue, start: SSAValue, capacity: i
     return node.select(node.less(place, 0), past, result)
 
 
-def _sight(node: Node, start: SSAValue, length: SSAValue) -> Sight:
+def _dropped(node: Node, length: SSAValue, capacity: int, window: int) -> SSAValue:
+    """How many of a sequence's keys a full cache has dropped, all but the window's at a time."""
+    step = capacity - window + 1
+    over = node.binary(nn.MaximumOp, node.subtract(length, capacity), 0)
+    return node.mul(node.divide(node.add(over, step - 1), step), step)
+
+
+def _kept(node: Node, rows: SSAValue, first: SSAValue, end: SSAValue, capacity: int) -> SSAValue:
+    """Each sequence's rows from `first` to `end`, and then zeros."""
+    taken, place = _shifted(node, rows, first, capacity)
+    return node.select(node.less(place, node.reshape(end, (-1, 1, 1, 1))), taken, 0)
+
+
+def _window(node: Node) -> int | None:
+    """How many keys a query sees, with its own."""
     window = node.integer("local_window_size", -1)
     require(window == -1 or window > 0, f"local_window_size must be -1 or positive, not {window}")
-    ahead = 0 if node.integer("causal", 1) else None
-    return Sight(start, None if window < 0 else window - 1, ahead, length)
+    return None if window < 0 else min(window, MAX_SIZE)
+
+
+def _span(node: Node, queries: SSAValue, longest: int) -> tuple[SSAValue, SSAValue]:
+    """The length of each sequence before this run, and after it."""
+    batch, _, tokens, _ = shape_of(queries)
+    is_column = len(node.shape(_LAST_KEYS)) == 2
+    check_shape("seqlens_k", node.value(_LAST_KEYS), (batch, 1) if is_column else (batch,))
+    last = node.cast(node.reshape(node.input(_LAST_KEYS), (batch,)), POSITION)
+    length = node.add(checked_indices(node, last, 0, longest - 1), 1)
+    # Only a first prompt can be shorter than the run's tokens. It is padded on the right.
+    return node.binary(nn.MaximumOp, node.subtract(length, tokens), 0), length
+
+
+def _rotated(node: Node, start: SSAValue, *operands: SSAValue) -> Sequence[SSAValue]:
+    if not node.integer("do_rotary", 0):
+        return operands
+    is_given, tokens = node.has_input(_POSITIONS), shape_of(operands[0])[2]
+    positions = node.input(_POSITIONS) if is_given else positions_from(node, start, tokens)
+    angles = look_up_angles(node, _TABLES, positions)
+    is_interleaved = bool(node.integer("rotary_interleaved", 0))
+    return [rotate(node, each, angles, is_interleaved) for each in operands]
 
 
 def _scoring(node: Node, queries: SSAValue, capacity: int) -> Scoring:
@@ -109,32 +153,43 @@ def _scoring(node: Node, queries: SSAValue, capacity: int) -> Scoring:
     return Scoring(scale, max(node.real("softcap", 0), 0), bias, sinks)
 
 
+def _attend_to_cache(
+    node: Node, operands: Sequence[SSAValue], start: SSAValue, length: SSAValue, capacity: int
+) -> list[SSAValue]:
+    """The result, and the keys and values. `start` and `length` count the rows of the cache."""
+    queries, *new = operands
+    past = node.shape(_PAST)[2] if node.has_input(_PAST) else 0
+    start, window = checked_indices(node, start, 0, past), _window(node)
+    keys, values = (_written(node, *each, start, capacity) for each in enumerate(new, _PAST))
+    sight = Sight(start, window and window - 1, 0 if node.integer("causal", 1) else None, length)
+    result = attend(node, queries, keys, values, sight, _scoring(node, queries, capacity))
+    return [join_heads(node, result), keys, values]
+
+
 @converts("com.microsoft.GroupQueryAttention")
 def group_query_attention(node: Node) -> list[Result]:
     _refuse_other_forms(node)
     queries, keys, values = _operands(node)
     check_heads(queries, keys, values)
-    batch, _, tokens, _ = shape_of(queries)
+    tokens = shape_of(queries)[2]
     check_shape("key, by head,", keys, (None, None, tokens, None))
     past = _past_length(node, keys)
-    capacity = past + _growth(node, past)
-    node.assume(capacity - tokens)
 
-    # Exporters give it as a column, too.
-    check_shape("seqlens_k", node.value(_LAST_KEYS), (batch, 1)[: len(node.shape(_LAST_KEYS)) or 1])
-    last = node.cast(node.reshape(node.input(_LAST_KEYS), (batch,)), POSITION)
-    length = node.add(checked_indices(node, last, 0, capacity - 1), 1)
-    # Only a first prompt can be shorter than the run's tokens. It is padded on the right.
-    start = node.binary(nn.MaximumOp, node.subtract(length, tokens), 0)
-    start = checked_indices(node, start, 0, past)
+    if not node.integer("sliding_window_cache", 0):
+        require(node.shape(_TOTAL) in ((), (1,)), "its total_sequence_length must be one integer")
+        capacity = _capacity(node, past, total := node.input(_TOTAL), key=total)
+        node.assume(capacity - tokens)
+        start, length = _span(node, queries, longest=capacity)
+        operands = *_rotated(node, start, queries, keys), values
+        return [*_attend_to_cache(node, operands, start, length, capacity)]
 
-    if node.integer("do_rotary", 0):
-        is_given = node.has_input(_POSITIONS)
-        positions = node.input(_POSITIONS) if is_given else positions_from(node, start, tokens)
-        angles = look_up_angles(node, _TABLES, positions)
-        is_interleaved = bool(node.integer("rotary_interleaved", 0))
-        queries, keys = (rotate(node, each, angles, is_interleaved) for each in (queries, keys))
-    keys = _written(node, _PAST, keys, start, capacity)
-    values = _written(node, _PAST + 1, values, start, capacity)
-    sight, scoring = _sight(node, start, length), _scoring(node, queries, capacity)
-    return [join_heads(node, attend(node, queries, keys, values, sight, scoring)), keys, values]
+    if (window := _window(node)) is None:
+        raise ModelError("sliding_window_cache needs a local_window_size")
+    capacity = _capacity(node, past, node.scalar(window, _INT64), key=window)
+    start, length = _span(node, queries, longest=MAX_SIZE)
+    operands = *_rotated(node, start, queries, keys), values
+    before, after = (_dropped(node, each, capacity, window) for each in (start, length))
+    start, length, first = (node.subtract(each, before) for each in (start, length, after))
+    # The first new query may need keys that the last one pushes out.
+    result, *whole = _attend_to_cache(node, operands, start, length, past + tokens)
+    return [result, *(_kept(node, each, first, length, capacity) for each in whole)]
