@@ -38,7 +38,7 @@ class SizeNeeded(UnsupportedError):
     """The model can be compiled only once one of `symbols` is fixed."""
 
     def __init__(self, message: str, symbols: Iterable[str] = ()) -> None:
-        super().__init__(message)
+        super().__init__(message.replace(OR_0, ""))
         self.symbols = frozenset(name.removesuffix(OR_0) for name in symbols)
         self.culprit: str | None = None
 

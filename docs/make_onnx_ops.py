@@ -27,7 +27,7 @@ REFUSALS = PAGE.parent.parent / "tests" / "data" / "refused-node-tests.json"
 PASSED, DIFFERS = "passed", "differs"
 
 REASONS = {
-    "string|sequences": "Strings, optional values, and sequences as inputs or outputs",
+    "string|sequences": "Strings, and sequences or optional values as inputs or outputs",
     "training": "Dropout in training mode",
     "Scan before": "Scan of opset 8",
 }
@@ -74,7 +74,7 @@ them listed. `outputs=` or `--output-names` can cut it before them.
 | int4, uint4, int2, uint2 | Held in int8 or uint8, as inputs and outputs too |
 | float64 | [Computed in float64](#float64) |
 | float8, float6, float4 | Held as [their bits](onnx.md#float8-float6-and-float4) in uint8, as inputs and outputs too |
-| sequences | [Within a graph](control-flow.md#sequences), but not as its inputs or outputs |
+| sequences, optional tensors | [Within a graph](control-flow.md#sequences), but not as its inputs or outputs |
 | complex, strings | Refused |
 
 ### float64

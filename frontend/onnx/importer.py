@@ -40,7 +40,7 @@ from qnnc.frontend.onnx.node import Node, Result, node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.ops.small_floats import check_small_floats
 from qnnc.frontend.onnx.scope import Scope
-from qnnc.frontend.onnx.sequence_forms import Item, TensorSequence
+from qnnc.frontend.onnx.sequence_forms import Container, Item
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
 
@@ -110,7 +110,7 @@ class Importer:
             self._opset,
             self._scope,
             self._import_graph,
-            {n: each for n, each in enumerate(operands) if isinstance(each, TensorSequence)},
+            {n: each for n, each in enumerate(operands) if isinstance(each, Container)},
             name=node_name(proto),
             arity=len(proto.input) + len(proto.output),
             builder=self._builder,
@@ -181,7 +181,7 @@ def _blaming(culprit: str) -> Iterator[None]:
 
 def _convert(node: Node) -> list[Item]:
     def as_item(result: Result) -> Item:
-        if isinstance(result, TensorSequence):
+        if isinstance(result, Container):
             return result
         if isinstance(result, Tensor):
             return hold(node.builder, *result)
@@ -200,7 +200,7 @@ def _convert(node: Node) -> list[Item]:
     except (ModelError, VerifyException) as error:
         if subgraphs(node.proto):  # each of whose nodes has been through this
             raise
-        if node.sequences:  # no size would mend it
+        if node.containers:  # no size would mend it
             raise
         # Shapes that do not match as symbols may yet match as numbers.
         values = [each.value for each in node.tensors if each]

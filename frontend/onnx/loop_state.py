@@ -6,10 +6,9 @@ from onnx import GraphProto
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import shape_of
-from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.handed_on import Form, as_items, as_values, common_form, form_of
 from qnnc.frontend.onnx.node import Node, subgraphs
-from qnnc.frontend.onnx.sequence_forms import Item, Listed, Packed
+from qnnc.frontend.onnx.sequence_forms import Item, Listed, Packed, TensorSequence
 from qnnc.frontend.onnx.sequences import joined
 
 
@@ -30,7 +29,7 @@ class LoopState:
             given, result = body.input[2 + place].name, body.output[1 + place].name
             if result in _heirs(body, given, "Identity"):
                 continue
-            if not isinstance(item, Tensor) and _only_appends(body, given, result):
+            if isinstance(item, TensorSequence) and _only_appends(body, given, result):
                 self._added[place] = None
             else:
                 self._carried[place] = form_of(item)
@@ -63,7 +62,7 @@ class LoopState:
         for place, added in zip(
             self._added, as_items(results, [*self._added.values()]), strict=True
         ):
-            if isinstance(added, Packed) and not isinstance(start := items[place], Tensor):
+            if isinstance(added, Packed) and isinstance(start := items[place], TensorSequence):
                 steps = (_without_steps(node, each) for each in (added.elements, added.extents))
                 items[place] = joined(node, start, Packed(*steps, kind=added.kind))
         return items

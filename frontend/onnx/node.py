@@ -30,7 +30,7 @@ from qnnc.frontend.emit.lazy_constants import (
 from qnnc.frontend.emit.traced_integers import Element, trace
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.scope import Scope
-from qnnc.frontend.onnx.sequence_forms import Item, TensorSequence
+from qnnc.frontend.onnx.sequence_forms import Container, Item, TensorSequence
 from qnnc.transforms.size_arithmetic import sizes_in
 
 Result = Value | Item
@@ -63,20 +63,20 @@ class Node(Emitter):
     proto: onnx.NodeProto
     op_type: str
     tensors: Sequence[Tensor | None]
-    """The inputs; None stands for an optional one that was left out, or for a sequence."""
+    """The inputs; None stands for an optional one that was left out, or for a container."""
     opset: int
     scope: Scope
     import_graph: Callable[["Node", onnx.GraphProto, Sequence[Item]], list[Item]]
     """Imports a subgraph on those inputs, where that node emits."""
-    sequences: Mapping[int, TensorSequence] = field(default_factory=dict)
-    """The inputs that are sequences."""
+    containers: Mapping[int, Container] = field(default_factory=dict)
+    """The inputs that are sequences or optional values."""
     attributes_read: set[str] = field(default_factory=set)
     """Shared with the copies that stand for other ops. `check_attributes` refuses any other."""
 
     def as_op(self, op_type: str, *inputs: Value) -> SSAValue:
         """What another op, with this node's attributes, gives for `inputs`."""
         tensors = [Tensor(each, dtype_of_value(each)) for each in inputs]
-        result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors, sequences={}))
+        result = CONVERTERS[op_type](replace(self, op_type=op_type, tensors=tensors, containers={}))
         assert isinstance(result, SSAValue | np.ndarray)
         return self.materialize(result)
 
@@ -92,7 +92,7 @@ class Node(Emitter):
 
     def has_input(self, index: int) -> bool:
         is_tensor = index < len(self.tensors) and self.tensors[index] is not None
-        return is_tensor or index in self.sequences
+        return is_tensor or index in self.containers
 
     def has_output(self, index: int) -> bool:
         return index < len(self.proto.output) and bool(self.proto.output[index])
@@ -100,17 +100,19 @@ class Node(Emitter):
     def tensor(self, index: int) -> Tensor:
         tensor = self.tensors[index] if index < len(self.tensors) else None
         if tensor is None:
-            state = "a sequence, not a tensor" if index in self.sequences else "missing"
+            state = (
+                "a sequence or optional, not a tensor" if index in self.containers else "missing"
+            )
             raise ModelError(f"input {index} is {state}")
         return tensor
 
     def sequence(self, index: int) -> TensorSequence:
-        if index not in self.sequences:
+        if not isinstance(sequence := self.containers.get(index), TensorSequence):
             raise ModelError(f"input {index} must be a sequence")
-        return self.sequences[index]
+        return sequence
 
     def item(self, index: int) -> Item:
-        return self.sequences[index] if index in self.sequences else self.tensor(index)
+        return self.containers[index] if index in self.containers else self.tensor(index)
 
     def value(self, index: int) -> Value:
         return self.tensor(index).value

@@ -48,5 +48,16 @@ class Packed:
 
 
 TensorSequence = Listed | Cut | Packed
-Item = Tensor | TensorSequence
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """An optional value."""
+
+    held: TensorSequence
+    """One tensor, or none."""
+
+
+Container = TensorSequence | Maybe
+Item = Tensor | Container
 """What a name in a graph stands for."""

@@ -110,7 +110,11 @@ NODES = {
     "Unsqueeze": listing("axes", [0], since=13),
 }
 """The plainest node of each op that takes more than one float tensor."""
-MAKE_SEQUENCES = "SequenceEmpty", "SplitToSequence"
+READERS = {
+    **dict.fromkeys(("SequenceEmpty", "SplitToSequence"), "SequenceLength"),
+    "Optional": "OptionalHasElement",
+}
+"""For each op whose result cannot be a graph's output, one that makes a tensor of it."""
 
 
 def schemas():
@@ -145,10 +149,10 @@ def test_every_defined_attribute_is_read_or_known_not_to_matter(monkeypatch):
             if schema.name == "ConcatFromSequence":
                 return op(g.SequenceConstruct(X), axis=0)
             result = (plainest or given(X))(op, opset)
-            return g.SequenceLength(result) if schema.name in MAKE_SEQUENCES else result
+            return getattr(g, READERS[schema.name])(result) if schema.name in READERS else result
 
         import_model(graph_of(X, build, opset))
-        node = nodes[-1 - (schema.name in MAKE_SEQUENCES)]
+        node = nodes[-1 - (schema.name in READERS)]
         op_type, read = node.op_type, node.attributes_read
         ignored |= {
             (op_type, name)

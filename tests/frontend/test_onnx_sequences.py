@@ -11,15 +11,17 @@ import qnnc
 from qnnc.compiler import rewritten_program
 
 F32, I64 = np.float32, np.int64
-LIST = ("bool", (7, 7, 7))  # which stands for a sequence of float32, among a body's inputs
+LIST = helper.make_sequence_type_proto(helper.make_tensor_type_proto(1, None))
+OPTIONAL = helper.make_optional_type_proto(helper.make_tensor_type_proto(1, None))
 SIGNS = [floats(5, 4), -abs(floats(3, 4)), abs(floats(1, 4)), floats(40, 4)]
 
 
 def loop(g, count, step, *initial, types):
-    body = g.subgraph(lambda g, i, goes_on, *state: [goes_on, *step(g, i, *state)], *LOOP, *types)
+    inputs = *LOOP, *[F32] * len(types)
+    body = g.subgraph(lambda g, i, goes_on, *state: [goes_on, *step(g, i, *state)], *inputs)
     for declared, type in zip(body.input[2:], types, strict=True):
-        if type is LIST:
-            declared.CopyFrom(helper.make_tensor_sequence_value_info(declared.name, 1, None))
+        if type is not F32:
+            declared.type.CopyFrom(type)
     return g.Loop(count, None, *initial, body=body, outputs=len(initial))
 
 
@@ -126,11 +128,36 @@ def known_one_by_one(g, x):
     return stack(g, parts, 1), g.ConcatFromSequence(parts, axis=-1), g.SequenceLength(parts)
 
 
+def scan_outputs_that_each_step_sizes(g, x):
+    def step(g, i, goes_on):
+        pair = g.Slice(g.Concat(x, x, axis=0), g.Add(i, ints(0)), g.Add(i, ints(2)))
+        return goes_on, pair, g.Gather(x, i), g.Transpose(pair)
+
+    def largest(g, row):
+        return [g.Compress(row, g.Equal(row, g.ReduceMax(row)))]
+
+    stacks = g.Loop(length(g, x), None, body=g.subgraph(step, *LOOP), outputs=3)
+    return *stacks, g.Scan(x, body=g.subgraph(largest, F32), num_scan_inputs=1)
+
+
+def state_that_starts_as_none(g, x):
+    def step(g, i, state):
+        row = g.Gather(x, i)
+        later = g.subgraph(lambda g: [g.Tanh(g.Add(g.OptionalGetElement(state), row))])
+        first = g.subgraph(lambda g: [row])
+        return [g.Optional(g.If(g.OptionalHasElement(state), then_branch=later, else_branch=first))]
+
+    none = g.Optional(type=helper.make_tensor_type_proto(1, None))
+    state = loop(g, length(g, x), step, none, types=[OPTIONAL])
+    return g.OptionalGetElement(state), g.OptionalHasElement(state), g.OptionalHasElement(none)
+
+
 QUICK = [appended_at_each_step, appended_in_other_sizes]
 OTHERS = [
     *(read_back_and_appended_at_some_steps, each_step_reads_all_before_it, replaced_in_place),
     *(chunks_with_a_shorter_last, rows_repeated_by_the_data),
     *(cut_and_joined_again, known_one_by_one),
+    *(scan_outputs_that_each_step_sizes, state_that_starts_as_none),
 ]
 
 
@@ -172,16 +199,23 @@ def _stack_of_other_sizes(g, x):
     return [stack(g, loop(g, length(g, x), step, g.SequenceEmpty(), types=[LIST]))]
 
 
+def _scan_output_of_other_sizes(g, x):
+    body = g.subgraph(lambda g, i, goes_on: [goes_on, first_rows(g, x, i)], *LOOP)
+    return [g.Loop(length(g, x), None, body=body)]
+
+
 def _row_past_the_end(g, x):
     return [g.SequenceAt(g.SplitToSequence(x), g.Cast(g.ReduceSum(x, keepdims=0), to=7))]
 
 
 @pytest.mark.parametrize("target", ["reference", slow("host")])
-@pytest.mark.parametrize("write", [_stack_of_other_sizes, _row_past_the_end])
+@pytest.mark.parametrize(
+    "write", [_stack_of_other_sizes, _scan_output_of_other_sizes, _row_past_the_end]
+)
 def test_a_run_checks_sizes_and_positions(write, target):
     model = qnnc.compile(model_of(write), target)
     assert model.run({"x": np.zeros((1, 4), F32)})[0].size == 4
-    with pytest.raises(qnnc.InputError, match="Sequence"):
+    with pytest.raises(qnnc.InputError, match=r"node .(Concat|Sequence|Loop)"):
         model.run({"x": np.ones((3, 4), F32)})
 
 
@@ -193,6 +227,7 @@ def test_a_run_checks_sizes_and_positions(write, target):
         (lambda g, x: g.SequenceLength(x), "input 0 must be a sequence"),
         (lambda g, x: g.SequenceAt(g.SequenceConstruct(x), I64(1)), "not in a sequence of 1"),
         (lambda g, x: stack(g, g.SequenceEmpty()), "its sequence is empty"),
+        (lambda g, x: g.OptionalGetElement(g.SequenceConstruct(x)), "optional sequences"),
         (lambda g, x: stack(g, g.SequenceConstruct(x, ints(1))), "both float32 and int64"),
         (lambda g, x: stack(g, g.SplitToSequence(x, ints(1, 2), axis=1)), "add up to 4"),
     ],

@@ -17,6 +17,7 @@ from qnnc.frontend.onnx.ops import (
     masks,
     normalization,
     optimizer_fusions,
+    optionals,
     pooling,
     products,
     qlinear,
@@ -66,6 +67,7 @@ FAMILIES = {
     "Constants": constants,
     "Control flow": control_flow,
     "Sequences": sequences,
+    "Optional values": optionals,
     "Recurrent layers": recurrent,
 }
 """Importing each module registers its converters."""

@@ -21,6 +21,7 @@ from qnnc.frontend.onnx.handed_on import as_items, as_values, common_form, form_
 from qnnc.frontend.onnx.loop_state import LoopState, Revised
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.indexing import reverse, row_at
+from qnnc.frontend.onnx.scan_outputs import loop_with_any_rows
 from qnnc.frontend.onnx.sequence_forms import Item
 from qnnc.transforms.size_arithmetic import sizes_in
 
@@ -162,7 +163,7 @@ def loop(node: Node) -> list[Result]:
         starts, count = node.scalar(False, BOOL), None  # no stack could have that fixed height
     while True:
         with suppress(Revised):
-            values = iter(regions.loop(node, count, state.start(node), step, starts))
+            values = iter(loop_with_any_rows(node, count, state.start(node), step, starts))
             return [*state.end(node, values), *_stated_as([*values], rows)]
 
 
@@ -209,7 +210,7 @@ def scan(node: Node) -> list[Result]:
         values = _values(inner, results)
         return regions.Step(values[: len(initial)], values[len(initial) :])
 
-    values = regions.loop(node, count, _values(node, initial), step)
+    values = loop_with_any_rows(node, count, _values(node, initial), step)
     for place, (axis, is_backward) in enumerate(options("output", stacked), len(initial)):
         stack = reverse(node, values[place]) if is_backward else values[place]
         values[place] = node.transpose(stack, np.argsort(_with_first(stack, axis)).tolist())

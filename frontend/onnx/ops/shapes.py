@@ -27,7 +27,7 @@ from qnnc.frontend.onnx.node import Node, Result, converts
 
 @converts("Identity")
 def identity(node: Node) -> Result:
-    return node.sequence(0) if node.sequences else node.value(0)
+    return node.item(0) if node.containers else node.value(0)
 
 
 @converts("Dropout", constants=[1, 2])

@@ -4,7 +4,7 @@ import re
 
 _FOR_OPS = {
     "Unique": "sort with TopK, and keep the changes with Compress",
-    "SequenceMap|Optional.*": "use plain tensors, as with Split and Concat",
+    "SequenceMap": "use plain tensors, as with Split and Concat",
     r"com\.microsoft\.nchwc\..*": "its layout suits one CPU, so save at ORT_ENABLE_EXTENDED",
     r"com\.microsoft\..*": "export without ONNX Runtime's fusions",
     ".*": "write it with supported ops",
