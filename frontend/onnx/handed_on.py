@@ -16,6 +16,7 @@ from qnnc.frontend.onnx.sequences import common_kind, kind_of, packed
 
 class OptionalKind(NamedTuple):
     held: Kind | None
+    is_implied: bool
 
 
 Form = DType | Kind | OptionalKind | None
@@ -24,7 +25,7 @@ Form = DType | Kind | OptionalKind | None
 
 def form_of(item: Item) -> Form:
     if isinstance(item, Maybe):
-        return OptionalKind(kind_of(item.held))
+        return OptionalKind(kind_of(item.held), item.is_implied)
     return item.stated if isinstance(item, Tensor) else kind_of(item)
 
 
@@ -32,7 +33,7 @@ def common_form(first: Form, second: Form, is_passing: Callable[[int], bool]) ->
     if isinstance(first, np.dtype) and isinstance(second, np.dtype):
         return first
     if isinstance(first, OptionalKind) and isinstance(second, OptionalKind):
-        return OptionalKind(common_kind(first.held, second.held, is_passing=is_passing))
+        return first._replace(held=common_kind(first.held, second.held, is_passing=is_passing))
     if isinstance(first, Kind | None) and isinstance(second, Kind | None):
         return common_kind(first, second, is_passing=is_passing)
     raise UnsupportedError("each of its values must stay a tensor, a sequence or an optional value")
@@ -60,7 +61,7 @@ def as_items(values: Iterator[SSAValue], forms: Sequence[Form]) -> list[Item]:
 
     def item(form: Form) -> Item:
         if isinstance(form, OptionalKind):
-            return Maybe(sequence(form.held))
+            return Maybe(sequence(form.held), form.is_implied)
         return sequence(form) if isinstance(form, Kind | None) else Tensor(next(values), form)
 
     return [*map(item, forms)]

@@ -39,6 +39,7 @@ from qnnc.frontend.onnx.graph_queries import (
 from qnnc.frontend.onnx.node import Node, Result, node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.ops.small_floats import check_small_floats
+from qnnc.frontend.onnx.placeholders import as_set
 from qnnc.frontend.onnx.scope import Scope
 from qnnc.frontend.onnx.sequence_forms import Container, Item
 from qnnc.frontend.onnx.unread_attributes import check_attributes
@@ -92,6 +93,8 @@ class Importer:
             stored.update(proto.output)
         node = self._node(proto, operands)
         with _blaming(describe(proto)):
+            if node.containers and proto.op_type != "Identity":
+                node = self._node(proto, [each and as_set(node, each) for each in operands])
             check_small_floats(node)
             try:
                 results = self._counts.convert(node) if self._counts else _convert(node)
@@ -131,7 +134,8 @@ class Importer:
         inner.tensors.update(zip((each.name for each in graph.input), inputs, strict=True))
         for each in nodes:
             inner.add_node(each)
-        return [inner.tensors[name] for name in outputs]
+        results = [inner.tensors[name] for name in outputs]
+        return results if node.op_type == "If" else [as_set(node, each) for each in results]
 
     def _output(self, name: str) -> SSAValue:
         node, (value, stated) = self._node(onnx.NodeProto(name=name), ()), self.output_tensor(name)
@@ -139,7 +143,8 @@ class Importer:
             return node.maybe_empty(convert(self._builder, value, boundary_dtype(stated)))
 
     def output_tensor(self, name: str) -> Tensor:
-        if not isinstance(tensor := self.tensors[name], Tensor):
+        tensor = as_set(self._node(onnx.NodeProto(name=name), ()), self.tensors[name])
+        if not isinstance(tensor, Tensor):
             raise UnsupportedError(f"output {name!r}: {_ONLY_TENSORS}")
         return tensor
 

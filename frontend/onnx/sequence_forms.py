@@ -56,6 +56,8 @@ class Maybe:
 
     held: TensorSequence
     """One tensor, or none."""
+    is_implied: bool = False
+    """The graph takes it for a tensor. See placeholders.py."""
 
 
 Container = TensorSequence | Maybe

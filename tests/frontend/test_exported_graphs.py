@@ -187,6 +187,29 @@ def test_each_step_draws_its_own_numbers():
     assert len(np.unique(ours)) == 4 * 3 * 8
 
 
+def _either(g, flag, first, second):
+    then, otherwise = (g.subgraph(lambda g, write=write: write(g)) for write in (first, second))
+    return g.If(flag, then_branch=then, else_branch=otherwise, outputs=len(then.output))
+
+
+@slow_on_host
+def test_a_value_that_an_early_return_leaves_unset(target):
+    g = Graph()
+    x, a, b = g.input("x", ("n", 4), F32), *(g.input(name, (), bool) for name in "ab")
+
+    def inner(g):
+        return _either(g, b, lambda g: [g.Neg(x), F32(0)], lambda g: [F32(0), g.Relu(x)])
+
+    returned, going_on = _either(g, a, inner, lambda g: [F32(0), x])
+    result = _either(g, g.And(a, b), lambda g: [returned], lambda g: [g.Exp(going_on)])
+    runs = [(floats(3, 4), a, b) for a in (True, False) for b in (True, False)]
+    compiled_once(g.model(result), target, *runs)
+
+    model = compiled_once(g.model(g.Abs(returned)), target, runs[0])
+    with pytest.raises(qnnc.InputError, match="a branch gave a scalar 0"):
+        model.run({"x": floats(3, 4), "a": np.True_, "b": np.False_})
+
+
 @on_both
 def test_a_pad_from_the_data_may_cut(target):
     g = Graph()

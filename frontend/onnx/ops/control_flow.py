@@ -21,6 +21,7 @@ from qnnc.frontend.onnx.handed_on import as_items, as_values, common_form, form_
 from qnnc.frontend.onnx.loop_state import LoopState, Revised
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.indexing import reverse, row_at
+from qnnc.frontend.onnx.placeholders import with_placeholders
 from qnnc.frontend.onnx.scan_outputs import loop_with_any_rows
 from qnnc.frontend.onnx.sequence_forms import Item
 from qnnc.transforms.size_arithmetic import sizes_in
@@ -88,6 +89,10 @@ def _both_branches(
             if isinstance(error, UnsupportedError) or errors:
                 raise
             errors[side] = error
+    # Where the inputs' sizes decide, fixing them gives even a 0 that is meant.
+    if not (behind := symbols_behind(flag)) or not behind <= node.scope.given:
+        outputs = [*map(with_placeholders, zip(*results.values(), strict=True))]
+        results = {side: [ways[n] for ways in outputs] for n, side in enumerate(results)}
     own = regions.symbols_defined_in(blocks[0]) | regions.symbols_defined_in(blocks[1])
     forms = [
         common_form(form_of(ways[0]), form_of(ways[-1]), lambda size: bool(symbols_of(size) & own))
