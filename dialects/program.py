@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import lt
-from typing import Literal, TypeVar, cast, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
@@ -196,7 +196,7 @@ class Program:
         return steering.slots(self.symbols) if (steering := self.steering) else self.symbols
 
     def lists_of_text(self, key: str) -> tuple[tuple[str, ...], ...]:
-        lists = self._attribute(key, ArrayAttr, ArrayAttr(()))
+        lists: ArrayAttr[Any] = self._attribute(key, ArrayAttr, ArrayAttr[Any](()))
         require(
             all(isinstance(each, ArrayAttr) for each in lists)
             and all(isinstance(text, StringAttr) for each in lists for text in each),
@@ -318,6 +318,7 @@ def node_of(op: Operation) -> str:
     return attribute.data if isinstance(attribute, StringAttr) else ""
 
 
-def inherit_node(op: Operation, origin: Operation) -> None:
-    if NODE in origin.attributes:
+def inherit_node(op: Operation | Block, origin: Operation) -> None:
+    """Takes the owner of any value. A block's argument has no node."""
+    if isinstance(op, Operation) and NODE in origin.attributes:
         op.attributes.setdefault(NODE, origin.attributes[NODE])

@@ -29,7 +29,6 @@ PASSED, DIFFERS = "passed", "differs"
 REASONS = {
     "string|sequences": "Strings, and sequences or optional values as inputs or outputs",
     "training": "Dropout in training mode",
-    "Scan before": "Scan of opset 8",
 }
 """A reason for each refusal, by a pattern that its message matches."""
 

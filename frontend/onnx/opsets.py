@@ -50,7 +50,7 @@ def with_readable_opset(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.
         return model
     nodes = needed_nodes(model.graph, outputs)
     changed = [node for node in with_inner_nodes(nodes) if _has_changed(node, opset)]
-    if not changed:
+    if all(node.op_type == "Scan" and opset == 8 for node in changed):
         return model
     for node in changed:
         _check(node, opset)
@@ -77,7 +77,10 @@ def _check(node: onnx.NodeProto, opset: int) -> None:
     if opset < 1 or not onnx.defs.has(node.op_type, opset):
         raise UnsupportedError(f"{describe(node)}: the model uses opset {opset}, which lacks it")
     if node.op_type == "Scan":  # it would drop the batch from the model's inputs and outputs
-        raise UnsupportedError(f"{describe(node)}: Scan before opset 9 is not supported")
+        raise UnsupportedError(
+            f"{describe(node)}: Scan before opset 9 is not supported beside other ops that have "
+            "changed since; export the model at a later opset"
+        )
     if subgraphs(node):  # the checker would miss the tensors around them
         return
     context = checker.C.CheckerContext()

@@ -152,7 +152,7 @@ def index_value(builder: Builder, size: int) -> SSAValue:
     """A size, in the entry block of a function, or in a branch or a loop of `main`."""
     if is_fixed(size):
         return builder.insert(make(_index_constant, size)).result
-    return _once(builder, size, [size], lambda start: computed_here(start, size))
+    return _once(builder, size, (size,), lambda start: computed_here(start, size))
 
 
 def _once(

@@ -62,7 +62,8 @@ def _copy(value: SSAValue, at: InsertPoint) -> SSAValue:
 
 def _copy_operand(op: Operation, index: int) -> None:
     op.operands[index] = _copy(op.operands[index], InsertPoint.before(op))
-    if type(steering := op.parent_op() if type(op) is scf.YieldOp else op) in BRANCHING:
+    steering = op.parent_op() if type(op) is scf.YieldOp else op
+    if steering is not None and type(steering) in BRANCHING:
         inherit_node(op.operands[index].owner, steering)
 
 

@@ -159,6 +159,19 @@ def test_unsupported_form(opset, build, cause):
         import_model(graph_of(sample(F32, 4, 4), build, opset))
 
 
+@on_both_targets
+def test_scan_of_opset_8_takes_a_batch(target):
+    def step(g, state, row):
+        return g.Add(g.Add(state, state), row), g.Mul(state, row)
+
+    def build(g, x):
+        body = g.subgraph(step, *[("float32", [4])] * 2)
+        options = {"body": body, "num_scan_inputs": 1, "directions": [1], "outputs": 2}
+        return g.Scan(None, sample(F32, 2, 4), x, **options)
+
+    assert_like_onnx_runtime(sample(F32, 2, 3, 4), build, target, opset=8)
+
+
 NBITS = {"K": 4, "N": 4, "block_size": 16, **MICROSOFT}
 
 

@@ -174,10 +174,35 @@ def loop(node: Node) -> list[Result]:
 
 @converts("Scan")
 def scan(node: Node) -> list[Result]:
-    tensors, scanned = (
-        [*map(node.tensor, range(len(node.tensors)))],
-        node.integer("num_scan_inputs"),
-    )
+    if node.opset >= 9:
+        return [*_scan(node, [*map(node.tensor, range(len(node.tensors)))])]
+    if node.has_input(0):
+        raise UnsupportedError("sequence_lens is not supported; export the model at a later opset")
+    # At opset 8, each tensor has a batch before its other axes.
+    batches, results = [*map(node.tensor, range(1, len(node.tensors)))], list[Tensor]()
+    values = _values(node, batches)
+
+    def step(inner: Node, index: Size, _: Sequence[SSAValue]) -> regions.Step:
+        rows = [row_at(inner, each, index) for each in values]
+        results[:] = _scan(inner, _stated_as(rows, batches))
+        return regions.Step((), _values(inner, results))
+
+    return [*_stated_as(regions.loop(node, _common_length(values), (), step), results)]
+
+
+def _common_length(values: Sequence[SSAValue]) -> int:
+    if not values or not all(map(shape_of, values)):
+        raise ModelError("it needs inputs with an axis to scan")
+    count, *others = (shape_of(value)[0] for value in values)
+    if other := next((each for each in others if each != count), None):
+        if is_fixed(count, other):
+            raise ModelError(f"its scan inputs have the lengths {count} and {other}")
+        raise SizesDiffer.between(count, other)
+    return count
+
+
+def _scan(node: Node, tensors: Sequence[Tensor]) -> list[Tensor]:
+    scanned = node.integer("num_scan_inputs")
     if not 0 < scanned <= len(tensors):
         raise ModelError(f"num_scan_inputs must be from 1 to {len(tensors)}, not {scanned}")
     initial, inputs = tensors[:-scanned], tensors[-scanned:]
@@ -185,9 +210,9 @@ def scan(node: Node) -> list[Result]:
     stacked = len(graph.output) - len(initial)
 
     def options(side: str, count: int) -> list[tuple[int, ...]]:
-        listed = [
-            node.integers(f"scan_{side}_{key}", [0] * count) for key in ("axes", "directions")
-        ]
+        is_old = node.opset < 9 and side == "input"
+        keys = f"scan_{side}_axes", "directions" if is_old else f"scan_{side}_directions"
+        listed = [node.integers(key, [0] * count) for key in keys]
         if any(len(each) != count for each in listed):
             raise ModelError(f"it must list an axis and a direction for each of {count} {side}s")
         return [*zip(*listed, strict=True)]
@@ -198,12 +223,7 @@ def scan(node: Node) -> list[Result]:
             _values(node, inputs), options("input", scanned), strict=True
         )
     ]
-    count, *others = (shape_of(value)[0] for value, _ in sequences)
-    if other := next((each for each in others if each != count), None):
-        if is_fixed(count, other):
-            raise ModelError(f"its scan inputs have the lengths {count} and {other}")
-        raise SizesDiffer.between(count, other)
-    results: list[Tensor] = []
+    count, results = _common_length([value for value, _ in sequences]), list[Tensor]()
 
     def step(inner: Node, index: Size, carried: Sequence[SSAValue]) -> regions.Step:
         rows = [
@@ -219,7 +239,7 @@ def scan(node: Node) -> list[Result]:
     for place, (axis, is_backward) in enumerate(options("output", stacked), len(initial)):
         stack = reverse(node, values[place]) if is_backward else values[place]
         values[place] = node.transpose(stack, np.argsort(_with_first(stack, axis)).tolist())
-    return [*_stated_as(values, results)]
+    return _stated_as(values, results)
 
 
 def _with_first(value: SSAValue, axis: int) -> list[int]:

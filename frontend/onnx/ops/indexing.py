@@ -219,9 +219,10 @@ def gather(node: Node) -> Value:
 
 def _place_of_step(node: Node, indices: SSAValue) -> int | None:
     """An index such as a loop's own, by which a slice takes whole runs at once."""
-    sizes = indices.owner.values.ravel() if isinstance(indices.owner, nn.SizesOp) else ()
-    is_one = len(sizes) == 1 and node.scope.decides(*sizes) and always_holds(sizes[0])
-    return sizes[0] if is_one else None
+    if not isinstance(op := indices.owner, nn.SizesOp) or op.values.size != 1:
+        return None
+    place = op.values.item()
+    return place if node.scope.decides(place) and always_holds(place) else None
 
 
 def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSAValue:
