@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from qnnc.artifact.sizes import SizeNeeded, unmarked
-from qnnc.dialects import nn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.program import NODE, Program, node_of
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.driver.progress import showing_progress
@@ -25,6 +25,7 @@ from qnnc.lowering.ir.size_values import with_own_names
 from qnnc.lowering.linalg.layouts import AssignLayouts
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.transforms.to_integer import why_float
+from qnnc.transforms.to_integer.staying_float import is_float_product
 
 
 @dataclass(frozen=True)
@@ -122,12 +123,16 @@ def _precision(op: Operation) -> str:
     result = dtype_of(op.results[0])
     if isinstance(op, nn.Product):
         return f"{dtype_of(op.input)} x {dtype_of(op.weights)} -> {result}"
+    if isinstance(op, qnn.PackedDenseOp):
+        return f"{dtype_of(op.input)} x uint{op.bits.value.data} -> {result}"
     variables = [operand for operand in op.operands if constant_value(operand) is None]
     source = dtype_of((variables or [*op.operands, *op.results])[0])
     return str(result) if source == result else f"{source} -> {result}"
 
 
 def _macs(op: Operation) -> int:
+    if isinstance(op, qnn.PackedDenseOp):
+        return prod(shape_of(op.input)) * op.matrix[0]
     if not isinstance(op, nn.Product):
         return 0
     weights = shape_of(op.weights)
@@ -138,4 +143,4 @@ def _macs(op: Operation) -> int:
 
 def _why_float(op: Operation) -> str:
     is_float = op.dialect_name() == "nn" and dtype_of(op.results[0]).kind == "f"
-    return why_float(op) if is_float else ""
+    return why_float(op) if is_float or is_float_product(op) else ""

@@ -1,6 +1,16 @@
 """The NumPy meaning of every `nn` and `qnn` op. It shares no arithmetic with the lowering."""
 
-from qnnc.reference import movement, nn, qnn, random, roi_align, selection, sequential, small_floats
+from qnnc.reference import (
+    movement,
+    nn,
+    packed,
+    qnn,
+    random,
+    roi_align,
+    selection,
+    sequential,
+    small_floats,
+)
 from qnnc.reference.interpreter import evaluate
 from qnnc.reference.running import run
 
@@ -8,6 +18,7 @@ __all__ = [
     "evaluate",
     "movement",
     "nn",
+    "packed",
     "qnn",
     "random",
     "roi_align",

@@ -79,7 +79,7 @@ def fold(op: TensorOp, allowance: Allowance | None = None) -> Operation | SSAVal
     if is_identity(op):
         return op.operands[0]
     # Dequantized weights stay as they are, for their product to take the integers.
-    if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp):
+    if isinstance(op, qnn.DequantizeOp | qnn.DequantizeBlocksOp | qnn.PackedDenseOp):
         return None
     if isinstance(op, nn.DecodeOp) and op.lazy is not None:
         return None

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import GpuTarget, Target
-from qnnc.lowering.implementations import depthwise, dot_product, loops, narrow_sums, rows, winograd
+from qnnc.lowering.implementations import (
+    depthwise,
+    dot_product,
+    loops,
+    narrow_sums,
+    packed,
+    rows,
+    winograd,
+)
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.gpu import loops as gpu_loops
 from qnnc.lowering.implementations.gpu import product
@@ -19,6 +27,7 @@ _ON_CPUS = (
     narrow_sums.NARROW_SUMS,
     winograd.WINOGRAD,
     depthwise.DEPTHWISE,
+    packed.PACKED,
     rows.ROWS,
     loops.PLAIN_LOOPS,
 )

@@ -1,7 +1,7 @@
 """What an implementation tells each pass. Only chaining and `split-outliers` know any by name."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xdsl.builder import Builder
@@ -46,7 +46,7 @@ class Implementation:
     """The loop whose results should lie side by side, if it needs one."""
     pack: Callable[[Nest, Packing], SSAValue | None] = lambda nest, packing: None
     """The same result from operands that are arranged for it, if they need to be."""
-    assumes: Mapping[int, Array] = field(default_factory=dict)
+    assumes: Callable[[Nest], Mapping[int, Array]] = lambda nest: {}
     """The inputs whose values are built into its code, by position."""
     adds_outliers: bool = False
     divide: Callable[[Layer, Any, ChainRows], Grid]

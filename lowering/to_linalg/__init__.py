@@ -20,6 +20,7 @@ from qnnc.lowering.ir.nest import erase_all_unused
 from qnnc.lowering.ir.size_values import DecidedSizes, numbered
 from qnnc.lowering.to_linalg import (
     movement,
+    packed,
     plain,
     pooling,
     products,
@@ -45,6 +46,7 @@ from qnnc.transforms.usual_sizes import usual_sizes
 # They register themselves with `lower`.
 _LOWERINGS = (
     movement,
+    packed,
     plain,
     pooling,
     products,

@@ -77,6 +77,14 @@ def _resamples_image(input: Expr, indices: Expr, axis: int) -> bool:
     return is_list and 2 * estimate(indices.shape[0]) >= estimate(input.shape[axis])
 
 
+def counted_from_front(emitter: Emitter, indices: Expr, size: int) -> Expr:
+    """An index out of range takes the nearest."""
+    wide = indices.astype(np.promote_types(indices.dtype, np.int32))
+    first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
+    inside = minimum(maximum(wide, first), last).astype(np.int32)
+    return where(inside < 0, inside + emitter.size(size, np.int32), inside)
+
+
 def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
     outer, size, inner = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
     largest = largest_table((*outer, *indices.shape, *inner))
@@ -85,10 +93,7 @@ def _gather(emitter: Emitter, input: Expr, indices: Expr, axis: int) -> Expr:
     if size == 256**indices.dtype.itemsize:  # a table with an entry for each bit pattern
         position = indices.astype(f"u{indices.dtype.itemsize}").astype(np.int32)
     else:
-        wide = indices.astype(np.promote_types(indices.dtype, np.int32))
-        first, last = (emitter.size(each, wide.dtype) for each in (-size, size - 1))
-        inside = minimum(maximum(wide, first), last).astype(np.int32)
-        position = where(inside < 0, inside + emitter.size(size, np.int32), inside)
+        position = counted_from_front(emitter, indices, size)
         if prod(outer + inner) != 1:  # each index serves many elements
             position = emitter.store(position)
     # Folded into one, the terms would be a constant as large as the result. The places within a

@@ -106,7 +106,7 @@ def _check_assumptions(
     implementation, reduction = implementation_of(layer, code.target), layer.reduction
     if reduction and reduction.outliers and not implementation.adds_outliers:
         raise PassFailedException(f"{implementation.name} cannot add outliers")
-    for position, expected in implementation.assumes.items():
+    for position, expected in (implementation.assumes(reduction.nest) if reduction else {}).items():
         stream = reduction.inputs[position] if reduction and reduction.inputs[position:] else None
         buffer, weights = stream and stream.buffer, StoredWeights.of(program)
         if not isinstance(buffer, BlockArgument) or not all(

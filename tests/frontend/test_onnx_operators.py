@@ -21,6 +21,7 @@ from one_input_graphs import (
     sample,
     scales,
 )
+from packed_models import pack
 from support import assert_same_bits
 
 SOURCE, OTHER, RESULT = (F32(0.0371), U8(121)), (F32(0.0193), U8(90)), (F32(0.0533), U8(104))
@@ -110,13 +111,6 @@ def test_qlinear_matmul_with_scales_by_row(lhs, by_row, rhs, by_column, target):
         multiplier = multiplier.squeeze()
     expected = (np.rint(sums.astype(F32) * multiplier) + RESULT[1]).clip(0, 255)
     assert_same_bits(actual, [expected.astype(U8)])
-
-
-def pack(values, bits):
-    per_byte = 8 // bits
-    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % per_byte)])
-    fields = padded.reshape(*values.shape[:-1], -1, per_byte) << np.arange(0, 8, bits)
-    return fields.sum(-1).astype(U8)
 
 
 @on_both_targets

@@ -14,7 +14,7 @@ from qnnc.transforms.expansion.composites import ExpandConcatenate
 from qnnc.transforms.folding import Fold
 from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.rewriting import Rewrite, Rule
-from qnnc.transforms.simplify import convolutions, gelu, layouts, lazy_weights
+from qnnc.transforms.simplify import convolutions, gelu, layouts, lazy_weights, packed_weights
 from qnnc.transforms.worklist import apply_rules
 
 
@@ -41,6 +41,7 @@ RULES = [
     *convolutions.RULES,
     *gelu.RULES,
     *lazy_weights.RULES,
+    *packed_weights.RULES,
 ]
 
 
@@ -49,7 +50,8 @@ class SimplifyGraph(ModulePass):
     """Drop empty pads and clamps, cancel transposes, and fold pads and scales into convolutions.
 
     It also splits `qnn.concatenate` into requantizes and a plain join, shares equal quantizes,
-    recognises a GELU that is spelt out, and decodes weights only where they are read.
+    recognises a GELU that is spelt out, decodes weights only where they are read, and keeps
+    weights in blocks packed.
     """
 
     name = "simplify-graph"

@@ -20,10 +20,17 @@ _Quantize = qnn.QuantizeOp | qnn.QuantizeBlocksOp
 _MOST_LINES = 20
 
 
+def is_float_product(op: Operation) -> bool:
+    is_packed = isinstance(op, qnn.PackedDenseOp) and not op.input_scale
+    return is_packed or isinstance(op, nn.FloatProduct)
+
+
 def why_float(op: Operation) -> str:
     """Why an op computes in float, once the pass has run."""
     if isinstance(reason := op.attributes.get(STAYS_FLOAT), StringAttr):
         return reason.data
+    if isinstance(op, qnn.PackedDenseOp):
+        return "its weights operand is quantized in blocks"
     if _rounds_dequantize(op):
         return "it rounds its result to 16 bits; export the model with float32 scales"
     inputs = [
@@ -50,7 +57,7 @@ def refuse_float_leftovers(module: ModuleOp) -> None:
     """One line for each node. Products and failed preconditions come first."""
 
     def is_minor(op: Operation) -> bool:
-        return not isinstance(op, nn.FloatProduct) and STAYS_FLOAT not in op.attributes
+        return not is_float_product(op) and STAYS_FLOAT not in op.attributes
 
     by_node: dict[object, Operation] = {}
     for op in sorted(_float_leftovers(module), key=is_minor):
@@ -82,9 +89,11 @@ def _float_leftovers(module: ModuleOp) -> list[Operation]:
     def is_leftover(op: TensorOp) -> bool:
         if isinstance(op, _Quantize):
             return isinstance(op.input.owner, _Dequantize)
+        if isinstance(op, qnn.PackedDenseOp):
+            return is_float_product(op)
         is_float = any(dtype_of(value).kind == "f" for value in (*op.operands, op.result))
         is_between = op in after_dequantize and op in before_quantize
-        return isinstance(op, nn.FloatProduct) or (is_float and is_between)
+        return is_float_product(op) or (is_float and is_between)
 
     return [op for op in ops if is_leftover(op)]
 

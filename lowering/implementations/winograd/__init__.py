@@ -14,7 +14,7 @@ WINOGRAD = Implementation(
     pays_when_large=True,
     innermost=column_loop,
     pack=pack_winograd,
-    assumes={2: AT, 3: BT, 4: AT, 5: BT},
+    assumes=lambda nest: {2: AT, 3: BT, 4: AT, 5: BT},
     divide=divide_patches,
     tile=tile_patches,
 )

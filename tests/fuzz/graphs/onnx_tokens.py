@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from packed_models import packed_weights
 
 from fuzz.graphs.choices import F32
 from fuzz.graphs.onnx_graph import OnnxGraph
@@ -26,7 +27,7 @@ class TokenGraph(OnnxGraph):
 
     def layers(self):
         layers = {self.linear: 7, self.normalize: 5, self.attend: 2, self.feed_forward: 1}
-        return layers | {self.gate: 1, self.softmax: 1, self.sliced_heads: 1}
+        return layers | {self.gate: 1, self.softmax: 1, self.sliced_heads: 1, self.packed: 2}
 
     def quantized(self, x):
         """As the graph's form has it between two ops."""
@@ -52,6 +53,13 @@ class TokenGraph(OnnxGraph):
         sums = g.MatMulInteger(stored, weights.name, zero_point, weights.zero_point)
         y = self.rescaled(sums, scale, weights)
         return y if choose.one_in(4) else g.Add(choose.floats(units), y)
+
+    def packed(self, x):
+        choose, depth = self.choose, self.shape(x)[-1]
+        units, bits, block = choose.channels(), choose.pick(4, 2, 8), choose.pick(32, 16, 128)
+        form = units, -(-depth // block), block, bits, choose.one_in(2)
+        sizes = {"K": depth, "N": units, "bits": bits, "block_size": block, "accuracy_level": 4}
+        return self.contrib("MatMulNBits", x, *packed_weights(choose.random(), *form), **sizes)
 
     def normalize(self, x):
         g, choose, features = self.g, self.choose, self.shape(x)[-1]

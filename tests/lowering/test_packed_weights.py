@@ -1,0 +1,116 @@
+"""Products whose weights stay packed, and rows of such weights."""
+
+import numpy as np
+import pytest
+from gpus import compile_for_gpu
+from one_input_graphs import F32, I8, INT4, MICROSOFT, U8, UINT4, graph_of, sample, scales
+from packed_models import packed_products, packed_weights
+from runnable import compile_runnable
+from support import Graph, assert_same_bits, run_onnx_runtime, slow
+
+import qnnc
+from qnnc.codegen.targets import TARGETS
+from qnnc.compiler import rewritten_program
+from qnnc.dialects import qnn
+
+USUAL = (4, 4, 32, True), (0, 4, 32, True)
+OTHERS = (
+    (4, 4, 128, False),
+    (4, 2, 16, False),
+    (4, 8, 64, False),
+    (0, 2, 64, False),
+    (1, 8, 16, True),
+)
+
+
+def rows_to_multiply(count):
+    x = sample(F32, count, 96)
+    x[:3] = F32([[0], [1], [-1]])  # no scale, and the largest sums
+    return x
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * abs(expected).max())
+
+
+def assert_like_reference(outputs, forms, x):
+    expected = qnnc.compile(packed_products(*forms), "reference").run({"x": x})
+    for (level, *_), ours, theirs in zip(forms, outputs, expected, strict=True):
+        assert_same_bits([ours], [theirs]) if level == 4 else assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("form", [*USUAL, (4, 4, 128, False), (0, 8, 16, False)])
+def test_the_reference_is_like_onnx_runtime(form):
+    model, feed = packed_products(form), {"x": rows_to_multiply(5)}
+    assert_close(*qnnc.compile(model, "reference").run(feed), *run_onnx_runtime(model, feed))
+
+
+@pytest.mark.parametrize("forms", [USUAL, slow(OTHERS)])
+def test_a_row_has_the_same_bits_in_any_company(forms):
+    model, x = qnnc.compile(packed_products(*forms), threads=3), rows_to_multiply(139)
+    whole = model.run({"x": x})
+    assert_like_reference(whole, forms, x)
+    for rows in slice(1, 2), slice(137, 139), slice(4, 7), slice(20, 31):
+        assert_same_bits(model.run({"x": x[rows]}), [each[rows] for each in whole])
+
+
+@pytest.mark.parametrize("target", ["x86-avx2", *(slow(n) for n in TARGETS if n != "x86-avx2")])
+@pytest.mark.parametrize("forms", [USUAL[:1], slow(USUAL[1:] + OTHERS)])
+def test_every_cpu_gives_the_same_bits(forms, target):
+    model, feed = packed_products(*forms), {"x": rows_to_multiply(11)}
+    outputs = compile_runnable(model, target).run(feed)
+    assert_like_reference(outputs, forms, feed["x"])
+    assert_same_bits(outputs, qnnc.compile(model).run(feed))
+
+
+@pytest.mark.parametrize("target", [slow("cuda-sm80"), slow("vulkan")])
+def test_on_a_gpu(target):
+    forms, x = (*USUAL, (4, 2, 16, False)), rows_to_multiply(4)
+    outputs = compile_for_gpu(packed_products(*forms), target).run({"x": x})
+    for ours, theirs in zip(
+        outputs, qnnc.compile(packed_products(*forms)).run({"x": x}), strict=True
+    ):
+        assert_same_bits([ours], [theirs]) if target != "vulkan" else assert_close(ours, theirs)
+
+
+def test_an_embedding_and_its_head_are_stored_once(tmp_path):
+    weights, scale, _ = packed_weights(np.random.default_rng(0), 20_000, 2, 32, 4, True)
+    g, options = Graph(), {"bits": 4, "block_size": 32, **MICROSOFT}
+    ids = g.input("ids", ("n",), np.int64)
+    rows = g.GatherBlockQuantized(weights.reshape(20_000, -1), ids, scale, **options)
+    model = g.model(rows, g.MatMulNBits(rows, weights, scale, K=64, N=20_000, **options))
+    qnnc.compile(model).save(saved := tmp_path / "tied.qnnc")
+    assert saved.stat().st_size < weights.nbytes + scale.nbytes
+
+    feed = {"ids": np.int64([0, 17, 19_999, -2])}
+    for pair in zip(qnnc.load(saved).run(feed), run_onnx_runtime(model, feed), strict=True):
+        assert_close(*pair)
+
+
+BLOCKED = {
+    "int4": (4, (sample(I8, 40, 7) >> 4).astype(INT4), None),
+    "uint4": (4, (sample(U8, 40, 7) >> 4).astype(UINT4), (sample(U8, 3, 7) >> 4).astype(UINT4)),
+    "int8": (8, sample(I8, 40, 7), sample(I8, 3, 7)),
+}
+
+
+@pytest.mark.parametrize("name", BLOCKED)
+@pytest.mark.parametrize("target", ["reference", slow("host")])
+def test_blocked_qdq_is_packed_and_keeps_its_bits(name, target):
+    (bits, stored, zero_point), scale, x = BLOCKED[name], scales(3, 7), sample(F32, 2, 3, 40)
+    model = graph_of(
+        x,
+        lambda g, x: g.MatMul(
+            x, g.DequantizeLinear(stored, scale, zero_point, axis=0, block_size=16)
+        ),
+    )
+    (op,) = (n for n in rewritten_program(model, target).steps if isinstance(n, qnn.PackedDenseOp))
+    assert op.bits.value.data == bits
+    as_written = qnnc.compile(model, target, rewrites=False).run({"x": x})
+    assert_same_bits(qnnc.compile(model, target).run({"x": x}), as_written)
+
+
+def test_strict_refuses_only_the_float_product():
+    qnnc.compile(packed_products(USUAL[0]), "reference", strict=True)
+    with pytest.raises(qnnc.ModelError, match="quantized in blocks"):
+        qnnc.compile(packed_products(USUAL[1]), "reference", strict=True)
