@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -89,6 +89,9 @@ bench-any-size: .venv/qnnc-bench
 
 bench-steered: .venv/qnnc-bench
 	$(BENCH_ENV) $(BIN)/python benchmarks/steered.py $(BENCH_FLAGS)
+
+bench-decoders: .venv/qnnc-bench .venv/qnnc-generate
+	$(BENCH_ENV) $(BIN)/python benchmarks/decoders.py $(BENCH_FLAGS)
 
 bench-gpu: .venv/qnnc-bench
 	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)

@@ -1,6 +1,8 @@
 """`qnnc.Decoder`."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,8 @@ from qnnc.generation.sampling import Sampler, check_count
 from qnnc.generation.sequence import Sequence
 from qnnc.generation.text import Prompt, Text
 from qnnc.loader import load
-from qnnc.runtime.files import StrPath
+from qnnc.runtime.files import StrPath, read_bytes
+from qnnc.runtime.model import Model
 
 
 class Decoder:
@@ -28,13 +31,11 @@ class Decoder:
             target: `host` by default.
         """
         found = Folder(folder)
-        self._text = Text(found)
+        self._text, self._shares_buffer = Text(found), found.shares_buffer
         self.context = found.context
         """The most tokens that a sequence may have, or None if the folder does not say."""
         if found.graph.suffix != ".qnnc":
-            from qnnc.compiler import compile  # here, so that a saved model needs no compiler
-
-            self.model = compile(found.graph, target, threads=threads)
+            self.model = _compile(found.graph, target, threads)
         elif target is None:
             self.model = load(found.graph, threads=threads)
         else:
@@ -43,7 +44,7 @@ class Decoder:
 
     def start(self) -> Sequence:
         """A new sequence, without tokens."""
-        return Sequence(self.model, self.context)
+        return Sequence(self.model, self.context, self._shares_buffer)
 
     def generate(
         self,
@@ -79,3 +80,18 @@ class Decoder:
                 logits = sequence.feed([token])
 
         return self._text.decode(following(sequence.feed(tokens)), before=tokens)
+
+
+def _compile(path: Path, target: str | None, threads: int | None) -> Model:
+    # Here, so that a saved model needs no compiler.
+    from qnnc.compiler import compile
+    from qnnc.driver.destinations import check_destination
+    from qnnc.frontend.onnx.files import parse_onnx
+    from qnnc.generation.last_logits import keep_last_logits
+
+    if path.suffix == ".mlir":
+        return compile(path, target, threads=threads)
+    keep_last_logits(graph := parse_onnx(read_bytes(path), path))
+    model = compile(graph, target, threads=threads)
+    model._check_destination = partial(check_destination, models=[str(path.absolute())], inputs=[])
+    return model

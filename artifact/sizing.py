@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, cast
 
 from qnnc.artifact.sizes import (
@@ -96,7 +97,15 @@ class Sizing:
         return shapes
 
     def shapes_at(self, values: Mapping[str, int]) -> list[Shape]:
-        return [tuple(evaluate(size, values) for size in shape) for shape in self.output_shapes]
+        distinct, kinds = self.distinct_shapes
+        shapes = [tuple(evaluate(size, values) for size in shape) for shape in distinct]
+        return [shapes[kind] for kind in kinds]
+
+    @cached_property
+    def distinct_shapes(self) -> tuple[list[Shape], list[int]]:
+        """Of the outputs, and which of them each has. A decoder's many caches are all alike."""
+        distinct = [*dict.fromkeys(self.output_shapes)]
+        return distinct, [*map(distinct.index, self.output_shapes)]
 
     @property
     def _least_decided(self) -> dict[str, int]:
@@ -124,7 +133,10 @@ def bind(
 ) -> dict[str, int]:
     """The value that the shapes give to each symbol."""
     found: dict[str, tuple[int, str]] = {}
+    last = None
     for spec, shape in zip(inputs, shapes, strict=True):
+        if last == (last := (spec.shape, shape)):
+            continue
         if not spec.admits(shape):
             raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {shape}")
         for name, size in zip(spec.shape, shape, strict=True):

@@ -45,6 +45,10 @@ class Steering:
     """What to say when each fails."""
     may_not_end: bool
     """Whether one of its loops may go on for longer than the sizes of the tensors suggest."""
+    tied: tuple[tuple[int, int], ...] = ()
+    """Inputs, each with an output that appends to it. If the two are equally large, they may be
+    one buffer, in which what follows the new tokens is then left as it was.
+    """
 
     def slots(self, symbols: Sequence[str]) -> list[str]:
         """The name of each element of the vector."""

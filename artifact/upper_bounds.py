@@ -47,3 +47,8 @@ def _of_atom(atom: str | Quotient) -> dict[tuple[str, ...], Fraction]:
     if isinstance(atom, str):
         return {(atom,): Fraction(1)}
     return {names: each / atom.divisor for names, each in _unrounded(atom.dividend).items()}
+
+
+def growing_bound(size: int) -> int:
+    """A size that is no less, and that grows with each symbol."""
+    return whole_units(upper_bound(size))

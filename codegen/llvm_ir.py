@@ -40,7 +40,7 @@ _BINARY = (
     llvm.ArithmeticBinOpDisjoint,
     llvm.AbstractFloatArithOp,
 )
-_CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp)
+_CASTS = (llvm.SExtOp, llvm.ZExtOp, llvm.TruncOp, llvm.SIToFPOp, llvm.BitcastOp, llvm.PtrToIntOp)
 _PART_CHARACTERS = 30_000
 """Enough that LLVM's few milliseconds for each module, and the loader's pages, do not count."""
 _SPELLING = "qnnc_llvm_text"

@@ -181,7 +181,10 @@ class Program:
         sizes, checks = (self.lists_of_text(key) for key in ("decided", "checks"))
         require(all(len(each) in (1, 2) for each in sizes), "qnnc.decided lists names and bounds")
         may_not_end = "qnnc.may_not_end" in self.module.attributes
-        return Steering(tuple(Decided(*each) for each in sizes), checks, may_not_end)
+        tied = self._attribute("tied", DenseArrayBase, integers(())).get_values()
+        require(len(tied) % 2 == 0, "qnnc.tied lists inputs and outputs in turn")
+        pairs = tuple(zip(tied[::2], tied[1::2], strict=True))
+        return Steering(tuple(Decided(*each) for each in sizes), checks, may_not_end, pairs)
 
     @steering.setter
     def steering(self, steering: Steering) -> None:
@@ -189,6 +192,8 @@ class Program:
             self.set_lists_of_text(key, lists)
         if steering.may_not_end:
             self.module.attributes["qnnc.may_not_end"] = UnitAttr()
+        if steering.tied:
+            self.module.attributes["qnnc.tied"] = integers(sum(steering.tied, ()))
 
     @property
     def slots(self) -> list[str]:

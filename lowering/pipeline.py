@@ -92,6 +92,7 @@ def pipeline(
     configured = (
         FakeQuantizationToInteger(strict=strict),
         LegalizeSignedness(target),
+        ConvertQnnToLinalg(target),
         SelectImplementations(target, tuning=tuning),
     )
     passes: list[ModulePass] = []

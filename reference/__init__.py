@@ -1,6 +1,7 @@
 """The NumPy meaning of every `nn` and `qnn` op. It shares no arithmetic with the lowering."""
 
 from qnnc.reference import (
+    attention,
     movement,
     nn,
     packed,
@@ -15,6 +16,7 @@ from qnnc.reference.interpreter import evaluate
 from qnnc.reference.running import run
 
 __all__ = [
+    "attention",
     "evaluate",
     "movement",
     "nn",

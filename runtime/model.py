@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ class Model(ABC):
     """A model that is ready to run. Get one from `qnnc.compile` or `qnnc.load`."""
 
     sizing: Sizing
+    _tied: tuple[tuple[int, int], ...] = ()
+    """The inputs and outputs that `_run_in_place` may make one."""
     _check_destination: Callable[[StrPath], None] = staticmethod(check_writable)
     """`qnnc.compile` puts one here that knows which files it read."""
 
@@ -45,6 +48,13 @@ class Model(ABC):
 
         A model with one input also takes the array alone.
         """
+        return self._run_with(self._run, inputs)
+
+    def _run_with(
+        self,
+        run: Callable[[Sequence[NDArray[Any]]], list[NDArray[Any]]],
+        inputs: Mapping[str, ArrayLike] | ArrayLike,
+    ) -> list[NDArray[Any]]:
         if type(inputs) is not dict or inputs.keys() != self._input_names:
             inputs = by_name(inputs, self.inputs, "the model")
         arrays = []
@@ -57,7 +67,7 @@ class Model(ABC):
                     np.empty(each, spec.dtype)
                     for each, spec in zip(shapes, self.outputs, strict=False)
                 ]
-        outputs = self._run(arrays)
+        outputs = run(arrays)
         return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
 
     def stream(self, state: Mapping[str, str] | None = None) -> Stream:
@@ -65,7 +75,11 @@ class Model(ABC):
 
         Each `past_key_values.*` takes its `present.*` without being named.
         """
-        return Stream(self.run, self.inputs, self.outputs, state)
+        return self._new_stream(self.inputs, state)
+
+    def _new_stream(self, inputs: Sequence[TensorSpec], state: Mapping[str, str] | None) -> Stream:
+        in_place = partial(self._run_with, self._run_in_place)
+        return Stream(self.run, inputs, self.outputs, state, self._tied, in_place)
 
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`, but never over a file that `compile` read."""
@@ -82,6 +96,10 @@ class Model(ABC):
         The shapes are yet to be checked, by `Sizing.resolve`, so that a model may remember them.
         Outputs keep their padding, and the true shapes then follow them.
         """
+
+    def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        """As `_run`, but it may append to each tied input, and return that as its output."""
+        return self._run(inputs)
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         """Of the outputs, if no code runs for these empty inputs."""

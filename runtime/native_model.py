@@ -51,6 +51,7 @@ class NativeModel(CompiledModel):
         self._is_checked = is_checking()
         self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
         self._steered = SteeredRuns(artifact) if artifact.steering else None
+        self._tied = artifact.steering.tied if artifact.steering else ()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict.fromkeys(["_library", "_idle_contexts", "_plan_call", "_steered"])
@@ -72,6 +73,11 @@ class NativeModel(CompiledModel):
         outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
         self._execute([*call.sizes, *inputs], outputs, call.arena_bytes)
         return self.artifact.refuse_stray_indices(inputs, outputs)
+
+    def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        if self._steered is None or self._is_checked:  # which runs on copies
+            return self._run(inputs)
+        return self._steered.run_in_place(inputs, self._execute) or self._run(inputs)
 
     def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
         library = self._library or self.link()

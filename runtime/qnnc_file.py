@@ -120,8 +120,12 @@ def _from_header(fields: Any, code: bytes, weights: NDArray[np.uint8]) -> Artifa
     )
 
 
-def _steering_from_json(sizes: Any, checks: Any, may_not_end: bool) -> Steering:
-    return Steering(tuple(starmap(Decided, sizes)), tuple(map(tuple, checks)), may_not_end)
+def _steering_from_json(sizes: Any, checks: Any, may_not_end: bool, tied: Any = ()) -> Steering:
+    decided, pairs = (
+        tuple(starmap(Decided, sizes)),
+        tuple((first, second) for first, second in tied),
+    )
+    return Steering(decided, tuple(map(tuple, checks)), may_not_end, pairs)
 
 
 def _checksum(sections: list[bytes | memoryview]) -> bytes:

@@ -43,6 +43,7 @@ class SpecializingModel(Model):
         instruction = general.instruction if isinstance(general, Model) else None
         super().__init__(target, instruction, inputs, outputs)
         self._general, self._specialize = general, specialize
+        self._tied = general._tied if isinstance(general, Model) else ()
         self._specializations: OrderedDict[Model, None] = OrderedDict()
         """The most recently used last. Each operation on it is atomic."""
         self._compiling = ProcessLock()
@@ -75,13 +76,16 @@ class SpecializingModel(Model):
     def stream(self, state: Mapping[str, str] | None = None) -> Stream:
         # Compiling gives one name to sizes that must be equal, which ties a state to its batch.
         inputs = self.inputs if isinstance(self._general, str) else self._general.inputs
-        return Stream(self.run, inputs, self.outputs, state)
+        return self._new_stream(inputs, state)
 
     def _write(self, path: StrPath) -> None:
         self.general.save(path)
 
     def _run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         return self._model_for(tuple([array.shape for array in inputs]))._run(inputs)
+
+    def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        return self._model_for(tuple([array.shape for array in inputs]))._run_in_place(inputs)
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         values = self._bind(shapes)

@@ -1,6 +1,6 @@
 """Running a plan that decides sizes, with enough room for them. See artifact/steering.py."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from math import prod
 from threading import current_thread, main_thread
@@ -14,7 +14,7 @@ from qnnc.artifact.limits import MAX_ARENA_BYTES
 from qnnc.artifact.sizes import evaluate, parse_size, symbols_of
 from qnnc.artifact.sizing import Shape
 from qnnc.artifact.steering import FAULT, NEEDS_ROOM, SPARE_BYTES, STOP, TOO_LARGE, room_for
-from qnnc.artifact.upper_bounds import upper_bound, whole_units
+from qnnc.artifact.upper_bounds import growing_bound
 from qnnc.errors import InputError
 
 Arrays = Sequence[NDArray[Any]]
@@ -44,6 +44,13 @@ class SteeredRuns:
         self._fault, self._stop = map(artifact.slots.index, (FAULT, STOP))
         decided = set(self._sizing.decided)
         self._is_flat = [bool(symbols_of(*each) & decided) for each in self._sizing.output_shapes]
+        self._held_shapes = [
+            (growing_bound(prod(shape)),) if symbols_of(*shape) & decided else shape
+            for shape in self._sizing.distinct_shapes[0]
+        ]
+        tied = (self._sizing.output_shapes[output] for _, output in self._steering.tied)
+        growths = symbols_of(*(size for shape in tied for size in shape))
+        self._is_growth = [name in growths for name in self._sizing.decided]
 
     def run(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]]:
         shapes, needed, was_tight = tuple([array.shape for array in inputs]), self._least, False
@@ -52,10 +59,7 @@ class SteeredRuns:
             vector = call.vector.copy()
             try:
                 outputs = [np.empty(shape, dtype) for shape, dtype in call.outputs]
-                if self._steering.may_not_end and current_thread() is main_thread():
-                    self._interruptibly(execute, [vector, *inputs], outputs, call.arena_bytes)
-                else:
-                    execute([vector, *inputs], outputs, call.arena_bytes)
+                self._interruptibly(execute, [vector, *inputs], outputs, call.arena_bytes)
             except MemoryError:
                 self._rooms, tight = self._least, self._call(shapes, needed)
                 if call is tight or (was_tight and _grows_again(before, needed)):
@@ -77,8 +81,33 @@ class SteeredRuns:
                 call, was_tight = self._call(shapes, needed), True
         raise InputError(self._too_large(needed))
 
+    def run_in_place(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]] | None:
+        """With each tied input as its own output, which has no room to grow. None if that fails."""
+        rooms = tuple(
+            [
+                0 if is_growth else room
+                for is_growth, room in zip(self._is_growth, self._rooms, strict=True)
+            ]
+        )
+        given = self._sizing.resolve([array.shape for array in inputs]).values
+        if (call := self._call_with(given, rooms)) is None:
+            return None
+        shared = {output: inputs[input] for input, output in self._steering.tied}
+        if any(prod(call.outputs[index][0]) != array.size for index, array in shared.items()):
+            return None
+        outputs = [
+            shared[n] if n in shared else np.empty(*each) for n, each in enumerate(call.outputs)
+        ]
+        self._interruptibly(execute, [call.vector, *inputs], outputs, call.arena_bytes)
+        if call.vector.item(self._fault):
+            return None
+        is_left = any(flat and index not in shared for index, flat in enumerate(self._is_flat))
+        return self._shaped(outputs, call.vector, shared) if is_left else outputs
+
     def _interruptibly(self, execute: Execute, given: Arrays, *rest: Any) -> None:
         """Python handles a signal only on the main thread, and not while that is in native code."""
+        if not self._steering.may_not_end or current_thread() is not main_thread():
+            return execute(given, *rest)
         from concurrent.futures import ThreadPoolExecutor  # which cannot be imported at exit
 
         with ThreadPoolExecutor(1) as pool:
@@ -88,19 +117,23 @@ class SteeredRuns:
                 given[0][self._stop] = 1
                 raise
 
-    def _shaped(self, outputs: Arrays, vector: NDArray[np.int64]) -> list[NDArray[Any]]:
+    def _shaped(
+        self, outputs: Arrays, vector: NDArray[np.int64], kept: Container[int] = ()
+    ) -> list[NDArray[Any]]:
         """A copy, so that keeping a result does not keep its room alive."""
         shapes = self._artifact.decided_shapes(vector)
         return [
-            output[: prod(shape)].reshape(shape).copy() if is_flat else output
-            for output, shape, is_flat in zip(outputs, shapes, self._is_flat, strict=True)
+            output[: prod(shape)].reshape(shape).copy() if is_flat and index not in kept else output
+            for index, (output, shape, is_flat) in enumerate(
+                zip(outputs, shapes, self._is_flat, strict=True)
+            )
         ]
 
     def _roomiest_call(self, shapes: tuple[Shape, ...], rooms: Rooms) -> _Call | None:
         given = self._sizing.resolve(shapes).values
         most = dict(given)
         for (name, at_most), room in zip(self._steering.sizes, rooms, strict=True):
-            most[name] = max(room, _most(parse_size(at_most or "0"), most))
+            most[name] = max(room, evaluate(growing_bound(parse_size(at_most or "0")), most))
         plain = self._call_with(given, rooms)
         roomy = plain and self._call_with(given, tuple(map(most.__getitem__, self._sizing.decided)))
         return roomy if plain and roomy and _bytes(roomy) <= _bytes(plain) + SPARE_BYTES else plain
@@ -114,22 +147,14 @@ class SteeredRuns:
         arena_bytes = evaluate(sizing.arena_bytes, values)
         if arena_bytes > MAX_ARENA_BYTES or any(evaluate(n, values) < 0 for n in sizing.conditions):
             return None
-        shapes = [
-            (_most(prod(shape), values),) if is_flat else tuple(evaluate(n, given) for n in shape)
-            for shape, is_flat in zip(sizing.output_shapes, self._is_flat, strict=True)
-        ]
-        dtypes = (spec.dtype for spec in self._artifact.outputs)
-        return _Call(vector, [*zip(shapes, dtypes, strict=True)], arena_bytes)
+        shapes = [tuple(evaluate(size, values) for size in shape) for shape in self._held_shapes]
+        outputs = zip(sizing.distinct_shapes[1], self._artifact.outputs, strict=True)
+        return _Call(vector, [(shapes[kind], spec.dtype) for kind, spec in outputs], arena_bytes)
 
     def _too_large(self, needed: Rooms) -> str:
         sizes = sorted(zip(needed, self._sizing.decided, strict=True), reverse=True)[:3]
         spelt = " and ".join(f"{name} is {size:,}" for size, name in sizes if size > 1)
         return f"{TOO_LARGE}, since {spelt}" if spelt else TOO_LARGE
-
-
-def _most(size: int, values: dict[str, int]) -> int:
-    """For any values up to those."""
-    return evaluate(whole_units(upper_bound(size)), values)
 
 
 def _bytes(call: _Call) -> int:

@@ -11,16 +11,20 @@ from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import as_array, by_name, checked_array
 
+Run = Callable[[dict[str, Any]], list[NDArray[Any]]]
+
 
 class Stream:
     """Get one from `Model.stream`. It serves one caller at a time, and streams are independent."""
 
     def __init__(
         self,
-        run: Callable[[dict[str, Any]], list[NDArray[Any]]],
+        run: Run,
         inputs: Sequence[TensorSpec],
         outputs: Sequence[TensorSpec],
         state: Mapping[str, str] | None,
+        tied: Sequence[tuple[int, int]] = (),
+        run_in_place: Run | None = None,
     ) -> None:
         if not (carried := carried_state(inputs, outputs, state)):
             raise InputError(
@@ -28,7 +32,10 @@ class Stream:
                 f"the inputs are {[each.name for each in inputs]}, "
                 f"and the outputs {[each.name for each in outputs]}"
             )
-        self._run = run
+        is_own = {*tied} <= {(each.input, each.output) for each in carried}
+        self.in_place = tuple(inputs[index] for index, _ in tied) if is_own else ()
+        """The inputs whose state is appended to where it lies, as long as it has the capacity."""
+        self._run = run_in_place if run_in_place and self.in_place else run
         self._carried = {inputs[each.input].name: each for each in carried}
         self._specs = {spec.name: spec for spec in inputs if spec.name in self._carried}
         self._returned = sorted({*range(len(outputs))} - {each.output for each in carried})
@@ -36,7 +43,12 @@ class Stream:
         self.outputs = tuple(outputs[index] for index in self._returned)
         self._input_names = {spec.name for spec in self.inputs}
         self._state: dict[str, NDArray[Any]] = {}
-        """It is replaced and never changed, so that a failed run or a copy cannot harm it."""
+        """A run replaces it, or appends to it. So a failed one does not harm it."""
+
+    def __copy__(self) -> "Stream":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _state=self.state)
+        return other
 
     def run(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> list[NDArray[Any]]:
         """As `Model.run`, without the state's inputs and outputs. Failing keeps the state."""

@@ -85,7 +85,11 @@ def write_folder(path, graph, name="model.onnx", **settings):
 
 def genai_folder(path, context=POSITIONS, last=END):
     model = {"context_length": context, "eos_token_id": last, "decoder": {"filename": "net.onnx"}}
-    settings = {"genai_config": {"model": model}, "tokenizer_config": {"eos_token": "<end>"}}
+    search = {"past_present_share_buffer": True}
+    settings = {
+        "genai_config": {"model": model, "search": search},
+        "tokenizer_config": {"eos_token": "<end>"},
+    }
     write_folder(path, grouped_graph(), "net.onnx", **settings)
     (path / "chat_template.jinja").write_text(TEMPLATE)
     return path

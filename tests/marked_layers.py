@@ -29,6 +29,12 @@ def _attention():
     return g.model(g.MatMul(g.Softmax(g.MatMul(q, k), axis=-1), v))
 
 
+def _fused_attention():
+    g = Graph(23)
+    q, k, v = (g.input(name, [1, 2, 5, 4], np.float32) for name in "qkv")
+    return g.model(g.Attention(q, k, v, is_causal=1))
+
+
 _WINDOWS = (1, 32, 7, 6), (19, 32, 3, 3)
 
 LAYERS = {  # the model, and the words that its product's choice must have
@@ -41,9 +47,11 @@ LAYERS = {  # the model, and the words that its product's choice must have
     "layer norm": (lambda: _float_op("LayerNormalization", [3, 64], np.ones(64, np.float32)),),
     "symbolic sum": (lambda: _float_op("ReduceSum", [4, "n"], [1]),),
     "attention": (_attention,),
+    "fused attention": (_fused_attention,),
     "selection": (lambda: ROOT / "tests" / "filecheck" / "Inputs" / "selection.mlir",),
     "digits": (lambda: DIGITS,),
 }
+ROUTINES = "selection", "fused attention"
 
 
 def linalg_stage(name, target="x86-avx2"):

@@ -34,7 +34,15 @@ _MayDoNothing = (
     | nn.ConcatenateOp
     | nn.InterleaveOp
 )
-_Rounding = nn.UnaryOp | nn.PowerOp | nn.ReduceOp | nn.SoftmaxOp | nn.Product | nn.AvgPool2DOp
+_Rounding = (
+    nn.AttentionOp
+    | nn.UnaryOp
+    | nn.PowerOp
+    | nn.ReduceOp
+    | nn.SoftmaxOp
+    | nn.Product
+    | nn.AvgPool2DOp
+)
 _Exact = nn.FloorOp | nn.RoundOp | nn.AbsOp | nn.SqrtOp
 _Known = nn.SizesOp | arith.ConstantOp
 _MOST_STEPS = 2**28

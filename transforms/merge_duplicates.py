@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import shape_of
+from qnnc.dialects.tensors import ACCUMULATORS, dtype_of, shape_of
 
 # A dequantize is not among them: it costs least when each consumer fuses its own.
 _Shared = (
@@ -23,21 +23,29 @@ _Shared = (
     | nn.TransposeOp
     | nn.SliceOp
 )
+_Counting = nn.SizesOp | nn.RangeOp | nn.CastOp | nn.BinaryOp | nn.CheckIndicesOp
+"""On 32 bits or more, these work out the positions that each layer of a decoder needs."""
 
 _LARGEST_PARAMETER = 2**14
 
 
 def merge_duplicates(module: ModuleOp) -> bool:
-    """Replace each conversion or move by an earlier one that is equal. Says whether any was."""
+    """Replace each conversion, move or position by an equal earlier one. Says whether any was."""
     first: dict[Hashable, Operation] = {}
     changed = False
-    for op in [op for op in module.walk() if isinstance(op, _Shared)]:
+    for op in [op for op in module.walk() if _is_shared(op)]:
         operands = tuple(map(_identity, op.operands))
         key = op.parent, op.name, operands, frozenset(op.properties.items()), op.result_types
         if (earlier := first.setdefault(key, op)) is not op:
             Rewriter.replace_op(op, [], earlier.results)
             changed = True
     return changed
+
+
+def _is_shared(op: Operation) -> bool:
+    if isinstance(op, _Counting):
+        return dtype_of(op.result) in ACCUMULATORS and len(shape_of(op.result)) <= 2
+    return isinstance(op, _Shared)
 
 
 def _identity(value: SSAValue) -> Hashable:

@@ -7,7 +7,7 @@ from math import prod
 from qnnc.artifact.limits import MAX_ARENA_BYTES
 from qnnc.artifact.sizes import parse_size, symbol
 from qnnc.artifact.steering import SPARE_BYTES, STRAY, TOO_LARGE, Message, Steering, room_for
-from qnnc.artifact.upper_bounds import upper_bound, whole_units
+from qnnc.artifact.upper_bounds import growing_bound
 from qnnc.codegen.library.checked_code import CheckedCode, Value
 from qnnc.codegen.library.constants import array_constant, bytes_constant, encoded
 from qnnc.codegen.library.description import extent_starts, most_bytes
@@ -62,7 +62,10 @@ def _lay_out(interface: Interface, target: Target) -> str:
             start = (end // _ALIGNMENT + 1) * _ALIGNMENT  # so even an empty one has an address
             place = code.emit(f"getelementptr i8, ptr %arena, i64 {start.name}")
             code.lines.append(f"store ptr {place}, ptr {code.element('%results', index, 'ptr')}")
-            end = start + code.evaluate(_most(prod(tensor.shape)), values) * tensor.dtype.itemsize
+            end = (
+                start
+                + code.evaluate(growing_bound(prod(tensor.shape)), values) * tensor.dtype.itemsize
+            )
     code.within(end, 0, most_bytes(target))
     total = code.emit(f"select i1 {code.is_valid}, i64 {end.name}, i64 -1")
     signature = "i64 @steering.lay_out(ptr %sizes, ptr %rooms, ptr %arena, ptr %results)"
@@ -73,7 +76,7 @@ def _widen(interface: Interface, steering: Steering) -> str:
     code = CheckedCode()
     values = code.load_each("%sizes", interface.symbols)
     for index, (name, at_most) in enumerate(steering.sizes):
-        room, most = code.load("%rooms", index), _most(parse_size(at_most or "0"))
+        room, most = code.load("%rooms", index), growing_bound(parse_size(at_most or "0"))
         both = f"i64 {room.name}, i64 {code.evaluate(most, values).name}"
         values[name] = Value(code, code.emit(f"call i64 @llvm.smax.i64({both})"))
         code.store(values[name], "%widest", index)
@@ -88,11 +91,6 @@ def _shapes(interface: Interface, slots: Sequence[str]) -> str:
         for index, size in enumerate(tensor.shape if tensor.is_held else (), start):
             code.store(code.evaluate(size, values), "%extents", index)
     return code.function("void @steering.shapes(ptr %vector, ptr %extents)")
-
-
-def _most(size: int) -> int:
-    """A size that is no less, and that grows with each symbol."""
-    return whole_units(upper_bound(size))
 
 
 @dataclass

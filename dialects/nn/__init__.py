@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from qnnc.dialects.nn.attention import AppendOp, AttentionOp
 from qnnc.dialects.nn.checks import CheckIndicesOp
 from qnnc.dialects.nn.control import (
     DecideSizeOp,
@@ -96,6 +97,8 @@ NN = Dialect(
     [
         AbsOp,
         AddOp,
+        AppendOp,
+        AttentionOp,
         ArgMaxOp,
         ArgMinOp,
         AvgPool2DOp,

@@ -1,10 +1,5 @@
-"""Attention, as the ops that it is made of. Every format's attention op ends in `attend`.
+"""Attention. Every format's op ends in `attend`, and a few also need the scores by themselves."""
 
-A query's result does not depend on the other queries, or on how many keys it does not see. Those
-get a weight of exactly 0, and both sums over keys are products, which add their terms in order.
-"""
-
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +11,8 @@ from qnnc.frontend.emit.emitter import Emitter
 
 POSITION = np.dtype(np.int32)
 _LOWEST = float(np.finfo(FLOAT32).min)
-_NEGLIGIBLE = -87
-"""Below this, an exponential nears the denormals, which are slow."""
+_FARTHEST = 2**30
+"""A wider window could overflow a position."""
 
 
 class Sight(NamedTuple):
@@ -61,11 +56,13 @@ def attend(
 
     Keys and values may have fewer heads, each of which serves a run of the queries' heads.
     """
-    all_scores = scores(emitter, queries, keys, sight, scoring)
     if scoring.by_softmax:
+        all_scores = scores(emitter, queries, keys, sight, scoring)
         return _product(emitter, emitter.emit(nn.SoftmaxOp(all_scores, 3)), values)
-    powers, total = exponentials(emitter, all_scores, scoring.sinks)
-    return emitter.divide(_product(emitter, powers, values), total)
+    span = _span(emitter, sight, shape_of(queries)[2], shape_of(keys)[2])
+    sinks = scoring.sinks or emitter.scalar(-np.inf, FLOAT32)
+    operands = queries, keys, values, *span, sinks, scoring.bias
+    return emitter.emit(nn.AttentionOp(*operands, scale=scoring.scale, cap=scoring.cap))
 
 
 def scores(
@@ -79,32 +76,25 @@ def scores(
         result = emitter.mul(squashed, scoring.cap)
     if scoring.bias is not None:
         result = emitter.add(result, scoring.bias)
-    if not (reasons := _hidden(emitter, sight, *shape_of(result)[2:])):
+    if sight[1:] == (None,) * 3:
         return result
-    is_hidden = reduce(lambda *pair: emitter.binary(nn.MaximumOp, *pair), reasons)
-    return emitter.select(is_hidden, _LOWEST if scoring.by_softmax else -np.inf, result)
+    *_, count, length = shape_of(result)
+    first, end = (
+        emitter.reshape(each, (-1, 1, (1, *shape_of(each))[-1], 1))
+        for each in _span(emitter, sight, count, length)
+    )
+    key, hidden = (
+        emitter.count(0, length, dtype=POSITION),
+        _LOWEST if scoring.by_softmax else -np.inf,
+    )
+    result = emitter.select(emitter.less(key, end), result, hidden)
+    return emitter.select(emitter.less(key, first), hidden, result)
 
 
-def exponentials(
-    emitter: Emitter, scores: SSAValue, sinks: SSAValue | None = None
-) -> tuple[SSAValue, SSAValue]:
-    """The numerators of a softmax over the keys, and its denominator."""
-    sinks = None if sinks is None else emitter.reshape(sinks, (-1, 1, 1))
-    largest = emitter.emit(nn.ReduceMaxOp(scores, [3]))
-    largest = emitter.binary(nn.MaximumOp, largest, _LOWEST if sinks is None else sinks)
-
-    def power(score: SSAValue) -> SSAValue:
-        below = emitter.subtract(score, largest)
-        result = emitter.emit(nn.ExpOp(emitter.binary(nn.MaximumOp, below, _NEGLIGIBLE)))
-        return emitter.select(emitter.less(below, _NEGLIGIBLE), 0, result)
-
-    powers = power(scores)
-    ones = emitter.emit(nn.BroadcastOp(emitter.scalar(1, FLOAT32), (shape_of(scores)[3], 1)))
-    total = emitter.emit(nn.BatchMatmulOp(powers, ones))
-    if sinks is not None:
-        total = emitter.add(total, power(sinks))
-    # The largest term is 1, so this changes only a sum of no terms.
-    return powers, emitter.binary(nn.MaximumOp, total, 1)
+def shares(emitter: Emitter, scores: SSAValue) -> SSAValue:
+    """The softmax over the keys, or zeros for a query that sees none."""
+    is_blind = emitter.equal(emitter.emit(nn.ReduceMaxOp(scores, [3])), -np.inf)
+    return emitter.select(is_blind, 0, emitter.emit(nn.SoftmaxOp(scores, 3)))
 
 
 def _product(emitter: Emitter, rows: SSAValue, shared: SSAValue) -> SSAValue:
@@ -116,20 +106,18 @@ def _product(emitter: Emitter, rows: SSAValue, shared: SSAValue) -> SSAValue:
     return emitter.reshape(product, (batch, heads, count, width))
 
 
-def _hidden(emitter: Emitter, sight: Sight, queries: int, keys: int) -> list[SSAValue]:
-    """A mask for each reason not to see a key."""
+def _span(emitter: Emitter, sight: Sight, queries: int, keys: int) -> tuple[SSAValue, SSAValue]:
+    """The first key that each query sees, and the one after its last."""
 
     def by_sequence(value: SSAValue | int) -> SSAValue | int:
-        return emitter.reshape(value, (-1, 1, 1, 1)) if isinstance(value, SSAValue) else value
+        return emitter.reshape(value, (-1, 1)) if isinstance(value, SSAValue) else value
 
-    key = emitter.count(0, keys, dtype=POSITION)
-    query = emitter.reshape(emitter.count(0, queries, dtype=POSITION), (queries, 1))
-    query = emitter.add(query, by_sequence(sight.start))
-    farthest, reasons = np.iinfo(POSITION).max, []
-    if sight.ahead is not None:
-        reasons.append(emitter.less(min(sight.ahead, farthest), emitter.subtract(key, query)))
+    query = emitter.add(emitter.count(0, queries, dtype=POSITION), by_sequence(sight.start))
+    first, end = (emitter.scalar(each, POSITION) for each in (0, keys))
     if sight.behind is not None:
-        reasons.append(emitter.less(min(sight.behind, farthest), emitter.subtract(query, key)))
+        first = emitter.subtract(query, min(sight.behind, _FARTHEST))
+    if sight.ahead is not None:
+        end = emitter.add(query, min(sight.ahead, _FARTHEST) + 1)
     if sight.length is not None:
-        reasons.append(emitter.less(by_sequence(sight.length), emitter.add(key, 1)))
-    return reasons
+        end = emitter.binary(nn.MinimumOp, end, by_sequence(sight.length))
+    return first, end

@@ -51,6 +51,8 @@ def evaluate_routine_op(op: Operation, values: Values, evaluate: Evaluate) -> li
         case memref.StoreOp():
             operands[1][_inside(*operands[1:])] = operands[0]
             return []
+        case memref.ExtractAlignedPointerAsIndexOp():
+            return [np.asarray(operands[0].ctypes.data)]
         case bufferization.ToBufferOp() | bufferization.ToTensorOp():
             return operands
     raise ModelError(f"{op.name} has no NumPy meaning")

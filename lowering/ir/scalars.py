@@ -4,11 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, i1, i64
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, i1, i64
 from xdsl.ir import Operation, SSAValue
 
+from qnnc.dialects.tensors import dtype_of
+from qnnc.lowering.ir.expressions import Expr, to_body
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.structured import Index, ScalarCode, Variable
+
+AHEAD = "qnnc.ahead"
+"""Marks a load that nothing reads, which `insert-prefetches` makes a prefetch."""
 
 
 def load_element(buffer: SSAValue, offset: SSAValue) -> Operation:
@@ -30,6 +35,11 @@ class Row:
     def __setitem__(self, position: Index, value: SSAValue) -> None:
         offset = self.code.value(self.start + position)
         self.code.emit(memref.StoreOp.get(value, self.buffer, [offset]))
+
+    def fetch_ahead(self, position: Index) -> None:
+        load = load_element(self.buffer, self.code.value(self.start + position))
+        load.attributes[AHEAD] = UnitAttr()
+        self.code.emit(load)
 
     def after(self, count: Index) -> "Row":
         return Row(self.code, self.buffer, self.start + count)
@@ -54,6 +64,11 @@ class Cell:
 
     def set(self, index: Index) -> None:
         self._memory.store_index(0, index)
+
+
+def apply(code: ScalarCode, formula: Callable[..., Expr], *scalars: SSAValue) -> SSAValue:
+    arguments = [Expr((), dtype_of(each)) for each in scalars]
+    return code.inline(to_body(arguments, formula(*arguments)), scalars)
 
 
 def compare(

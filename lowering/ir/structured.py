@@ -133,10 +133,21 @@ class ScalarCode:
     def tasks(self, count: int) -> Iterator[Index]:
         """A loop whose iterations are independent."""
         self._task = body = Block(arg_types=[INDEX])
+        yield from self._parallel(count, body)
+        self._task = self._entry
+
+    @contextmanager
+    def lanes(self, count: int) -> Iterator[Index]:
+        """An innermost loop of independent iterations, each of which `vectorize` makes a lane."""
+        if count == 1:
+            yield 0
+        else:
+            yield from self._parallel(count, Block(arg_types=[INDEX]))
+
+    def _parallel(self, count: int, body: Block) -> Iterator[Index]:
         with self._inside(body):
             yield Variable(self, body.args[0])
             self.emit(scf.ReduceOp())
-        self._task = self._entry
         self.emit(scf.ParallelOp([self.value(0)], [self.value(count)], [self.value(1)], [body]))
 
     @contextmanager

@@ -1,6 +1,6 @@
 """Pooling the bins of boxes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32, Shape, dtype_of
-from qnnc.lowering.ir.expressions import Expr, at_least, at_most, literal, maximum, to_body, where
-from qnnc.lowering.ir.scalars import Row
+from qnnc.dialects.tensors import FLOAT32, Shape
+from qnnc.lowering.ir.expressions import Expr, at_least, at_most, literal, maximum, where
+from qnnc.lowering.ir.scalars import Row, apply
 from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.structured import Index, ScalarCode, Variable
 from qnnc.lowering.routines import Routine, Tensors
@@ -66,7 +66,7 @@ class RoiAlign(Routine):
 
         # The samples outside are skipped, so their zeros are there from the start.
         nothing = literal(-np.inf if self.is_max else 0, FLOAT32)
-        start = _apply(
+        start = apply(
             code, lambda y, x: where(y & x, nothing, 0), down.is_whole(), across.is_whole()
         )
         with code.loop(0, channels) as channel:
@@ -77,9 +77,9 @@ class RoiAlign(Routine):
             pixels = [image.after((y * width + x) * channels) for (y, _), (x, _) in corners]
             with code.loop(0, channels) as channel:
                 values = (pixel[channel] for pixel in pixels)
-                totals[channel] = _apply(code, add_sample, totals[channel], *weights, *values)
+                totals[channel] = apply(code, add_sample, totals[channel], *weights, *values)
         with code.loop(0, channels) as channel:
-            totals[channel] = _apply(code, finish, totals[channel], down.count, across.count)
+            totals[channel] = apply(code, finish, totals[channel], down.count, across.count)
 
 
 class _Axis:
@@ -90,9 +90,9 @@ class _Axis:
     ) -> None:
         """`box` has the start along this axis, and two places on the extent."""
         self._code, self._pixels, self._extent = code, pixels, _real(code, pixels)
-        self._size = _apply(code, lambda extent: extent / bins, box[2])
-        self._start = _apply(code, lambda a, b, c: a + b * c, box[0], _real(code, bin), self._size)
-        self.count = _real(code, samples) if samples else _apply(code, _adaptive_count, self._size)
+        self._size = apply(code, lambda extent: extent / bins, box[2])
+        self._start = apply(code, lambda a, b, c: a + b * c, box[0], _real(code, bin), self._size)
+        self.count = _real(code, samples) if samples else apply(code, _adaptive_count, self._size)
 
     def is_whole(self) -> SSAValue:
         """Whether there are samples, and all lie inside the image."""
@@ -101,22 +101,22 @@ class _Axis:
             ends = (_place(each, start, size, count) for each in (count * 0, count - 1))
             return reduce(Expr.__and__, (_is_inside(end, extent) for end in ends), count > 0)
 
-        return _apply(self._code, test, self._start, self._size, self.count, self._extent)
+        return apply(self._code, test, self._start, self._size, self.count, self._extent)
 
     @contextmanager
     def samples_inside(self) -> Iterator[tuple[_Tap, _Tap]]:
         code, extent = self._code, self._extent
         with code.loop(0, _index(code, self.count)) as sample:
-            place = _apply(code, _place, _real(code, sample), self._start, self._size, self.count)
-            with code.when(_apply(code, _is_inside, place, extent)):
-                place = _apply(
+            place = apply(code, _place, _real(code, sample), self._start, self._size, self.count)
+            with code.when(apply(code, _is_inside, place, extent)):
+                place = apply(
                     code, lambda at, end: at_most(at_least(at, 0), end - 1), place, extent
                 )
                 # float32 may round the last pixel of a long axis up.
                 low = code.minimum(_index(code, place), self._pixels - 1)
                 fraction = code.make(arith.SubfOp, place, _real(code, low))
                 high = code.minimum(low + 1, self._pixels - 1)
-                yield (low, _apply(code, lambda part: 1 - part, fraction)), (high, fraction)
+                yield (low, apply(code, lambda part: 1 - part, fraction)), (high, fraction)
 
 
 def _adaptive_count(size: Expr) -> Expr:
@@ -133,19 +133,14 @@ def _is_inside(place: Expr, extent: Expr) -> Expr:
     return ((place > -1) | place.equals(-1)) & ((place < extent) | place.equals(extent))
 
 
-def _apply(code: ScalarCode, formula: Callable[..., Expr], *scalars: SSAValue) -> SSAValue:
-    arguments = [Expr((), dtype_of(each)) for each in scalars]
-    return code.inline(to_body(arguments, formula(*arguments)), scalars)
-
-
 def _real(code: ScalarCode, index: Index) -> SSAValue:
     if type(index) is int:
         word = code.constant(IntegerAttr(index, i32))
     else:
         word = code.emit(arith.IndexCastOp(code.value(index), i32))
-    return _apply(code, lambda whole: whole.astype(FLOAT32), word)
+    return apply(code, lambda whole: whole.astype(FLOAT32), word)
 
 
 def _index(code: ScalarCode, real: SSAValue) -> Variable:
-    word = _apply(code, lambda value: value.astype(np.int32), real)
+    word = apply(code, lambda value: value.astype(np.int32), real)
     return Variable(code, code.make(arith.IndexCastOp, word, INDEX))

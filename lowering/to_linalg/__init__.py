@@ -18,7 +18,9 @@ from qnnc.dialects.shortcuts import discard, replace_op
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.ir.nest import erase_all_unused
 from qnnc.lowering.ir.size_values import DecidedSizes, numbered
+from qnnc.lowering.stages import choose_target
 from qnnc.lowering.to_linalg import (
+    attention,
     movement,
     packed,
     plain,
@@ -45,6 +47,7 @@ from qnnc.transforms.usual_sizes import usual_sizes
 
 # They register themselves with `lower`.
 _LOWERINGS = (
+    attention,
     movement,
     packed,
     plain,
@@ -63,9 +66,14 @@ _LOWERINGS = (
 
 @dataclass(frozen=True)
 class ConvertQnnToLinalg(ModulePass):
-    """Lower each `qnn` and `nn` op to `linalg.generic`s. Zero points become row and column sums."""
+    """Lower each `qnn` and `nn` op to `linalg.generic`s. Zero points become row and column sums.
+
+    The result suits any target. `target` only sizes the tiles of routines.
+    """
 
     name = "convert-qnn-to-linalg"
+
+    target: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
@@ -79,7 +87,8 @@ class ConvertQnnToLinalg(ModulePass):
             _number_symbols(program, usual)
 
         body = Block(arg_types=[held_type(shape_of(each), dtype_of(each)) for each in main.args])
-        arguments, emitter, plan = body.args, Emitter(Builder(InsertPoint.at_end(body))), None
+        emitter = Emitter(Builder(InsertPoint.at_end(body)), choose_target(program, self.target))
+        arguments, plan = body.args, None
         for old, new in zip(main.args, arguments, strict=True):
             new.name_hint = old.name_hint
         if steering := program.steering:
@@ -93,7 +102,8 @@ class ConvertQnnToLinalg(ModulePass):
 
         results = lower_block(main.body.block, arguments, emitter, plan, len(program.symbols))
         if steering and plan:
-            program.steering = replace(steering, checks=tuple(plan.checks))
+            tied = tuple(attention.tied_buffers(program))
+            program.steering = replace(steering, checks=tuple(plan.checks), tied=tied)
         else:
             results += report_stray_indices(program, program.steps, emitter)
         body.add_op(func.ReturnOp(*results))

@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import count_of, estimate, evaluate, is_fixed, symbols_of
+from qnnc.codegen.targets import Target
 from qnnc.dialects.base import broadcast_shapes
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import (
@@ -66,6 +67,7 @@ def lower(op: Operation, emitter: "Emitter") -> Expr | tuple[Expr, ...]:
 @dataclass
 class Emitter:
     builder: Builder
+    target: Target
     values: dict[SSAValue, Expr] = field(default_factory=dict)
     """What each value of the qnn stage has become."""
     attributes: Mapping[str, Attribute] = field(default_factory=dict)

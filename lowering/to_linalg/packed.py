@@ -64,7 +64,7 @@ def packed_gather(op: qnn.PackedGatherOp, emitter: Emitter) -> Expr:
         """By index, block and word."""
         if not panels.shape:
             return known(panels)
-        places = np.arange(0, panels[0].size, PANEL, np.int32).reshape(panels.shape[1], -1, 1)
+        places = np.arange(0, panels[0].size, PANEL, dtype=np.int32).reshape(panels.shape[1], -1, 1)
         start = unit // PANEL * panels[0].size + (unit & PANEL - 1)
         return emitter.store(emitter.take(known(panels), start + known(places)))
 

@@ -25,6 +25,11 @@ def view(op: memref.ViewOp, function: Function) -> SSAValue:
 
 
 @convert.register
+def address(op: memref.ExtractAlignedPointerAsIndexOp, function: Function) -> SSAValue:
+    return function.emit(llvm.PtrToIntOp(function[op.source]))
+
+
+@convert.register
 def load(op: memref.LoadOp | vector.LoadOp, function: Function) -> SSAValue:
     buffer, *indices = op.operands
     # Left unstated, a vector's alignment would be its whole size.

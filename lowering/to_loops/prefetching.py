@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.dialects import func, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.ir import BlockArgument, Operation
 
 from qnnc.artifact.sizes import estimate
 from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import dtype_of
+from qnnc.lowering.ir.scalars import AHEAD
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels.blocks import LayerBlock
@@ -21,7 +22,10 @@ _CACHED_ELEMENTS = 2**21
 
 @dataclass(frozen=True)
 class InsertPrefetches(KernelPass):
-    """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next."""
+    """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next.
+
+    A routine says by itself what to fetch, with loads that are marked `qnnc.ahead`.
+    """
 
     name = "insert-prefetches"
 
@@ -30,6 +34,9 @@ class InsertPrefetches(KernelPass):
         if kernel.PrefetchOp in map(type, ops):
             return
         for each in ops:
+            if type(each) is memref.LoadOp and AHEAD in each.attributes and not each.res.first_use:
+                with code.replacing(each):
+                    code.emit(kernel.PrefetchOp(*each.operands))
             is_product = type(each) is kernel.ContractOp and isinstance(each.lhs, BlockArgument)
             if is_product and (block := _epilogue_of(each)):
                 epilogue = LayerBlock.of(code, block)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects import arith, func, memref, scf, vector
+from xdsl.dialects import arith, func, math, memref, scf, vector
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
@@ -16,17 +16,21 @@ from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.lanes import MOST_LANES, vectorize_lanes
 
-_MOST_LANES = 64
-_ONLY_ON_VECTORS = arith.CmpfOp, arith.SelectOp, arith.SIToFPOp, arith.FPToSIOp
+_ONLY_ON_VECTORS = (
+    *(arith.CmpfOp, arith.SelectOp, arith.SIToFPOp, arith.FPToSIOp),
+    *(arith.BitcastOp, math.FmaOp),
+)
 
 
 @dataclass(frozen=True)
 class Vectorize(KernelPass):
     """Turn each `kernel.block` into loops over vectors, which lie along its columns.
 
-    A short loop that tests whether any of some adjacent elements passes becomes one vector.
-    A routine's scalar casts, selects and float comparisons become vectors of one lane.
+    In a routine, an inner `scf.parallel` becomes one vector. So does a short loop that tests
+    whether any of some adjacent elements passes. Its scalar casts, selects, float comparisons and
+    fused multiply-adds become vectors of one lane.
     """
 
     name = "vectorize"
@@ -38,6 +42,9 @@ class Vectorize(KernelPass):
                 _vectorize_block(code, each)
             elif type(each) is scf.ForOp and _is_test_of_lanes(each):
                 _vectorize_test(code, each)
+            elif type(each) is scf.ParallelOp:
+                with code.replacing(each):
+                    vectorize_lanes(code, each)
         if not any(type(each) is kernel.BlockOp for each in ops):
             for each in nested_ops(function):
                 if type(each) in _ONLY_ON_VECTORS:
@@ -87,7 +94,7 @@ def _is_test_of_lanes(loop: scf.ForOp) -> bool:
     return (
         (start, step) == (0, 1)
         and isinstance(count, int)
-        and 0 < count <= _MOST_LANES
+        and 0 < count <= MOST_LANES
         and isinstance(last, arith.OrIOp)
         and (last.lhs, *terminator.operands) == (found, last.result)
         and found.has_one_use()

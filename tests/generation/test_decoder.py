@@ -93,6 +93,14 @@ def test_the_same_bits_in_any_pieces_and_from_a_saved_model(folder):
         qnnc.Decoder(folder / "saved.qnnc", target="generic")
 
 
+def test_only_the_last_token_reaches_the_head(decoder):
+    feeds = {"input_ids": np.int64([TOKENS[:5]]), "attention_mask": np.ones((1, 5), np.int64)}
+    (logits,) = decoder.model.stream().run(feeds)
+    np.testing.assert_allclose(
+        logits, [[their_logits(grouped_graph(), TOKENS[:5])]], atol=2e-5, strict=True
+    )
+
+
 def test_a_merged_graph_takes_its_prompt_and_then_single_tokens(tmp_path):
     """Its logits are its branch, the count of new tokens, and the count of all."""
     g = Graph()

@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 from gpus import compile_for_gpu
-from marked_layers import LAYERS, inputs_for, linalg_stage
+from marked_layers import LAYERS, ROUTINES, inputs_for, linalg_stage
 from runnable import compile_runnable
 from support import assert_same_bits, slow
 from upstream_mlir import run_upstream
@@ -48,7 +48,7 @@ def test_upstream_computes_the_same_bits(name):
     assert_same_bits(run_upstream(Program(parse(text, name)), inputs, outputs), outputs)
 
 
-@pytest.mark.parametrize("name", [name for name in LAYERS if name != "selection"])
+@pytest.mark.parametrize("name", [name for name in LAYERS if name not in ROUTINES])
 def test_plain_loops_compute_the_same_bits(name):
     text, inputs, outputs = original(name)
     assert as_loops(text) != text

@@ -22,7 +22,7 @@ def pack_weights(op: nn.DenseOp, rewrite: Rewrite) -> SSAValue | None:
         each.transpose(order) if each.ndim == 2 else each.reshape(()) for each in arrays
     )
     low, high = int(min(stored.min(), zero_point.min())), int(max(stored.max(), zero_point.max()))
-    (units, depth), block_size = stored.shape, source.block_size.value.data
+    units, depth, block_size = len(stored), np.size(stored, 1), source.block_size.value.data
     fitting = (n for n in qnn.PACKED_BITS if high - low < 2**n and qnn.can_pack(n, block_size))
     if (bits := next(fitting, None)) is None:
         return None

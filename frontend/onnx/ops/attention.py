@@ -9,7 +9,7 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_rank, require
 from qnnc.dialects.tensors import BOOL, FLOAT32, shape_of
 from qnnc.errors import UnsupportedError
-from qnnc.frontend.emit.attention import POSITION, Scoring, Sight, attend, exponentials, scores
+from qnnc.frontend.emit.attention import POSITION, Scoring, Sight, attend, scores, shares
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.attention_operands import (
@@ -77,7 +77,7 @@ def _shown_scores(
     if mode < 2:
         sight, scoring = Sight(), Scoring(scoring.scale, scoring.cap if mode else 0)
     shown = scores(node, queries, keys, sight, scoring)
-    return node.divide(*exponentials(node, shown)) if mode == 3 else shown
+    return shares(node, shown) if mode == 3 else shown
 
 
 @converts("Attention")
@@ -93,12 +93,7 @@ def standard_attention(node: Node) -> list[Result]:
         max(node.real("softcap", 0), 0),
         _standard_bias(node, queries, count) if node.has_input(3) else None,
     )
-    written = values
-    if sight.length is not None:  # the rest of a cache may hold NaNs, which no weight cancels
-        position = node.reshape(node.count(0, count, dtype=POSITION), (count, 1))
-        is_written = node.less(position, node.reshape(sight.length, (-1, 1, 1, 1)))
-        written = node.select(is_written, values, 0)
-    result = attend(node, queries, keys, written, sight, scoring)
+    result = attend(node, queries, keys, values, sight, scoring)
     return [
         result if len(node.shape(0)) == 4 else join_heads(node, result),
         keys,

@@ -89,13 +89,10 @@ def _written(node: Node, index: int, new: SSAValue, start: SSAValue, capacity: i
     """The cache at that input up to each sequence's `start`, then `new`, and then zeros."""
     if node.has_input(index):
         new = as_cached(node, index, new)
-    spread, place = _shifted(node, new, node.subtract(0, start), capacity)
-    result = node.select(node.less(place, shape_of(new)[2]), spread, 0)
-    if not node.has_input(index) or is_empty(node.value(index)):
-        return result
-    growth = (0, 0, capacity - node.shape(index)[2], 0)
-    past = node.emit(nn.PadOp(node.floats(index), node.scalar(0, FLOAT32), (0,) * 4, growth))
-    return node.select(node.less(place, 0), past, result)
+    if node.has_input(index) and not is_empty(node.value(index)):
+        return node.emit(nn.AppendOp(node.floats(index), new, start, capacity))
+    room = (0, 0, capacity - shape_of(new)[2], 0)
+    return node.emit(nn.PadOp(new, node.scalar(0, FLOAT32), (0,) * 4, room))
 
 
 def _dropped(node: Node, length: SSAValue, capacity: int, window: int) -> SSAValue:

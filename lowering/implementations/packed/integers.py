@@ -35,8 +35,8 @@ def _is_exact(instruction: DotProduct, bits: int) -> bool:
         return False
     if instruction.lhs == np.int16:
         return instruction.depth == 2
-    largest = 2**15 // (_RUN // 2 * 128) if instruction.saturates else np.iinfo(instruction.lhs).max
-    return instruction.depth == 4 and instruction.rhs == np.int8 and 2**bits - 1 <= largest
+    takes_any_byte = instruction.lhs == np.uint8 and not instruction.saturates
+    return instruction.depth == 4 and instruction.rhs == np.int8 and (bits <= 4 or takes_any_byte)
 
 
 def tiles(product: PackedProduct, target: Target) -> Iterator[Way]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qnnc.runtime.emulation.ptx.arithmetic import Formula, find_formula
 from qnnc.runtime.emulation.ptx.matrices import MMA_SHAPES, load_matrices, multiply_matrices
-from qnnc.runtime.emulation.ptx.memory import Array
+from qnnc.runtime.emulation.ptx.memory import Array, SharedMemory
 from qnnc.runtime.emulation.ptx.syntax import Instruction, PtxError, elements
 from qnnc.runtime.emulation.ptx.threads import TYPES, Threads
 
@@ -33,7 +33,7 @@ def _find_action(instruction: Instruction) -> Callable[[Instruction, Threads], N
             return _move
         case "ld", "param", "b64" | "u64":
             return _load_parameter
-        case (("ld" | "st") as opcode, "global" | "shared", *options, type):
+        case (("ld" | "st") as opcode, "global" | "shared" | "local", *options, type):
             if type in TYPES and set(options) <= _LOADS_AND_STORES:
                 return _load if opcode == "ld" else _store
         case "cp", "async", "ca" | "cg", "shared", "global":
@@ -85,13 +85,18 @@ def _load_parameter(instruction: Instruction, threads: Threads) -> None:
     threads.write(destination, np.broadcast_to(pointer, len(threads.numbers)))
 
 
+def _near(instruction: Instruction, threads: Threads) -> SharedMemory:
+    grid = threads.grid
+    return grid.local_memory if instruction.modifiers[0] == "local" else grid.shared_memory
+
+
 def _load(instruction: Instruction, threads: Threads) -> None:
     (destination, source), dtype = instruction.operands, TYPES[instruction.modifiers[-1]]
     addresses, size = threads.address(source), len(elements(destination)) * dtype.itemsize
     if instruction.modifiers[0] == "global":
         values = threads.grid.global_memory.load(addresses, size)
     else:
-        values = threads.grid.shared_memory.load(threads.numbers, addresses, size)
+        values = _near(instruction, threads).load(threads.numbers, addresses, size)
     _unpack(threads, destination, values, dtype)
 
 
@@ -101,7 +106,7 @@ def _store(instruction: Instruction, threads: Threads) -> None:
     if instruction.modifiers[0] == "global":
         threads.grid.global_memory.store(addresses, values)
     else:
-        threads.grid.shared_memory.store(threads.numbers, addresses, values)
+        _near(instruction, threads).store(threads.numbers, addresses, values)
 
 
 def _copy_async(instruction: Instruction, threads: Threads) -> None:

@@ -65,7 +65,8 @@ class Interpreter(Device):
                 "%nctaid.x": np.full_like(thread, blocks),
             }
             shared = SharedMemory(count, threads, kernel.shared_bytes, is_counting)
+            local = SharedMemory(len(thread), 1, kernel.frame_bytes, counts_conflicts=False)
             with np.errstate(all="ignore"):
-                routine.run(Grid(kernel, len(thread), special, memory, shared), threads)
+                routine.run(Grid(kernel, len(thread), special, memory, shared, local), threads)
             if self.bank_conflicts is not None:
                 self.bank_conflicts += shared.bank_conflicts

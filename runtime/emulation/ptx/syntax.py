@@ -9,6 +9,7 @@ from qnnc.errors import QnncError
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\((.*?)\)[^{]*\{(.*?)^\}", re.DOTALL | re.MULTILINE)
 _SHARED = re.compile(r"\.shared\s+\.align\s+(\d+)\s+\.[a-z](\d+)\s+([\w$]+)(?:\[(\d+)\])?")
+_LOCAL = re.compile(r"\.local\s+\.align\s+\d+\s+\.b8\s+([\w$]+)\[(\d+)\]")
 _REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+(.*)")
 _LABEL = re.compile(r"([\w$]+):")
 _INSTRUCTION = re.compile(r"(?:@(!?%?\w+)\s+)?([a-z][\w.:]*)\s*(.*)", re.DOTALL)
@@ -39,6 +40,9 @@ class Kernel:
     shared: dict[str, int] = field(default_factory=dict)
     """Each variable's address."""
     shared_bytes: int = 0
+    frame: str | None = None
+    """The one variable in which LLVM gathers what a thread has on its stack."""
+    frame_bytes: int = 0
 
 
 def parse(text: str) -> dict[str, Kernel]:
@@ -75,6 +79,8 @@ def _read_statement(kernel: Kernel, statement: str) -> None:
             kernel.register_types[name.partition("<")[0]] = registers[1]
     elif variable := _SHARED.match(statement):
         _declare_shared(kernel, variable)
+    elif (variable := _LOCAL.match(statement)) and kernel.frame is None:
+        kernel.frame, kernel.frame_bytes = variable[1], int(variable[2])
     elif parts := _INSTRUCTION.match(statement):
         opcode, *modifiers = parts[2].split(".")
         operands = tuple(each.strip() for each in _OPERAND.findall(parts[3]))

@@ -34,6 +34,8 @@ class Grid:
     """Their bits, as unsigned integers."""
     global_memory: GlobalMemory
     shared_memory: SharedMemory
+    local_memory: SharedMemory
+    """As that of blocks of one thread."""
     _types: dict[str, np.dtype] = field(default_factory=dict)
 
     def register(self, name: str) -> Array:
@@ -100,6 +102,8 @@ class Threads:
             self.grid.registers[name] = whole
 
     def _constant(self, operand: str, dtype: np.dtype) -> Array | None:
+        if operand == self.grid.kernel.frame:
+            return np.zeros((), dtype)
         if operand in self.grid.kernel.shared:
             return np.array(self.grid.kernel.shared[operand], dtype)
         return _immediate(operand, dtype) if _NUMBER.match(operand) else None
