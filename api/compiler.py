@@ -82,6 +82,7 @@ def compile(
     tuning: StrPath | None = None,
     extra_passes: ExtraPasses | None = None,
     compile_at_run: bool = True,
+    quantize_activations: bool = False,
 ) -> Model:
     """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
 
@@ -98,9 +99,14 @@ def compile(
             cannot tell what they do, so it is not used.
         compile_at_run: with False, `run` never compiles. A size that cannot stay symbolic is then
             an error here, and inputs that break one of the model's conditions are one there.
+        quantize_activations: multiply weights in blocks with 8-bit activations, as MatMulNBits
+            does with `accuracy_level=4`. That is faster, and changes results.
     """
-    if strict and not rewrites:
-        raise ModelError("strict needs the rewrites, which are what turn float ops into integers")
+    if (strict or quantize_activations) and not rewrites:
+        option = "strict" if strict else "quantize_activations"
+        raise ModelError(
+            f"{option} needs the rewrites, which are what turn float ops into integers"
+        )
     thread_count(threads)  # a mistake should cost no compile
     source, origin, digest = _read(model)
     outputs = [outputs] if isinstance(outputs, str) else outputs
@@ -116,6 +122,7 @@ def compile(
         emulate,
         None if tuning is None else os.fspath(Path(tuning).absolute()),
         {} if extra_passes is None else check_extra_passes(extra_passes),
+        quantize_activations,
     )
     compiled = _compile(job, shapes or {}, source is model, compile_at_run)
     paths = [] if source is model else [os.fspath(Path(origin).absolute())]
@@ -146,11 +153,12 @@ def rewritten_program(
     shapes: Shapes | None = None,
     outputs: Sequence[str] | None = None,
     strict: bool = False,
+    quantize_activations: bool = False,
 ) -> Program:
     """The model as `compile` has it at the end of the qnn stage, or at its text's later one."""
     outputs = [outputs] if isinstance(outputs, str) else outputs
     job = _Job(*_read(model), target, 1, outputs, rewrites=True, strict=strict, emulate=False)
-    return job.rewritten(shapes or {})
+    return replace(job, quantize_activations=quantize_activations).rewritten(shapes or {})
 
 
 def lower(
@@ -249,6 +257,7 @@ class _Job:
     emulate: bool
     tuning: str | None = None
     extra_passes: PassesByStage = field(default_factory=dict)
+    quantize_activations: bool = False
 
     def compile(self, shapes: Shapes) -> Model:
         # The IR dies with the inner call, so that one collection afterwards frees all of it.
@@ -299,8 +308,19 @@ class _Job:
         def rewrite(shapes: Shapes) -> Program:
             program = Program(to_module(self.source, self.origin, shapes, self.outputs))
             if program.stage == "qnn":
-                passes = pipeline(program, self.target, "qnn", self.rewrites, self.strict)
+                options = self.rewrites, self.strict
+                passes = pipeline(
+                    program,
+                    self.target,
+                    "qnn",
+                    *options,
+                    quantize_activations=self.quantize_activations,
+                )
                 run_passes(program.module, passes)
+            elif self.quantize_activations:
+                raise ModelError(
+                    f"activations are quantized at the qnn stage, not the {program.stage} stage"
+                )
             elif self.target == REFERENCE:
                 raise TargetError(
                     f"the reference target evaluates the qnn stage, not the {program.stage} stage"
@@ -327,6 +347,13 @@ class _Job:
         # Only text may name a target of its own, which makes None differ from the host.
         is_default = self.target is None and isinstance(self.source, str)
         target = find_target(self.target or HOST), is_default
-        options = target, shapes, self.outputs, self.rewrites, self.strict
+        options = (
+            target,
+            shapes,
+            self.outputs,
+            self.rewrites,
+            self.strict,
+            self.quantize_activations,
+        )
         log = b"" if self.tuning is None else read_bytes(self.tuning)
         return cache.cache_key(digest, repr(options).encode(), log)

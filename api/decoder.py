@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,12 @@ class Decoder:
     """A language model. Any number of sequences and texts may share one, and run at once."""
 
     def __init__(
-        self, folder: StrPath, *, threads: int | None = None, target: str | None = None
+        self,
+        folder: StrPath,
+        *,
+        threads: int | None = None,
+        target: str | None = None,
+        quantize_activations: bool = False,
     ) -> None:
         """Compile the decoder in a folder that onnxruntime-genai or Optimum wrote.
 
@@ -29,17 +35,24 @@ class Decoder:
             folder: or the path of one graph in it, which may be a `.qnnc` file.
             threads: by default, one for each CPU that this process may use.
             target: `host` by default.
+            quantize_activations: as for `qnnc.compile`.
         """
         found = Folder(folder)
         self._text, self._shares_buffer = Text(found), found.shares_buffer
         self.context = found.context
         """The most tokens that a sequence may have, or None if the folder does not say."""
         if found.graph.suffix != ".qnnc":
-            self.model = _compile(found.graph, target, threads)
-        elif target is None:
+            self.model = _compile(
+                found.graph,
+                target=target,
+                threads=threads,
+                quantize_activations=quantize_activations,
+            )
+        elif target is None and not quantize_activations:
             self.model = load(found.graph, threads=threads)
         else:
-            raise ModelError(f"{found.graph} is already compiled, so a target does not apply")
+            option = "a target" if target else "quantize_activations"
+            raise ModelError(f"{found.graph} is already compiled, so {option} does not apply")
         self.start()  # refuses a graph that is no decoder
 
     def start(self) -> Sequence:
@@ -82,7 +95,7 @@ class Decoder:
         return self._text.decode(following(sequence.feed(tokens)), before=tokens)
 
 
-def _compile(path: Path, target: str | None, threads: int | None) -> Model:
+def _compile(path: Path, **options: Any) -> Model:
     # Here, so that a saved model needs no compiler.
     from qnnc.compiler import compile
     from qnnc.driver.destinations import check_destination
@@ -90,8 +103,8 @@ def _compile(path: Path, target: str | None, threads: int | None) -> Model:
     from qnnc.generation.last_logits import keep_last_logits
 
     if path.suffix == ".mlir":
-        return compile(path, target, threads=threads)
+        return compile(path, **options)
     keep_last_logits(graph := parse_onnx(read_bytes(path), path))
-    model = compile(graph, target, threads=threads)
+    model = compile(graph, **options)
     model._check_destination = partial(check_destination, models=[str(path.absolute())], inputs=[])
     return model

@@ -35,6 +35,7 @@ def export(
     outputs: Sequence[str] | None = None,
     strict: bool = False,
     tuning: StrPath | None = None,
+    quantize_activations: bool = False,
 ) -> Path:
     """Compile a model for C, and return the path of the header, which is written beside `path`.
 
@@ -48,7 +49,12 @@ def export(
     try:
         with without_garbage_collection(), showing_progress(), reporting_diagnostics():
             program = rewritten_program(
-                model, target, shapes=shapes, outputs=outputs, strict=strict
+                model,
+                target,
+                shapes=shapes,
+                outputs=outputs,
+                strict=strict,
+                quantize_activations=quantize_activations,
             )
             chosen = choose_target(program, target)
             if isinstance(chosen, GpuTarget):

@@ -37,6 +37,7 @@ from qnnc.lowering.to_loops.bufferization import BufferizeToArena
 from qnnc.transforms.folding import FoldConstants
 from qnnc.transforms.fuse_sliced_products import FuseSlicedProducts
 from qnnc.transforms.legalize_bias import LegalizeBias
+from qnnc.transforms.quantize_activations import QuantizeActivations
 from qnnc.transforms.simplify import SimplifyGraph
 from qnnc.transforms.to_integer import FakeQuantizationToInteger
 
@@ -77,6 +78,7 @@ def pipeline(
     strict: bool = False,
     tuning: str | None = None,
     extra: Mapping[Stage, Sequence[ModulePass]] | None = None,
+    quantize_activations: bool = False,
 ) -> list[ModulePass]:
     """The passes that take a module from the stage that it is at to `stop_after`.
 
@@ -102,6 +104,8 @@ def pipeline(
         if not is_done and (rewrites or stage != "qnn"):
             for kind in PASSES[stage]:
                 passes.append(next((p for p in configured if type(p) is kind), None) or kind())
+            if stage == "qnn" and quantize_activations:  # as soon as all weights are packed
+                passes.insert(passes.index(SimplifyGraph()) + 1, QuantizeActivations())
         passes += (extra or {}).get(stage, ())
     return passes
 

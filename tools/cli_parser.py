@@ -19,6 +19,10 @@ _LISTED_LAYERS = 15
 _SHARED: dict[str, dict[str, Any]] = {
     "--target": {"help": "see `qnnc targets` (default: host)"},
     "--strict": {"action": "store_true", "help": "fail where a quantized layer stays float"},
+    "--quantize-activations": {
+        "action": "store_true",
+        "help": "multiply weights in blocks with 8-bit activations",
+    },
     "--threads": {"type": positive_integer, "metavar": "N", "help": "default: one for each CPU"},
     "--emulate": {"action": "store_true", "help": "run a target that this CPU cannot, slowly"},
     "--no-compile-at-run": {
@@ -71,7 +75,7 @@ def _add_run(commands: _Commands) -> None:
     parser.add_argument("--inputs", required=True, metavar="IN", help=arrays.format("input"))
     parser.add_argument("--outputs", required=True, metavar="OUT", help=arrays.format("output"))
     shared = "--target", "--emulate", "--threads", "--tuning", "--strict", "--no-compile-at-run"
-    _add_shared(parser, *shared)
+    _add_shared(parser, *shared, "--quantize-activations")
 
 
 def _add_compile(commands: _Commands) -> None:
@@ -87,7 +91,7 @@ def _add_compile(commands: _Commands) -> None:
     add("--prefix", metavar="NAME", help="starts the C names (default: from OUT)")
     kept = "for C streams: this input takes that output of the run before; may be repeated"
     add("--state", action="append", type=named_pair, default=[], metavar="INPUT=OUTPUT", help=kept)
-    _add_shared(parser, "--target", "--tuning", "--strict")
+    _add_shared(parser, "--target", "--tuning", "--strict", "--quantize-activations")
 
 
 def _add_generate(commands: _Commands) -> None:
@@ -107,7 +111,7 @@ def _add_generate(commands: _Commands) -> None:
     add("--top-p", type=float, default=1, metavar="P", help="draw from this share of probability")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--no-chat", action="store_true", help="do not use the folder's chat template")
-    for flag in ("--target", "--threads"):
+    for flag in ("--target", "--threads", "--quantize-activations"):
         add(flag, **_SHARED[flag])
 
 

@@ -34,6 +34,7 @@ def _compile(options: argparse.Namespace, compile_at_run: bool = True) -> Model:
         emulate=options.emulate,
         tuning=options.tuning,
         compile_at_run=compile_at_run,
+        quantize_activations=getattr(options, "quantize_activations", False),
     )
 
 
@@ -73,6 +74,7 @@ def compile(options: argparse.Namespace) -> None:
             outputs=options.output_names,
             strict=options.strict,
             tuning=options.tuning,
+            quantize_activations=options.quantize_activations,
         )
     elif suffix != ".qnnc":
         raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")

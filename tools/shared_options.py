@@ -20,8 +20,8 @@ def spelt_with_options(message: str) -> str:
 
 def refuse_compile_options(options: argparse.Namespace, allowed: Sequence[str] = ()) -> None:
     """For a model that is a `.qnnc` file."""
-    for option in ("output_names", "strict", "tuning", "shape"):
-        if getattr(options, option) and option not in allowed:
+    for option in ("output_names", "strict", "tuning", "shape", "quantize_activations"):
+        if getattr(options, option, False) and option not in allowed:
             flag = "--" + option.replace("_", "-")
             raise QnncError(f"{options.model} is already compiled, so {flag} does not apply")
 

@@ -12,6 +12,7 @@ from qnnc.dialects.qnn import QNN
 from qnnc.lowering.aliases import ALIASES
 from qnnc.lowering.pipeline import PASSES
 from qnnc.transforms.expansion import ExpandCompositeOps
+from qnnc.transforms.quantize_activations import QuantizeActivations
 from qnnc.transforms.specialize import SpecializeSizes
 
 _T = TypeVar("_T")
@@ -25,6 +26,8 @@ UNIVERSE = Universe(
     all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
     all_passes={
         each.name: _getter(each)
-        for each in chain([ExpandCompositeOps, SpecializeSizes], *PASSES.values(), ALIASES)
+        for each in chain(
+            [ExpandCompositeOps, QuantizeActivations, SpecializeSizes], *PASSES.values(), ALIASES
+        )
     },
 )

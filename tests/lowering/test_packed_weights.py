@@ -1,6 +1,7 @@
 """Products whose weights stay packed, and rows of such weights."""
 
 import numpy as np
+import onnx
 import pytest
 from gpus import compile_for_gpu
 from one_input_graphs import F32, I8, INT4, MICROSOFT, U8, UINT4, graph_of, sample, scales
@@ -12,6 +13,7 @@ import qnnc
 from qnnc.codegen.targets import TARGETS
 from qnnc.compiler import rewritten_program
 from qnnc.dialects import qnn
+from qnnc.tools import cli
 
 USUAL = (4, 4, 32, True), (0, 4, 32, True)
 OTHERS = (
@@ -108,6 +110,21 @@ def test_blocked_qdq_is_packed_and_keeps_its_bits(name, target):
     assert op.bits.value.data == bits
     as_written = qnnc.compile(model, target, rewrites=False).run({"x": x})
     assert_same_bits(qnnc.compile(model, target).run({"x": x}), as_written)
+
+
+@pytest.mark.parametrize("target", ["reference", slow("host")])
+def test_an_option_gives_the_activations_of_level_4(target, tmp_path):
+    feed, path = {"x": rows_to_multiply(5)}, tmp_path / "floats.onnx"
+    onnx.save(packed_products(USUAL[1]), path)
+    floats = qnnc.compile(path, target).run(feed)  # which the cache then has
+    chosen = qnnc.compile(path, target, quantize_activations=True, strict=True).run(feed)
+    assert_same_bits(chosen, qnnc.compile(packed_products(USUAL[0]), target).run(feed))
+    assert not np.array_equal(chosen, floats)
+
+    np.savez(inputs := tmp_path / "in.npz", **feed)
+    options = "--inputs", inputs, "--outputs", tmp_path / "out.npy", "--target", target
+    assert cli.main([*map(str, ("run", path, *options, "--quantize-activations"))]) == 0
+    assert_same_bits([np.load(tmp_path / "out.npy")], chosen)
 
 
 def test_strict_refuses_only_the_float_product():

@@ -7,6 +7,9 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of
 from qnnc.transforms.rewriting import Rewrite, Rule
 
+_USUAL_BLOCK = 256
+"""A longer one that is mostly empty would take more room than the floats do."""
+
 
 def pack_weights(op: nn.DenseOp, rewrite: Rewrite) -> SSAValue | None:
     """dense(x, dequantize_blocks(w)) -> packed_dense(x, w), in as few bits as hold the weights."""
@@ -24,7 +27,7 @@ def pack_weights(op: nn.DenseOp, rewrite: Rewrite) -> SSAValue | None:
     low, high = int(min(stored.min(), zero_point.min())), int(max(stored.max(), zero_point.max()))
     units, depth, block_size = len(stored), np.size(stored, 1), source.block_size.value.data
     fitting = (n for n in qnn.PACKED_BITS if high - low < 2**n and qnn.can_pack(n, block_size))
-    if (bits := next(fitting, None)) is None:
+    if (bits := next(fitting, None)) is None or block_size > max(2 * depth, _USUAL_BLOCK):
         return None
 
     stored, zero_point = ((each - low).astype(np.uint8) for each in (stored, zero_point))

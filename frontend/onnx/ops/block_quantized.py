@@ -13,6 +13,7 @@ from qnnc.frontend.emit.lazy_constants import is_empty
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.float16_rounding import rounded
+from qnnc.transforms.quantize_activations import quantized_in_blocks
 
 _BYTE = np.dtype(np.uint8)
 _IN_BYTES = 4
@@ -81,7 +82,7 @@ def matmul_nbits(node: Node) -> SSAValue:
         raise ModelError(f"N {units}, K {depth} and block_size {block_size} must be positive")
     if node.integer("weight_prepacked", 0) or is_empty(node.value(1)):
         raise UnsupportedError("weights that are empty, or packed for a GPU, are not supported")
-    blocks, input = (units, -(-depth // block_size)), node.floats(0)
+    blocks = units, -(-depth // block_size)
     _packed(node, 1, "weights", shape := (*blocks, block_size))
     is_real = node.has_input(3) and node.dtype(3) == FLOAT32
     zero_point = (
@@ -92,43 +93,22 @@ def matmul_nbits(node: Node) -> SSAValue:
     groups = np.array(node.constant_ints(4, "g_idx")[:depth]) if node.has_input(4) else in_order
 
     if _stays_packed(node, source, block_size) and np.array_equal(groups, in_order):
+        input, scale = _in_whole_blocks(node, depth, block_size), None
+        if level == _IN_BYTES:
+            input, scale = quantized_in_blocks(node.emit, node.materialize, input, blocks[1])
         weights = node.reshape(node.input(1), (*blocks, -1))
-        result = packed_product(
-            node, input, depth, weights, source, _bits(node), level == _IN_BYTES
-        )
+        result = node.emit(qnn.PackedDenseOp(input, weights, source, _bits(node), scale))
     else:
-        result = node.emit(nn.DenseOp(input, _dequantized(node, source, shape, groups)))
+        result = node.emit(nn.DenseOp(node.floats(0), _dequantized(node, source, shape, groups)))
     return node.add(result, node.input(5)) if node.has_input(5) else result
 
 
-def packed_product(
-    node: Node,
-    input: SSAValue,
-    depth: int,
-    weights: SSAValue,
-    source: qnn.Quantization,
-    bits: int,
-    in_bytes: bool,
-) -> SSAValue:
-    """With `in_bytes`, each block of the input is first scaled so that its largest is 127."""
-    *rows, size = shape_of(input) or (0,)
-    require_equal(size, depth, f"its input must end in an axis of {depth}, not {shape_of(input)}")
-    _, blocks, block_bytes = shape_of(weights)
-    whole = (*rows, blocks * block_bytes * 8 // bits)
-    if whole[-1] > depth:
-        none = (0,) * len(whole)
-        input = node.emit(
-            nn.PadOp(input, node.scalar(0, FLOAT32), none, (*none[1:], whole[-1] - depth))
-        )
-    if not in_bytes:
-        return node.emit(qnn.PackedDenseOp(input, weights, source, bits))
-    real = node.reshape(input, (*rows, blocks, whole[-1] // blocks))
-    scale = node.divide(node.emit(nn.ReduceMaxOp(node.emit(nn.AbsOp(real)), [len(whole)])), 127)
-    unit = qnn.Quantization(node.scalar(1, FLOAT32), node.scalar(0, np.dtype(np.int8)))
-    stored = node.reshape(node.emit(qnn.QuantizeOp(node.divide(real, scale), unit)), whole)
-    return node.emit(
-        qnn.PackedDenseOp(stored, weights, source, bits, node.reshape(scale, (*rows, blocks)))
-    )
+def _in_whole_blocks(node: Node, depth: int, block_size: int) -> SSAValue:
+    """The input, with zeros to fill its last block."""
+    input, (*rows, size) = node.floats(0), node.shape(0) or (0,)
+    require_equal(size, depth, f"its input must end in an axis of {depth}, not {node.shape(0)}")
+    none, zero = [0] * len(rows), node.scalar(0, FLOAT32)
+    return node.emit(nn.PadOp(input, zero, [*none, 0], [*none, -depth % block_size]))
 
 
 def _packed_rows(node: Node, indices: SSAValue) -> SSAValue | None:

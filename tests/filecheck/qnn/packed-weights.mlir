@@ -1,4 +1,5 @@
 // RUN: qopt %s -p simplify-graph | filecheck %s
+// RUN: qopt %s -p simplify-graph,quantize-activations | filecheck %s --check-prefix BYTES
 // RUN: qopt %s --target x86-avx2 --stop-after linalg | filecheck %s --check-prefix LINALG
 
 // Weights from -3 to 7 take 4 bits, and zeros fill the input's last block.
@@ -6,6 +7,10 @@
 // CHECK:      arith.constant {{.*}} : tensor<2x2x8xui8>
 // CHECK:      qnn.packed_dense {{.*}} bits 4
 // CHECK-NOT:  dequantize_blocks
+
+// BYTES:      nn.reduce_max {{.*}} -> tensor<5x2x1xf32>
+// BYTES:      qnn.quantize
+// BYTES:      qnn.packed_dense %{{.*}} scale {{.*}} (tensor<5x32xi8>, tensor<5x2xf32>,
 
 // LINALG:     func.func private @dot_{{.*}} tensor<1x2x2x16xi32>
 // LINALG:     implementation = "packed", instruction = "fma"
