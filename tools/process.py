@@ -1,5 +1,7 @@
 """How a command starts and ends."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -24,6 +26,7 @@ def run_command(name: str, command: Callable[[Arguments], None], arguments: Argu
     if arguments is None:
         _end_at_ctrl_c()
         stand_in_for_closed_streams()
+        atexit.register(gc.freeze)  # the last collections would take a fifth of a short run
     try:
         with checked_output():
             command(arguments)

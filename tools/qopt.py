@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from qnnc.garbage import set_aside_as_lasting, without_garbage_collection
 from qnnc.tools.process import run_command
 
 
@@ -11,8 +12,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
-    from qnnc.tools.qopt_driver import run
+    with without_garbage_collection():
+        from qnnc.tools.qopt_driver import run
 
+        set_aside_as_lasting()
     run(arguments)
 
 
