@@ -194,16 +194,18 @@ def test_what_would_mix_in_the_padding_runs_on_a_decided_size(name):
     assert compared
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda g: g.Add(g.numbers, np.arange(30)),
-        lambda g: g.Concat(g.picked, np.ones((30, 1), F32), axis=1),
-    ],
-)
-def test_a_decided_size_must_agree_with_a_number(build):
-    source = Head().built(build)
+def test_a_decided_size_must_agree_with_a_number():
+    source = Head().built(lambda g: g.Concat(g.picked, np.ones((30, 1), F32), axis=1))
     model, (_, one, _, full) = qnnc.compile(source, "reference"), feeds()
     assert_same_bits(model.run(full), run_onnx_runtime(source, full))
     with pytest.raises(qnnc.InputError, match=r"4_0': the model needs 30 <= .* is 1$"):
         model.run(one)
+
+
+def test_a_decided_size_must_broadcast_with_a_number():
+    source = Head().built(lambda g: g.Add(g.numbers, np.arange(30)))
+    model, (_, one, some, full) = qnnc.compile(source, "reference"), feeds()
+    for feed in one, full:
+        assert_same_bits(model.run(feed), run_onnx_runtime(source, feed))
+    with pytest.raises(qnnc.InputError, match="4_0': it has sizes that do not broadcast"):
+        model.run(some)

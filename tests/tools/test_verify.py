@@ -168,7 +168,7 @@ def test_the_first_layer_that_differs_is_named(monkeypatch, capsys):
             return [results[0] + 5000]
         return results
 
-    monkeypatch.setattr(reference, "evaluate", off_by_a_few)
+    monkeypatch.setattr(reference.running, "evaluate", off_by_a_few)
     assert command("verify", DIGITS, "--target", "generic") == 1
     expected = rf"generic differs .* in {len(faulty)} of \d+ layers; the first is {faulty[0]} "
     assert re.search(expected + r"\(qnn.conv2d \+ qnn.requantize", capsys.readouterr().err)
@@ -187,7 +187,7 @@ def test_float_layers_have_a_tolerance_that_a_mask_does_not_widen(
             each + np.float32(error * isinstance(op, nn.AddOp)) for each in evaluate(op, operands)
         ]
 
-    monkeypatch.setattr(reference, "evaluate", drifting)
+    monkeypatch.setattr(reference.running, "evaluate", drifting)
     assert command("verify", "mask.onnx", "--target", "host") == status
 
 
