@@ -292,6 +292,7 @@ def small_network(g, x):
     return g.GlobalAveragePool(g.Conv(zoomed(g, down, 2, 2), weights(2, 8, 1, 1)))
 
 
+@pytest.mark.slow
 def test_quantizing_and_comparing_compile_once_for_all_sizes(monkeypatch):
     compiles, assemble = [], compiler.assemble
     monkeypatch.setattr("qnnc.driver.cache.fetch", lambda key: None)

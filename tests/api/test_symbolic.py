@@ -115,7 +115,7 @@ def test_the_bits_are_those_of_the_specialized_model(saved_encoder, batch, lengt
     assert_same_bits(qnnc.load(saved_encoder).run(inputs), specialized.run(inputs))
 
 
-@pytest.mark.parametrize("stage", ["qnn", "linalg", "loops", slow("llvm")])
+@pytest.mark.parametrize("stage", ["qnn", "linalg", slow("loops"), slow("llvm")])
 def test_text_from_each_stage_stays_symbolic(saved_encoder, stage, tmp_path):
     onnx.save(encoder(), source := tmp_path / "encoder.onnx")
     path = tmp_path / "encoder.mlir"

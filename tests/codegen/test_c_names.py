@@ -7,7 +7,7 @@ import pytest
 from c_libraries import execute, product, program
 from commands import complaint, qnnc_command
 from fresh_python import run_python
-from support import DIGITS
+from support import DIGITS, slow
 
 import qnnc
 from qnnc.codegen.library.interface import prefix_for
@@ -22,7 +22,12 @@ def exported(path, *options):
 
 @pytest.mark.parametrize(
     ("stem", "prefix"),
-    [("llvm", "llvm"), ("api", "api"), ("timer", "model_timer"), ("pthread", "model_pthread")],
+    [
+        ("llvm", "llvm"),
+        slow("api", "api"),
+        slow("timer", "model_timer"),
+        ("pthread", "model_pthread"),
+    ],
 )
 def test_library_exports_what_its_header_declares(stem, prefix, tmp_path):
     export = "import sys, c_libraries, qnnc; qnnc.export(c_libraries.product(), sys.argv[1])"

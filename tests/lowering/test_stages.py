@@ -45,7 +45,8 @@ def test_text_of_each_stage(stage, target, tmp_path):
     assert stage == "qnn" or model.target == target
 
 
-@pytest.mark.parametrize("generic", [False, slow(True)])
+@pytest.mark.slow
+@pytest.mark.parametrize("generic", [False, True])
 def test_text_after_each_pass(generic, tmp_path):
     program, path = Program(to_module(read_model(DIGITS), "digits")), tmp_path / "pass.mlir"
     for each in pipeline(program, None):
