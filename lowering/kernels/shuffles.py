@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import i8, i32
+from xdsl.dialects.builtin import IntegerType, i8, i32
 from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import dtype_of, shape_of, vector_type
@@ -21,6 +21,12 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     in_order = range(half * shape_of(parts[0])[0])
     first, second = shuffle(code, parts[:half], in_order), shuffle(code, parts[half:], in_order)
     return code.shuffle(first, second, lanes)
+
+
+def retyped(code: Code, value: SSAValue, element: IntegerType) -> SSAValue:
+    """The same bits, in lanes of another width."""
+    count = shape_of(value)[0] * dtype_of(value).itemsize * 8 // element.bitwidth
+    return code.make(vector.BitcastOp, value, vector_type(element, count))
 
 
 def lengthen(code: Code, value: SSAValue, lanes: int) -> SSAValue:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
-from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, i8, i16, i32, i64
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, i8, i16, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -15,7 +15,6 @@ from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
-from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.implementations.dot_product.tiling import Strips, divide_product, packed_tile
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.implementations.narrow_sums.table import (
@@ -181,20 +180,15 @@ def _transpose_square(
     with code.loop(0, VECTOR_ROWS, WORD) as top:
         rows = [load(top + row) for row in range(WORD)]
         for part, woven in enumerate(shuffles.interleave(code, rows)):
-            vectors.store(code, _retyped(code, woven, i32), words, (top + part) * _LANES, 1)
+            vectors.store(code, shuffles.retyped(code, woven, i32), words, (top + part) * _LANES, 1)
     with code.loop(0, WORD) as part:
         places = (part * _LANES + top * _LANES for top in range(0, VECTOR_ROWS, WORD))
         block = [vectors.load(code, words, place, 1, _LANES) for place in places]
         corner = start + part * (WORD * VECTOR_ROWS)
         for lane, each in enumerate(shuffles.transpose(code, block)):
             place = corner + (lane // 4 * 16 + lane % 4) * VECTOR_ROWS
-            vectors.store(code, _retyped(code, each, i8), buffer, place, 1)
+            vectors.store(code, shuffles.retyped(code, each, i8), buffer, place, 1)
 
 
 def _load_index(code: Code, buffer: SSAValue, offset: Index) -> Variable:
     return Row(code, buffer).load_index(offset)
-
-
-def _retyped(code: Code, value: SSAValue, element: IntegerType) -> SSAValue:
-    count = _LANES * 32 // element.bitwidth
-    return code.emit(vector.BitcastOp(value, vector_type(element, count)))

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from math import gcd
 
 import numpy as np
-from xdsl.dialects import arith, vector
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, i8, i16
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.tensors import dtype_of, shape_of, vector_type
+from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.packed.panel import Panel, Way
 from qnnc.lowering.ir import packed_products as packed
@@ -126,7 +126,7 @@ class _Tile:
     def _field(self, words: SSAValue, field: int) -> SSAValue:
         """Four weights from each word, as bytes."""
         code, bits = self.panel.code, self.panel.product.bits
-        shifted = _retyped(code, _with(code, arith.ShRUIOp, words, bits * field), i8)
+        shifted = shuffles.retyped(code, _with(code, arith.ShRUIOp, words, bits * field), i8)
         return shifted if bits == 8 else _with(code, arith.AndIOp, shifted, 2**bits - 1)
 
     def _operands(self, bytes: SSAValue, kind: str) -> list[SSAValue]:
@@ -134,7 +134,7 @@ class _Tile:
         if self.instruction.lhs != np.int16:
             return [bytes]
         code, lower = self.panel.code, arith.ShRUIOp if kind == "u" else arith.ShRSIOp
-        pairs = _retyped(code, bytes, i16)
+        pairs = shuffles.retyped(code, bytes, i16)
         return [
             _with(code, lower, each, 8) for each in (_with(code, arith.ShLIOp, pairs, 8), pairs)
         ]
@@ -150,8 +150,3 @@ def _with(
 ) -> SSAValue:
     element = IntegerType(8 * dtype_of(value).itemsize)
     return code.make(kind, value, code.splat(IntegerAttr(number, element), *shape_of(value)))
-
-
-def _retyped(code: Code, value: SSAValue, element: IntegerType) -> SSAValue:
-    count = shape_of(value)[0] * dtype_of(value).itemsize * 8 // element.bitwidth
-    return code.make(vector.BitcastOp, value, vector_type(element, count))
