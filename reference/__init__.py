@@ -2,6 +2,7 @@
 
 from qnnc.reference import (
     attention,
+    fixed_point,
     movement,
     nn,
     packed,
@@ -18,6 +19,7 @@ from qnnc.reference.running import run
 __all__ = [
     "attention",
     "evaluate",
+    "fixed_point",
     "movement",
     "nn",
     "packed",

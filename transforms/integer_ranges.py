@@ -6,11 +6,12 @@ import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
 from qnnc.artifact.sizes import is_fixed
-from qnnc.dialects import qnn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.qnn.products import LONGEST_SYMBOLIC_SUM
-from qnnc.dialects.tensors import Array, DType, constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import ACCUMULATORS, Array, DType, constant_value, dtype_of, shape_of
 
 INT32_MAX = 2**31 - 1
+_STEPS_FOLLOWED = 4
 
 
 def largest_of_type(dtype: DType) -> int:
@@ -33,6 +34,26 @@ def largest_magnitude(value: SSAValue, read_weights: bool = True) -> int:
     if isinstance(value.owner, qnn.QuantizedProduct):
         return min(largest_sum(value.owner, read_weights), of_type)
     return of_type
+
+
+def largest_rescaled_input(op: qnn.RescaleOp, steps: int = _STEPS_FOLLOWED) -> int:
+    """A bound on `input + bias`. It follows the arithmetic that makes them for so many steps."""
+    return sum(_largest_result(each, steps) for each in (op.input, op.bias) if each is not None)
+
+
+def _largest_result(value: SSAValue, steps: int) -> int:
+    bound, op = largest_magnitude(value), value.owner
+    if not steps or dtype_of(value) not in ACCUMULATORS:
+        return bound
+    if isinstance(op, nn.CastOp) and dtype_of(op.input).kind in "iu":
+        return min(bound, _largest_result(op.input, steps - 1))
+    if isinstance(op, nn.AddOp | nn.SubtractOp | nn.MulOp):
+        lhs, rhs = (_largest_result(each, steps - 1) for each in op.operands)
+        return min(bound, lhs * rhs if isinstance(op, nn.MulOp) else lhs + rhs)
+    if isinstance(op, qnn.RescaleOp) and (shift := constant_value(op.shift)) is not None:
+        product = largest_rescaled_input(op, steps - 1) * largest_magnitude(op.multiplier)
+        return min(bound, (product >> int(shift.min())) + 2 + largest_magnitude(op.zero_point))
+    return bound
 
 
 def largest_sum(op: qnn.QuantizedProduct, read_weights: bool = True) -> int:

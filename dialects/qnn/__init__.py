@@ -12,6 +12,7 @@ from qnnc.dialects.qnn.dynamic import (
     SimulatedQuantizeOp,
 )
 from qnnc.dialects.qnn.elementwise import AdditiveOp, AddOp, BinaryOp, MulOp, SubtractOp
+from qnnc.dialects.qnn.fixed_point import MeanPool2DOp, RescaleOp
 from qnnc.dialects.qnn.functions import (
     TABLE_OPS,
     AbsOp,
@@ -39,7 +40,7 @@ from qnnc.dialects.qnn.products import (
     DenseOp,
     QuantizedProduct,
 )
-from qnnc.dialects.qnn.rounding import HALF_EVEN, ROUNDINGS, TO_NEAREST, UPWARD
+from qnnc.dialects.qnn.rounding import HALF_EVEN, ROUNDINGS, TO_NEAREST, TWICE, UPWARD
 
 QNN = Dialect(
     "qnn",
@@ -61,12 +62,14 @@ QNN = Dialect(
         HardSwishOp,
         LeakyReluOp,
         LogOp,
+        MeanPool2DOp,
         MulOp,
         PackedDenseOp,
         PackedGatherOp,
         QuantizeBlocksOp,
         QuantizeOp,
         RequantizeOp,
+        RescaleOp,
         RsqrtOp,
         SigmoidOp,
         SimulatedDequantizeOp,

@@ -15,6 +15,8 @@ from qnnc.dialects.base import require
 from qnnc.dialects.tensors import constant_value
 
 HALF_EVEN, UPWARD, TO_NEAREST = ROUNDINGS = ("half_even", "upward", "to_nearest")
+TWICE = "twice"
+"""Only `qnn.rescale` has it."""
 
 ROUNDING = " (`rounding` $rounding^)?"
 

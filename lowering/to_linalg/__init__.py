@@ -21,6 +21,7 @@ from qnnc.lowering.ir.size_values import DecidedSizes, numbered
 from qnnc.lowering.stages import choose_target
 from qnnc.lowering.to_linalg import (
     attention,
+    fixed_point,
     movement,
     packed,
     plain,
@@ -48,6 +49,7 @@ from qnnc.transforms.usual_sizes import usual_sizes
 # They register themselves with `lower`.
 _LOWERINGS = (
     attention,
+    fixed_point,
     movement,
     packed,
     plain,

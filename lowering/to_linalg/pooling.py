@@ -11,7 +11,7 @@ from qnnc.artifact.sizes import always_holds
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.ir.affine import dims
-from qnnc.lowering.ir.expressions import Expr, Known, known, maximum, minimum
+from qnnc.lowering.ir.expressions import Expr, Known, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
 from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
@@ -98,3 +98,15 @@ def quantized_average_pool(op: qnn.AvgPool2DOp, emitter: Emitter) -> Expr:
         output_zero_point,
         may_be_nan=not multiplier.is_within(SAFE_FACTOR),
     )
+
+
+@lower.register
+def mean_pool(op: qnn.MeanPool2DOp, emitter: Emitter) -> Expr:
+    """Vectors cannot divide integers, but below 2^24 a float quotient has the right whole part."""
+    bound = (largest_magnitude(op.input) + 1) * prod(op.window.kernel)
+    wide, real = (np.int32, np.float32) if always_holds(2**24 - bound) else (np.int64, np.float64)
+    sums = _pool(op, emitter, np.zeros((), wide), Expr.__add__)
+    counts = _taps_inside(op, emitter, op.count_padding is not None, wide)
+    half = counts >> 1
+    means = where(sums < 0, sums - half, sums + half).astype(real) / counts.astype(real)
+    return means.astype(np.int32).astype(emitter[op.input].dtype)

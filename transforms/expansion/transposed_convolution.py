@@ -115,24 +115,30 @@ class ExpandTransposedConvolution(Expansion):
 class RequantizeEachPhase(Expansion):
     """Requantizing first lets it fuse with each phase, and leaves only bytes to interleave."""
 
-    root = qnn.RequantizeOp
+    root = qnn.RequantizeOp | qnn.RescaleOp
 
-    def expand(self, op: qnn.RequantizeOp, emit: Expander) -> SSAValue | None:
-        woven, axis = op.input.owner, op.channel_axis
-        if not op.input.has_one_use() or (axis or 0) > 1:
+    def expand(self, op: qnn.RequantizeOp | qnn.RescaleOp, emit: Expander) -> SSAValue | None:
+        woven = op.input.owner
+        if not op.input.has_one_use() or not _treats_pixels_alike(op):
             return None
         crop = woven if isinstance(woven, nn.SliceOp) and woven.input.has_one_use() else None
         if crop and crop.ranges[:2] == [*map(whole_range, shape_of(crop.input)[:2])]:
             woven = crop.input.owner
         if not isinstance(woven, nn.InterleaveOp):
             return None
-        parameters = op.quantization("input_"), op.quantization("output_")
         phases = [
-            emit(qnn.RequantizeOp(phase, *parameters, axis, op.bias, op.rounding.data))
+            emit(rebuilt(op, [phase, *op.operands[1:]], shape_of(phase), dtype_of(op.result)))
             for phase in woven.inputs
         ]
         whole = emit(nn.InterleaveOp(phases, woven.period.get_values()))
         return emit(nn.SliceOp(whole, crop.ranges)) if crop else whole
+
+
+def _treats_pixels_alike(op: qnn.RequantizeOp | qnn.RescaleOp) -> bool:
+    if isinstance(op, qnn.RequantizeOp):
+        return (op.channel_axis or 0) <= 1
+    is_per_image = all(size == 1 for each in op.operands[1:] for size in shape_of(each)[-2:])
+    return is_per_image and shape_of(op.input) == shape_of(op.result)
 
 
 PATTERNS = [ExpandTransposedConvolution(), RequantizeEachPhase()]
