@@ -1,8 +1,7 @@
 """Importing a graph: its inputs, each node in turn, and its outputs."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence, Set
 from copy import copy
 
 import onnx
@@ -17,7 +16,6 @@ from qnnc.artifact.sizes import OR_0, SizeNeeded, is_fixed, symbol, symbols_of
 from qnnc.dialects.base import SizesDiffer, check_tensor_type
 from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import DType, Shape, dtype_of, tensor_type
-from qnnc.dialects.verification import brief
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import (
     convert,
@@ -27,6 +25,8 @@ from qnnc.frontend.emit.lazy_constants import (
     shape_of_value,
     symbols_behind,
 )
+from qnnc.frontend.emit.node import blaming
+from qnnc.frontend.emit.scope import Scope
 from qnnc.frontend.onnx.agreement import with_agreeing_inputs
 from qnnc.frontend.onnx.data_dependent_sizes.tracking import Counts
 from qnnc.frontend.onnx.element_types import Tensor, boundary_dtype, hold, read_tensor, tensor_dtype
@@ -40,7 +40,6 @@ from qnnc.frontend.onnx.node import Node, Result, node_name, subgraphs
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.ops.small_floats import check_small_floats
 from qnnc.frontend.onnx.placeholders import as_set
-from qnnc.frontend.onnx.scope import Scope
 from qnnc.frontend.onnx.sequence_forms import Container, Item
 from qnnc.frontend.onnx.unread_attributes import check_attributes
 from qnnc.transforms.worklist import apply_rules
@@ -71,7 +70,7 @@ class Importer:
         self._stored.add(constant.name)
 
     def add_input(self, name: str, shape: Shape, stated: DType) -> None:
-        with _blaming(f"input {name!r}"):
+        with blaming(f"input {name!r}"):
             # No type has a fixed size of 0, so such an axis is a symbol that must be 0.
             sizes = [size or symbol(f"{name}_{axis}{OR_0}") for axis, size in enumerate(shape)]
             check_tensor_type(type := tensor_type(sizes, boundary_dtype(stated)))
@@ -92,7 +91,7 @@ class Importer:
         if proto.op_type in ("Constant", "Identity") and stored.issuperset(proto.input):
             stored.update(proto.output)
         node = self._node(proto, operands)
-        with _blaming(describe(proto)):
+        with blaming(describe(proto)):
             if node.containers and proto.op_type != "Identity":
                 node = self._node(proto, [each and as_set(node, each) for each in operands])
             check_small_floats(node)
@@ -108,12 +107,12 @@ class Importer:
     def _node(self, proto: onnx.NodeProto, operands: Sequence[Item | None]) -> Node:
         return Node(
             proto,
-            op_type_of(proto),
             [each if isinstance(each, Tensor) else None for each in operands],
             self._opset,
-            self._scope,
             self._import_graph,
             {n: each for n, each in enumerate(operands) if isinstance(each, Container)},
+            op_type=op_type_of(proto),
+            scope=self._scope,
             name=node_name(proto),
             arity=len(proto.input) + len(proto.output),
             builder=self._builder,
@@ -139,7 +138,7 @@ class Importer:
 
     def _output(self, name: str) -> SSAValue:
         node, (value, stated) = self._node(onnx.NodeProto(name=name), ()), self.output_tensor(name)
-        with _blaming(f"output {name!r}"):
+        with blaming(f"output {name!r}"):
             return node.maybe_empty(convert(self._builder, value, boundary_dtype(stated)))
 
     def output_tensor(self, name: str) -> Tensor:
@@ -168,20 +167,6 @@ class Importer:
 def _bytes_of(tensors: Mapping[str, Item], names: Iterable[str]) -> int:
     arrays = (known(each.value) for name in names if isinstance(each := tensors[name], Tensor))
     return sum(array.nbytes for array in arrays if array is not None)
-
-
-@contextmanager
-def _blaming(culprit: str) -> Iterator[None]:
-    try:
-        yield
-    except SizeNeeded as error:
-        error.blame(culprit)
-        raise
-    except (ModelError, VerifyException) as error:
-        kind = type(error) if isinstance(error, ModelError) else ModelError
-        raise kind(f"{culprit}: {brief(error)}") from None
-    except MemoryError:
-        raise ModelError(f"{culprit}: out of memory") from None
 
 
 def _convert(node: Node) -> list[Item]:
@@ -224,7 +209,7 @@ def _check_outputs(node: onnx.NodeProto, count: int, needed: Set[str]) -> None:
 
 
 def input_dtype(input: onnx.ValueInfoProto) -> DType:
-    with _blaming(f"input {input.name!r}"):
+    with blaming(f"input {input.name!r}"):
         if not input.type.HasField("tensor_type"):
             raise UnsupportedError(_ONLY_TENSORS)
         return tensor_dtype(input.type.tensor_type.elem_type)

@@ -10,6 +10,7 @@ from qnnc.artifact.sizes import SizeNeeded, placing_symbols
 from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import UnsupportedError
+from qnnc.frontend.emit.scope import StartsEmpty
 from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import MixesPadding
 from qnnc.frontend.onnx.graph_queries import (
     needed_nodes,
@@ -29,7 +30,6 @@ from qnnc.frontend.onnx.input_shapes import (
 from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.opsets import opset_of, with_readable_opset
 from qnnc.frontend.onnx.refusal.survey import refusal
-from qnnc.frontend.onnx.scope import StartsEmpty
 from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
 
 

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.artifact.sizes import Size
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.frontend.onnx import regions
+from qnnc.frontend.emit import regions
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.handed_on import as_values
 from qnnc.frontend.onnx.node import Node

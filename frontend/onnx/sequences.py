@@ -13,12 +13,12 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit import regions
 from qnnc.frontend.emit.lazy_constants import shape_of_value
-from qnnc.frontend.onnx import regions
+from qnnc.frontend.emit.ranges import row_at, take_range
 from qnnc.frontend.onnx.agreement import reshape_by_count
 from qnnc.frontend.onnx.element_types import Tensor, held_dtype
 from qnnc.frontend.onnx.node import Node
-from qnnc.frontend.onnx.ops.indexing import row_at, take_range
 from qnnc.frontend.onnx.sequence_forms import Cut, Kind, Listed, Packed, TensorSequence
 
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))

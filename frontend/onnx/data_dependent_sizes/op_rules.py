@@ -13,6 +13,7 @@ from qnnc.artifact.sizes import MAX_SIZE, always_holds, is_fixed
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axes, check_axis
 from qnnc.dialects.tensors import Shape
+from qnnc.frontend.emit.indices import own_index
 from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import (
     MixesPadding,
     Rows,
@@ -21,7 +22,6 @@ from qnnc.frontend.onnx.data_dependent_sizes.padded_axis import (
 )
 from qnnc.frontend.onnx.node import CONVERTERS
 from qnnc.frontend.onnx.ops import elementwise, functions
-from qnnc.frontend.onnx.ops.selection import own_index
 
 Rule = Callable[[Step], Rows]
 RULES: dict[str, Rule] = {}

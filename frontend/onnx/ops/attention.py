@@ -10,6 +10,7 @@ from qnnc.dialects.base import check_rank, require
 from qnnc.dialects.tensors import BOOL, FLOAT32, shape_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.attention import POSITION, Scoring, Sight, attend, scores, shares
+from qnnc.frontend.emit.ranges import row_at, take_range
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.attention_operands import (
@@ -24,7 +25,6 @@ from qnnc.frontend.onnx.ops.attention_operands import (
     split_heads,
     with_past,
 )
-from qnnc.frontend.onnx.ops.indexing import row_at, take_range
 from qnnc.frontend.onnx.ops.optimizer_fusions import biased, quantization_of
 from qnnc.frontend.onnx.ops.products import scaled_matmul
 

@@ -13,8 +13,9 @@ from qnnc.dialects.base import MAX_ELEMENTS, check_rank_limit
 from qnnc.dialects.tensors import FLOAT32, Array
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, known
+from qnnc.frontend.emit.node import ConstantNeeded
 from qnnc.frontend.onnx.element_types import Tensor, held_dtype, read_tensor, retyped
-from qnnc.frontend.onnx.node import ConstantNeeded, Node, converts
+from qnnc.frontend.onnx.node import Node, converts
 
 _INT64 = np.dtype(np.int64)
 _NUMBERS = {

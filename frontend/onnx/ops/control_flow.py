@@ -14,13 +14,13 @@ from qnnc.dialects.base import SizesDiffer, check_axis
 from qnnc.dialects.shortcuts import discard_block
 from qnnc.dialects.tensors import BOOL, constant_value, dtype_of, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit import regions
 from qnnc.frontend.emit.lazy_constants import dtype_of_value, shape_of_value, symbols_behind
-from qnnc.frontend.onnx import regions
+from qnnc.frontend.emit.ranges import reverse, row_at
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.handed_on import as_items, as_values, common_form, form_of
 from qnnc.frontend.onnx.loop_state import LoopState, Revised
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.ops.indexing import reverse, row_at
 from qnnc.frontend.onnx.placeholders import with_placeholders
 from qnnc.frontend.onnx.scan_outputs import loop_with_any_rows
 from qnnc.frontend.onnx.sequence_forms import Item

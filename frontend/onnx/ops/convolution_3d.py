@@ -11,8 +11,8 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
 from qnnc.errors import ModelError
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.node import Node
-from qnnc.frontend.onnx.ops.indexing import take_range
 from qnnc.frontend.onnx.ops.window_attributes import plane_and_depth
 
 _SWAP_CHANNELS_AND_DEPTH = (0, 2, 1, 3, 4)

@@ -14,9 +14,9 @@ from qnnc.errors import ModelError
 from qnnc.frontend.emit import turns
 from qnnc.frontend.emit.exact_remainder import truncated_remainder
 from qnnc.frontend.emit.float64_functions import polynomial
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.element_types import Tensor, held_dtype, tensor_dtype
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.ops.indexing import take_range
 
 _INT32 = np.dtype(np.int32)
 

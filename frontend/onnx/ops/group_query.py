@@ -16,7 +16,9 @@ from qnnc.dialects.base import require
 from qnnc.dialects.tensors import FLOAT32, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.attention import POSITION, Scoring, Sight, attend
+from qnnc.frontend.emit.indices import checked_indices
 from qnnc.frontend.emit.lazy_constants import is_empty
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.node import Node, Result, converts
 from qnnc.frontend.onnx.ops.attention_operands import (
     as_cached,
@@ -30,7 +32,7 @@ from qnnc.frontend.onnx.ops.attention_operands import (
     refuse_inputs,
     split_heads,
 )
-from qnnc.frontend.onnx.ops.indexing import checked_indices, let_start_empty, take_range
+from qnnc.frontend.onnx.ops.indexing import let_start_empty
 from qnnc.frontend.onnx.ops.rotary import look_up_angles, positions_from, rotate
 
 _PAST, _LAST_KEYS, _TOTAL, _TABLES, _POSITIONS, _BIAS, _SINKS = 3, 5, 6, 7, 9, 10, 11

@@ -2,20 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
-import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from qnnc.artifact.sizes import (
-    MAX_SIZE,
     OR_0,
-    Size,
     always_holds,
     bounds,
-    count_of,
-    is_fixed,
-    may_be_0,
     may_hold,
     sized_range,
     whole_range,
@@ -24,108 +17,19 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
-from qnnc.frontend.emit.formulas import number, positions, value_of
+from qnnc.frontend.emit.indices import (
+    checked_indices,
+)
 from qnnc.frontend.emit.lazy_constants import Value, is_empty, shape_of_value
+from qnnc.frontend.emit.ranges import slice_range, take_range, take_ranges
+from qnnc.frontend.emit.repeats import pad_with_own_cells
+from qnnc.frontend.emit.scope import StartsEmpty
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.scope import StartsEmpty
 
-_LENGTH_LIMIT = 256
-"""A slice of a symbolic axis that ends here or later is taken to be a cap on the length."""
 _Unchanged = nn.ReshapeOp | nn.TransposeOp | nn.SliceOp | nn.GatherOp | nn.CastOp | qnn.ScaledOp
 _MOST_SLACK = 256
 """A symbolic pad that could cut off more cells than this is taken to cut off none."""
-
-
-def take_range(node: Node, input: SSAValue, axis: int, taken: range) -> SSAValue:
-    ranges = list(map(whole_range, shape_of(input)))
-    ranges[axis] = taken
-    return node.emit(nn.SliceOp(input, ranges))
-
-
-def row_at(node: Node, input: SSAValue, position: int) -> SSAValue:
-    """`input[position]`."""
-    return node.reshape(take_range(node, input, 0, sized_range(position, 1)), shape_of(input)[1:])
-
-
-def reverse(node: Node, input: SSAValue) -> SSAValue:
-    """`input[::-1]`."""
-    size = shape_of(input)[0]
-    return take_range(node, input, 0, sized_range(size - 1, size, -1))
-
-
-def _take(node: Node, ranges: list[range]) -> Value:
-    if not all(ranges):
-        return node.empty(list(map(count_of, ranges)), node.dtype(0))
-    return node.emit(nn.SliceOp(node.input(0), ranges))
-
-
-def _symbolic_range(node: Node, start: int, end: int, step: int, size: int) -> range:
-    """Whether an index is clamped depends on the run, so each is assumed to be or not to be."""
-    first, last = (0, size) if step > 0 else (-1, size - 1)
-
-    def place(index: int, lowest: int) -> int:
-        if is_fixed(index) and abs(index) >= MAX_SIZE:
-            return last if index > 0 else lowest
-        if is_fixed(index) and not is_fixed(size) and index >= _LENGTH_LIMIT:
-            node.assume(index - last)
-            return last
-        node.assume(index if may_hold(index) else 0)
-        index += 0 if may_hold(index) else size
-        if not may_hold(last - index):
-            return last
-        node.assume(index - lowest)
-        node.assume(last - index)
-        return index
-
-    start, end = place(start, 0), place(end, first)
-    count = -((start - end) // step)
-    node.assume(count - (not may_be_0(count)) if may_hold(count - 1) else 0)
-    return sized_range(start, count if may_hold(count - 1) else 0, step)
-
-
-def _decided_range(
-    node: Node, start: int | Element, end: int | Element, step: int, size: int
-) -> range:
-    """The run clamps the indices, wherever their formulas leave it open whether that is needed."""
-    if isinstance(start, Size) and start + 1 == end and step == 1 and always_holds(start):
-        return sized_range(start, 1)  # a loop takes its steps so
-    if step == 1 and start == 0 and isinstance(end, int) and always_holds(end - size):
-        return whole_range(size)
-
-    def place(index: int | Element, lowest: int) -> SSAValue:
-        given = node.clamp(node.number(index), -MAX_SIZE - 1, MAX_SIZE)
-        from_front = node.select(node.less(given, 0), node.add(given, size), given)
-        return node.clamp(from_front, lowest, size if step > 0 else size - 1)
-
-    first, last = place(start, 0), place(end, 0 if step > 0 else -1)
-    span = node.subtract(last, first) if step > 0 else node.subtract(first, last)
-    stride = min(abs(step), MAX_SIZE)
-    count = node.divide(node.add(node.binary(nn.MaximumOp, span, 0), stride - 1), stride)
-    key = *(each.key if isinstance(each, Element) else each for each in (start, end)), step, size
-    if step < 0:  # on an empty axis it is -1, which is no size
-        first = node.decide(node.add(first, 1), size, ("start", key)) - 1
-    else:
-        first = node.decide(first, size, ("start", key))
-    count = node.decide(count, size, key)
-    if _takes_one(start, end, step):
-        node.scope.often_1.add(count)
-    return sized_range(first, count, max(min(step, stride), -stride))
-
-
-def _takes_one(start: int | Element, end: int | Element, step: int) -> bool:
-    """If the axis is long enough, as `x[:1]` and `x[-1:]` do."""
-    if type(start) is not int or type(end) is not int:
-        return False
-    return len(_clamped_range(start, min(end, MAX_SIZE), step, MAX_SIZE)) == 1
-
-
-def _clamped_range(start: int, end: int, step: int, size: int) -> range:
-    """Unlike Python, ONNX moves a start before the first element onto it when stepping back."""
-    start, end = (index + size if index < 0 else index for index in (start, end))
-    if step > 0:
-        return range(max(start, 0), min(end, size), step)
-    return range(min(max(start, 0), size - 1), max(end, -1), step)
 
 
 @converts("Slice", constants=[1, 2, 3, 4])
@@ -145,14 +49,8 @@ def slice_(node: Node) -> Value:
     check_axes(axes, shape)
     ranges = list(map(whole_range, shape))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        limits: Any = start, end, step, shape[axis]
-        if Element in map(type, limits) or node.scope.decides(*limits):
-            ranges[axis] = _decided_range(node, *limits)
-        elif is_fixed(*limits):
-            ranges[axis] = _clamped_range(*limits)
-        else:
-            ranges[axis] = _symbolic_range(node, *limits)
-    return _take(node, ranges)
+        ranges[axis] = slice_range(node, start, end, step, shape[axis])
+    return take_ranges(node, ranges)
 
 
 @converts("Split", constants=[1])
@@ -169,7 +67,7 @@ def split(node: Node) -> list[Result]:
         raise ModelError(f"sizes {sizes} do not split axis {axis} of {shape} into {count} outputs")
     whole = list(map(whole_range, shape))
     return [
-        _take(node, [*whole[:axis], sized_range(start, stop - start), *whole[axis + 1 :]])
+        take_ranges(node, [*whole[:axis], sized_range(start, stop - start), *whole[axis + 1 :]])
         for start, stop in pairwise(accumulate(sizes, initial=0))
     ]
 
@@ -223,14 +121,6 @@ def _place_of_step(node: Node, indices: SSAValue) -> int | None:
         return None
     place = op.values.item()
     return place if node.scope.decides(place) and always_holds(place) else None
-
-
-def checked_indices(node: Node, indices: SSAValue, first: int, last: int) -> SSAValue:
-    """The same indices, but a run fails unless they are in that range. Constants are left alone."""
-    if constant_value(indices) is not None:
-        return indices
-    ends = (node.scalar(end, np.dtype(np.int64)) for end in (first, last))
-    return node.emit(nn.CheckIndicesOp(indices, *ends))
 
 
 def _span_of_range(indices: SSAValue) -> tuple[int, int] | None:
@@ -294,10 +184,10 @@ def _padded(node: Node, widths: Sequence[tuple[int, int | Element, int | Element
         return node.empty(padded, node.dtype(0))
     check_tensor_type(tensor_type(padded, FLOAT32))
 
-    kept = _take(node, [*map(sized_range, first_cut, left)])
+    kept = take_ranges(node, [*map(sized_range, first_cut, left)])
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
     if mode != "constant":
-        return _pad_with_own_cells(node, node.materialize(kept), low, high, mode)
+        return pad_with_own_cells(node, node.materialize(kept), low, high, mode)
     if node.has_input(2) and not is_empty(node.value(2)):
         filler = node.reshape(node.input(2), ())
     else:
@@ -335,32 +225,3 @@ def _pad_or_cut(
     sizes = map(sum, zip(low, shape_of(input), high, strict=True))
     padded = node.emit(nn.PadOp(input, filler, *wider))
     return node.emit(nn.SliceOp(padded, [*map(sized_range, map(slack, low), sizes)]))
-
-
-def _pad_with_own_cells(
-    node: Node, input: SSAValue, low: list[int], high: list[int], mode: Any
-) -> SSAValue:
-    for axis, (before, after) in enumerate(zip(low, high, strict=True)):
-        if not before and not after:
-            continue
-        if is_fixed(size := shape_of(input)[axis], before, after):
-            node.allowance.check([before + size + after], 4)
-            cells = np.pad(np.arange(size, dtype=np.int32), (before, after), mode)
-        else:
-            cells = value_of(_own_cells(node, size, before, after, mode))
-        input = node.gather(input, cells, axis)
-    return input
-
-
-def _own_cells(node: Node, size: int, before: int, after: int, mode: str) -> Any:
-    """The padding must not be wider than what it repeats."""
-    for width in (before, after):
-        node.assume(width)
-        node.assume(0 if mode == "edge" else size - (mode == "reflect") - width)
-    cells = positions(node, before + size + after, np.int32, size, before)
-    cells, last = cells - number(cells, before), number(cells, size - 1)
-    if mode == "edge":
-        return cells.clip(0, last)
-    if mode == "reflect":
-        return last - abs(last - abs(cells))
-    return np.where(cells > last, cells - last - 1, cells)  # a negative one counts from the end

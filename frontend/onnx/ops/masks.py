@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis, check_rank, with_extent
 from qnnc.dialects.tensors import BOOL, shape_of
+from qnnc.frontend.emit.indices import checked_indices
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known, shape_of_value
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.ops.selection import checked_indices
 
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))
 

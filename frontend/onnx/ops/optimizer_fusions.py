@@ -12,10 +12,11 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_rank
 from qnnc.dialects.tensors import FLOAT32
 from qnnc.errors import UnsupportedError
+from qnnc.frontend.emit.indices import checked_indices
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts, node_name
 from qnnc.frontend.onnx.ops.functions import tanh_gelu
-from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
 from qnnc.frontend.onnx.ops.normalization import inverse_rms, standardize
 from qnnc.frontend.onnx.ops.products import scaled_matmul
 from qnnc.frontend.onnx.ops.quantization import dynamic_quantize, parameter, zero_point

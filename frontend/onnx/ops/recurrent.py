@@ -16,12 +16,12 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import SizesDiffer, check_rank
 from qnnc.dialects.tensors import FLOAT32, Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx import regions
+from qnnc.frontend.emit import regions
+from qnnc.frontend.emit.indices import checked_indices
+from qnnc.frontend.emit.ranges import reverse, row_at, take_range
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.ops.indexing import reverse, row_at, take_range
 from qnnc.frontend.onnx.ops.products import scaled_matmul
 from qnnc.frontend.onnx.ops.quantization import dynamic_quantize
-from qnnc.frontend.onnx.ops.selection import checked_indices
 
 _Activation = Callable[[Node, SSAValue], SSAValue]
 _W, _R, _BIAS, _LENGTHS, _HIDDEN, _CELL, _PEEPHOLES, _W_SCALE, _R_SCALE = (*range(1, 9), 10)

@@ -12,9 +12,9 @@ from qnnc.dialects.tensors import BOOL, FLOAT32, FLOAT64, DType, Shape, dtype_of
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.float64_functions import apply
 from qnnc.frontend.emit.lazy_constants import Value, is_empty
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.functions import log_of_one_plus
-from qnnc.frontend.onnx.ops.indexing import take_range
 
 Reduction = Callable[[Node, SSAValue, Shape], SSAValue]
 

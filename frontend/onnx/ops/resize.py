@@ -11,6 +11,7 @@ from qnnc.artifact.sizes import SizeNeeded, estimate, is_fixed, may_hold
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import FLOAT32, FLOAT64, NARROW_INTEGERS, dtype_of, shape_of
 from qnnc.frontend.emit.formulas import Computed, number, positions, value_of
+from qnnc.frontend.emit.repeats import repeat
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.resize_attributes import (
     CROP,
@@ -18,7 +19,6 @@ from qnnc.frontend.onnx.ops.resize_attributes import (
     read_stretches,
     transformation_of,
 )
-from qnnc.frontend.onnx.ops.shapes import repeat
 
 
 def _coordinates(node: Node, stretch: Stretch) -> Any:

@@ -8,6 +8,8 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import check_rank, require
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.errors import UnsupportedError
+from qnnc.frontend.emit.indices import checked_indices
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.attention_operands import (
     check_shape,
@@ -15,7 +17,6 @@ from qnnc.frontend.onnx.ops.attention_operands import (
     join_heads,
     split_heads,
 )
-from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
 
 
 class Angles(NamedTuple):

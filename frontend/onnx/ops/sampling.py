@@ -15,10 +15,11 @@ from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, Shape, dtype_of, shape_
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.float64_functions import apply
 from qnnc.frontend.emit.formulas import Computed, number
+from qnnc.frontend.emit.indices import checked_indices
 from qnnc.frontend.emit.lazy_constants import Value, empty, known
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.channels_last import channels_first, channels_last
-from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
 from qnnc.frontend.onnx.ops.small_floats import as_real
 
 _INT32 = np.dtype(np.int32)

@@ -11,16 +11,16 @@ from qnnc.dialects.base import SizesDiffer, check_axis, check_dtype
 from qnnc.dialects.tensors import BOOL, Shape, shape_of
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.exact_remainder import floored_remainder
-from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty
-from qnnc.frontend.onnx.element_types import Tensor
-from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.ops.selection import (
-    checked_axis_of_elements,
+from qnnc.frontend.emit.indices import (
     coordinates_along,
     coordinates_in_tuples,
     flat_position,
     from_front,
 )
+from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty
+from qnnc.frontend.onnx.element_types import Tensor
+from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.ops.selection import checked_axis_of_elements
 
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))
 

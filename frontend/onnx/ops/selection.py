@@ -1,6 +1,5 @@
 """Ops that choose elements by their rank, and that fetch elements by such a choice."""
 
-from collections.abc import Sequence
 from math import prod
 from operator import sub
 
@@ -10,79 +9,27 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import MAX_SIZE, is_fixed, may_hold, whole_range
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_axis, check_dtype, check_rank, require_equal, with_extent
-from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, DType, Shape, constant_value, shape_of
+from qnnc.dialects.tensors import FLOAT32, DType, constant_value, shape_of
 from qnnc.errors import ModelError
+from qnnc.frontend.emit.indices import (
+    checked_indices,
+    coordinates_along,
+    coordinates_in_tuples,
+    from_front,
+    own_index,
+    take_at,
+)
 from qnnc.frontend.emit.lazy_constants import Value, empty, is_empty, known
+from qnnc.frontend.emit.ranges import take_range
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, Result, converts
-from qnnc.frontend.onnx.ops.indexing import checked_indices, take_range
 
 _FEW_BOXES = 1024
 _INT32, _INT64 = map(np.dtype, ("int32", "int64"))
 
 
-def own_index(node: Node, shape: Shape, axis: int) -> SSAValue:
-    """Each element's index along `axis`, to be broadcast to `shape`."""
-    size = shape[axis]
-    return node.reshape(
-        node.count(0, size, dtype=_INT32), with_extent((1,) * len(shape), axis, size)
-    )
-
-
-def from_front(node: Node, indices: SSAValue, size: int) -> SSAValue:
-    """As int32. A run goes on after a failed check, so they are clamped too."""
-    check_dtype("its indices", indices, ACCUMULATORS)
-    array = constant_value(indices)
-    if array is not None:
-        low, high = int(array.min()), int(array.max())
-        if not may_hold(room := size - max(-low, high + 1)):
-            raise ModelError(f"indices from {low} to {high} leave an axis of {size}")
-        node.assume(room)
-    indices = checked_indices(node, indices, -size, size - 1)
-    wrapped = node.select(node.less(indices, 0), node.add(indices, size), indices)
-    return node.cast(node.clamp(wrapped, 0, size - 1), _INT32)
-
-
-def flat_position(node: Node, shape: Shape, coordinates: Sequence[SSAValue | None]) -> SSAValue:
-    """Among the first axes of `shape`, one for each coordinate. None stands for zeros."""
-    position = None
-    for axis, coordinate in enumerate(coordinates):
-        if coordinate is not None:
-            stride = prod(shape[axis + 1 : len(coordinates)])
-            offset = coordinate if stride == 1 else node.mul(coordinate, stride)
-            position = offset if position is None else node.add(position, offset)
-    assert position is not None
-    return position
-
-
-def _take(node: Node, data: SSAValue, coordinates: Sequence[SSAValue | None]) -> SSAValue:
-    """`data[*coordinates]`, as NumPy has it."""
-    shape, rank = shape_of(data), len(coordinates)
-    position = flat_position(node, shape, coordinates)
-    return node.gather(node.reshape(data, (prod(shape[:rank]), *shape[rank:])), position, 0)
-
-
-def coordinates_along(node: Node, indices: SSAValue, axis: int) -> list[SSAValue | None]:
-    """`indices` are int32, and within the axis. Along the others, each stays in its place."""
-    shape = shape_of(indices)
-    return [
-        indices if each == axis else None if size == 1 else own_index(node, shape, each)
-        for each, size in enumerate(shape)
-    ]
-
-
-def coordinates_in_tuples(node: Node, tuples: SSAValue, sizes: Shape) -> list[SSAValue]:
-    """The last axis of `tuples` has an index for each of `sizes`."""
-    places = shape_of(tuples)[:-1]
-    columns = (take_range(node, tuples, len(places), range(n, n + 1)) for n in range(len(sizes)))
-    return [
-        from_front(node, node.reshape(column, places), size)
-        for column, size in zip(columns, sizes, strict=True)
-    ]
-
-
 def _take_along(node: Node, data: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
-    return _take(node, data, coordinates_along(node, indices, axis))
+    return take_at(node, data, coordinates_along(node, indices, axis))
 
 
 def checked_axis_of_elements(node: Node) -> int:
@@ -122,7 +69,7 @@ def gather_nd(node: Node) -> Value:
         return empty(gathered, node.dtype(0))
     coordinates = [own_index(node, places, axis) for axis in range(batch)]
     coordinates += coordinates_in_tuples(node, node.input(1), shape[batch : batch + depth])
-    return _take(node, node.input(0), coordinates)
+    return take_at(node, node.input(0), coordinates)
 
 
 @converts("ReverseSequence")

@@ -13,13 +13,13 @@ from qnnc.dialects import nn
 from qnnc.dialects.base import SizesDiffer, check_axis, check_dtype, check_rank
 from qnnc.dialects.tensors import ACCUMULATORS, dtype_of, shape_of
 from qnnc.errors import ModelError
+from qnnc.frontend.emit.indices import checked_indices
 from qnnc.frontend.emit.lazy_constants import known
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx import sequences
 from qnnc.frontend.onnx.agreement import with_agreeing_inputs
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, converts
-from qnnc.frontend.onnx.ops.indexing import checked_indices
 from qnnc.frontend.onnx.sequence_forms import Cut, Kind, Listed, TensorSequence
 from qnnc.frontend.onnx.sequences import joined, length_of, split_at
 

@@ -11,9 +11,10 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import is_fixed, may_hold
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
-from qnnc.dialects.tensors import BOOL, shape_of
+from qnnc.dialects.tensors import BOOL
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, is_empty
+from qnnc.frontend.emit.repeats import repeat
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx.agreement import (
     broadcast_size,
@@ -127,21 +128,6 @@ def _expanded_size(node: Node, own: int, wanted: int) -> int:
     size = broadcast_size(node, own, wanted)
     require_broadcast(node, wanted, size)
     return size
-
-
-def repeat(node: Node, input: SSAValue, counts: Sequence[int], *, each_element: bool) -> SSAValue:
-    """Repeat each axis as a whole, or else each element along it."""
-    narrow: list[int] = []
-    wide: list[int] = []
-    for size, count in zip(shape_of(input), counts, strict=True):
-        if count == 1:
-            narrow.append(size)
-            wide.append(size)
-        else:
-            narrow += (size, 1) if each_element else (1, size)
-            wide += (size, count) if each_element else (count, size)
-    repeated = node.emit(nn.BroadcastOp(node.reshape(input, narrow), wide))
-    return node.reshape(repeated, list(map(mul, shape_of(input), counts)))
 
 
 @converts("Tile", constants=[1])

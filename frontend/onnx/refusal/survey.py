@@ -15,6 +15,8 @@ from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import is_empty
+from qnnc.frontend.emit.node import ConstantNeeded
+from qnnc.frontend.emit.scope import StartsEmpty
 from qnnc.frontend.onnx.element_types import supported
 from qnnc.frontend.onnx.graph_queries import (
     describe,
@@ -31,12 +33,11 @@ from qnnc.frontend.onnx.input_shapes import (
     merge_symbols,
     with_zero_allowed,
 )
-from qnnc.frontend.onnx.node import ConstantNeeded, subgraphs
+from qnnc.frontend.onnx.node import subgraphs
 from qnnc.frontend.onnx.ops import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.refusal.cut_advice import cut_advice
 from qnnc.frontend.onnx.refusal.obstacles import Obstacles
 from qnnc.frontend.onnx.refusal.stand_in_inputs import StandIns, input_role
-from qnnc.frontend.onnx.scope import StartsEmpty
 
 _DEPENDS_ON_SIZES = re.compile(r"\b(shape|sizes|empty|limit)\b")
 _TRIAL_SIZE = 224

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xdsl.ir import Block, SSAValue
 
@@ -13,7 +13,9 @@ from qnnc.dialects.scopes import steps_in
 from qnnc.dialects.shortcuts import discard_block
 from qnnc.dialects.tensors import BOOL, constant_value, dtype_of, shape_of, tensor_type
 from qnnc.errors import ModelError, UnsupportedError
-from qnnc.frontend.onnx.node import Node
+from qnnc.frontend.emit.node import BaseNode
+
+_Node = TypeVar("_Node", bound=BaseNode)
 
 
 class RanksDiffer(UnsupportedError):
@@ -34,7 +36,7 @@ def symbols_defined_in(block: Block) -> set[str]:
 
 
 def branch(
-    node: Node, flag: SSAValue, blocks: Sequence[Block], values: Sequence[Sequence[SSAValue]]
+    node: BaseNode, flag: SSAValue, blocks: Sequence[Block], values: Sequence[Sequence[SSAValue]]
 ) -> list[SSAValue]:
     """Ends each block with its values."""
     types, bound = [], dict[tuple[int, int], Size]()
@@ -64,10 +66,10 @@ class Step(NamedTuple):
 
 
 def loop(
-    node: Node,
+    node: _Node,
     count: int | None,
     initial: Sequence[SSAValue],
-    step: Callable[[Node, Size, Sequence[SSAValue]], Step],
+    step: Callable[[_Node, Size, Sequence[SSAValue]], Step],
     starts: SSAValue | None = None,
 ) -> list[SSAValue]:
     """The last carried values, and then the stacked rows.
@@ -111,7 +113,7 @@ def loop(
     return list(op.results[is_conditional:])
 
 
-def _like(node: Node, value: SSAValue, argument: SSAValue) -> SSAValue:
+def _like(node: BaseNode, value: SSAValue, argument: SSAValue) -> SSAValue:
     """Exporters mix scalars with vectors of one element."""
     shape = shape_of(argument)
     if prod(shape) == prod(shape_of(value)) == 1:
