@@ -8,6 +8,7 @@ from qnnc.errors import InputError, ModelError, QnncError, TargetError, Unsuppor
 from qnnc.garbage import set_aside_as_lasting, without_garbage_collection
 
 if TYPE_CHECKING:
+    from qnnc import ort as ort
     from qnnc.artifact.tensor_spec import TensorSpec
     from qnnc.compiler import compile
     from qnnc.decoder import Decoder
@@ -59,6 +60,8 @@ _HOMES = {
 def _find(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("qnnc")
+    if name == "ort":
+        return import_module("qnnc.ort")
     if name not in _HOMES:
         raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
     with without_garbage_collection():

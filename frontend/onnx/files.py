@@ -15,17 +15,20 @@ _IR_TEXT = re.compile(rb"(builtin\.module|module|func\.func|//) ")
 
 def parse_onnx(data: bytes, path: Path) -> onnx.ModelProto:
     """The model in `data`, with the external data that lies beside `path`."""
-    model = _parse(data, path)
+    model = parse_without_external_data(data, path)
     load_external_data(model, path)
     return model
 
 
 def external_files(data: bytes, path: Path) -> list[Path]:
     """The other files that `parse_onnx` would read."""
-    return [path.parent / location for location in external_locations(_parse(data, path))]
+    return [
+        path.parent / location
+        for location in external_locations(parse_without_external_data(data, path))
+    ]
 
 
-def _parse(data: bytes, path: Path) -> onnx.ModelProto:
+def parse_without_external_data(data: bytes, path: Path) -> onnx.ModelProto:
     refuse_placeholder(path, data)
     if _IR_TEXT.match(data):
         raise ModelError(f"{path} is not an ONNX model; if it is IR text, name it *.mlir")

@@ -12,14 +12,14 @@ from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
 from qnnc.frontend.shapes import Shapes, choose_shapes
 
-_NO_NAMES = ("", "?", "-1", "None")
+NO_NAMES = ("", "?", "-1", "None")
 
 
 def declared_shape(value: onnx.ValueInfoProto) -> Shape:
     def size(axis: int, dim: onnx.TensorShapeProto.Dimension) -> int:
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return dim.dim_value
-        return symbol(f"{value.name}_{axis}" if dim.dim_param in _NO_NAMES else dim.dim_param)
+        return symbol(f"{value.name}_{axis}" if dim.dim_param in NO_NAMES else dim.dim_param)
 
     return tuple(size(*each) for each in enumerate(value.type.tensor_type.shape.dim))
 
