@@ -6,6 +6,7 @@ They are the instruction's first operand, which is the unsigned one where the tw
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import gcd
+from typing import TypeVar
 
 import numpy as np
 from xdsl.dialects import arith
@@ -25,36 +26,51 @@ from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.blocks import Span
 from qnnc.lowering.kernels.code import Code
 
+T = TypeVar("T")
+
+_QUAD = 4
+"""The weights that one field of a word has."""
 _MOST_ROWS = 8
 _RUN = 32
 """So many weights are unrolled. Their products with int8 fit a 16-bit lane, if they have 4 bits."""
 
 
-def _is_exact(instruction: DotProduct, bits: int) -> bool:
-    if instruction.is_float or instruction.rows > 1 or PANEL % instruction.lanes:
+def _is_exact(instruction: DotProduct, product: PackedProduct) -> bool:
+    if instruction.is_float or PANEL % instruction.lanes:
         return False
     if instruction.lhs == np.int16:
         return instruction.depth == 2
     takes_any_byte = instruction.lhs == np.uint8 and not instruction.saturates
-    return instruction.depth == 4 and instruction.rhs == np.int8 and (bits <= 4 or takes_any_byte)
+    return (
+        instruction.depth == _QUAD * instruction.rows
+        and product.words * 32 // product.bits % instruction.depth == 0
+        and instruction.rhs == np.int8
+        and (product.bits <= 4 or takes_any_byte)
+    )
 
 
 def tiles(product: PackedProduct, target: Target) -> Iterator[Way]:
     for instruction in target.instructions:
-        if _is_exact(instruction, product.bits):
-            parts, size = PANEL // instruction.lanes, instruction.lanes * instruction.depth
-            for rows in range(1, min(_MOST_ROWS, (target.vector_registers - 4) // parts - 2) + 1):
-                yield Way(instruction.cycles * (1 + 1 / rows) / size, instruction.name, rows)
+        if _is_exact(instruction, product):
+            step, sums = instruction.rows, instruction.rows * instruction.lanes
+            most = min(_MOST_ROWS, (target.vector_registers - 4) // (PANEL // sums) - 2)
+            for rows in range(step, most + 1, step):
+                cycles = instruction.cycles * (1 + 1 / rows) / (sums * instruction.depth)
+                yield Way(cycles, instruction.name, rows)
 
 
 def sum_rows(panel: Panel, choice: Choice, rows: Span, strip: SSAValue) -> None:
+    """The rows that fill no tile are taken one by one."""
     assert choice.tile is not None
     code, instruction = panel.code, choice.instruction_on(panel.code.target)
+    exact = (each for each in code.target.instructions if _is_exact(each, panel.product))
+    single = next(each for each in (instruction, *exact) if each.rows == 1)
     end = rows.stop - (rows.stop - rows.start) % choice.tile.rows
-    for start, stop, height in (rows.start, end, choice.tile.rows), (end, rows.stop, 1):
+    stretches = (rows.start, end, choice.tile.rows, instruction), (end, rows.stop, 1, single)
+    for start, stop, height, used in stretches:
         if start != stop:
             with code.loop(start, stop, height) as first:
-                tile = _Tile(panel, instruction, [first + row for row in range(height)])
+                tile = _Tile(panel, used, [first + row for row in range(height)])
                 for row, total in zip(tile.rows, tile.totals(), strict=True):
                     state = panel.apply(packed.as_state, total)
                     vectors.store(code, state, strip, (row - rows.start) * PANEL, 1)
@@ -73,7 +89,7 @@ class _Tile:
 
     def _add_block(self, block: Index, totals: Sequence[SSAValue]) -> list[SSAValue]:
         panel, words = self.panel, self.panel.product.words
-        zero_point, scale = panel.load(packed.ZERO_POINT, block), panel.load(packed.SCALE, block)
+        zero_point = panel.load(packed.ZERO_POINT, block)
         sums: Sequence[SSAValue] = [
             panel.apply(
                 packed.block_start, zero_point, panel.load(packed.INPUT_SUM, block, row=row)
@@ -83,51 +99,92 @@ class _Tile:
         run = gcd(words, _RUN * panel.product.bits // 32)
 
         def add_run(number: Index, sums: Sequence[SSAValue]) -> list[SSAValue]:
-            return self._add_words(block, [number * run + each for each in range(run)], sums)
+            return self._add_run(block, number * run, run, sums)
 
         sums = add_run(0, sums) if run == words else panel.code.fold(words // run, sums, add_run)
+        scale = panel.load(packed.SCALE, block)
         input_scales = (panel.load(packed.INPUT_SCALE, block, row=row) for row in self.rows)
         return [
             panel.apply(packed.with_block, *each, scale)
             for each in zip(totals, sums, input_scales, strict=True)
         ]
 
+    def _add_run(
+        self, block: Index, first: Index, count: int, sums: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        """Of so many words. The instruction keeps the sums of its rows side by side."""
+        instruction, code, height = self.instruction, self.panel.code, self.instruction.rows
+        woven = (shuffles.weave(code, each) for each in _groups(sums, height))
+        parts = [part for each in woven for part in self._parts(each)]
+        zeros, ones = (code.splat(IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
+        running = [zeros] * len(parts) if instruction.saturates else parts
+        if instruction.saturates and len(self.rows) > 1:
+            # Unrolled, LLVM would sum row after row, and spill all the weights.
+            running = code.fold(
+                count, running, lambda word, own: self._add_words(block, [first + word], own)
+            )
+        else:
+            running = self._add_words(block, [first + word for word in range(count)], running)
+        if widening := instruction.widened_by:
+            pairs = zip(parts, running, strict=True)
+            running = [code.make(kernel.DotOp, widening.name, *pair, ones) for pair in pairs]
+        return [
+            shuffles.shuffle(code, group, range(row, PANEL * height, height))
+            for group in _groups(running, PANEL // instruction.lanes)
+            for row in range(height)
+        ]
+
     def _add_words(
         self, block: Index, words: Sequence[Index], sums: Sequence[SSAValue]
     ) -> list[SSAValue]:
-        panel, instruction, code = self.panel, self.instruction, self.panel.code
-        parts = [_split(code, each, instruction.lanes) for each in sums]
-        zeros, ones = (code.splat(IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
-        running = [[zeros] * len(each) for each in parts] if instruction.saturates else parts
-        for word in words:
-            panel.prefetch(block, word)
-            stored = _split(code, panel.load(packed.WORDS, block, word), instruction.lanes)
-            for field in range(8 // panel.product.bits):
-                weights = [self._operands(self._field(each, field), "u") for each in stored]
-                for row, own in zip(self.rows, running, strict=True):
-                    place = panel.place(packed.INPUT, block, word, 4 * field, row)
-                    four = vectors.load(code, *place, 1, 4)
-                    inputs = self._operands(
-                        shuffles.repeat_word(code, four, instruction.lanes), "i"
-                    )
-                    for part, operands in enumerate(weights):
-                        for pair in zip(operands, inputs, strict=True):
-                            own[part] = code.make(kernel.DotOp, instruction.name, own[part], *pair)
-        if widening := instruction.widened_by:
-            running = [
-                [
-                    code.make(kernel.DotOp, widening.name, *pair, ones)
-                    for pair in zip(*row, strict=True)
-                ]
-                for row in zip(parts, running, strict=True)
-            ]
-        return [shuffles.shuffle(code, each, range(PANEL)) for each in running]
+        instruction, code, sums = self.instruction, self.panel.code, list(sums)
+        for word, field, weights in self._steps(block, words):
+            for number, rows in enumerate(_groups(self.rows, instruction.rows)):
+                inputs = self._inputs(block, word, field, rows)
+                for part, operands in enumerate(weights, number * len(weights)):
+                    for pair in zip(operands, inputs, strict=True):
+                        sums[part] = code.make(kernel.DotOp, instruction.name, sums[part], *pair)
+        return sums
 
-    def _field(self, words: SSAValue, field: int) -> SSAValue:
-        """Four weights from each word, as bytes."""
+    def _steps(
+        self, block: Index, words: Sequence[Index]
+    ) -> Iterator[tuple[Index, int, list[list[SSAValue]]]]:
+        """For each turn of the instruction: its first word and field, and each part's weights."""
+        panel, code, quads = self.panel, self.panel.code, self.instruction.rows
+        places = [(word, field) for word in words for field in range(8 // panel.product.bits)]
+        for step in _groups(places, quads):
+            fields = [self._field(block, *place) for place in step]
+            parts = (
+                shuffles.retyped(code, n, i8) for n in self._parts(shuffles.weave(code, fields))
+            )
+            yield *step[0], [self._operands(each, "u") for each in parts]
+
+    def _field(self, block: Index, word: Index, field: int) -> SSAValue:
+        """For each column, a word of four weights."""
         code, bits = self.panel.code, self.panel.product.bits
-        shifted = shuffles.retyped(code, _with(code, arith.ShRUIOp, words, bits * field), i8)
-        return shifted if bits == 8 else _with(code, arith.AndIOp, shifted, 2**bits - 1)
+        if not field:
+            self.panel.prefetch(block, word)
+        shifted = _with(
+            code, arith.ShRUIOp, self.panel.load(packed.WORDS, block, word), bits * field
+        )
+        return (
+            shifted if bits == 8 else _with(code, arith.AndIOp, shifted, (2**bits - 1) * 0x01010101)
+        )
+
+    def _inputs(
+        self, block: Index, word: Index, field: int, rows: Sequence[Index]
+    ) -> list[SSAValue]:
+        code, length = self.panel.code, _QUAD * len(rows)
+        places = (self.panel.place(packed.INPUT, block, word, _QUAD * field, row) for row in rows)
+        loaded = [vectors.load(code, *place, 1, length) for place in places]
+        if len(rows) > 1:
+            return [shuffles.shuffle(code, loaded, range(len(rows) * length))]
+        return self._operands(shuffles.repeat_word(code, *loaded, self.instruction.lanes), "i")
+
+    def _parts(self, whole: SSAValue) -> list[SSAValue]:
+        """One for each of the instruction's results."""
+        lanes = _groups(range(*shape_of(whole)), self.instruction.rows * self.instruction.lanes)
+        return [shuffles.shuffle(self.panel.code, [whole], each) for each in lanes]
 
     def _operands(self, bytes: SSAValue, kind: str) -> list[SSAValue]:
         """The bytes, or for an instruction on 16 bits, the even ones and the odd ones."""
@@ -140,9 +197,8 @@ class _Tile:
         ]
 
 
-def _split(code: Code, whole: SSAValue, lanes: int) -> list[SSAValue]:
-    parts = (range(first, first + lanes) for first in range(0, PANEL, lanes))
-    return [shuffles.shuffle(code, [whole], part) for part in parts]
+def _groups(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _with(

@@ -3,7 +3,7 @@
 
 // The weights are masked in registers. On AVX2 a whole block is summed in 16 bits.
 // CHECK:        kernel.prefetch
-// CHECK:        arith.andi {{.*}}xi8>
+// CHECK:        arith.andi {{.*}}vector<16xi32>
 // AVX2-COUNT-16: kernel.dot "vpmaddubsw"
 // AVX2-COUNT-2: kernel.dot "vpmaddwd"
 // ARM-COUNT-32: kernel.dot "sdot"
