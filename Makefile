@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -46,6 +46,19 @@ test-all: test
 FROM ?= wheel
 test-install: .venv/qnnc-test
 	$(BIN)/python tests/check_install.py $(FROM)
+
+# Python for Windows under Wine, and for Arm under qemu, must give this machine's bits. For macOS,
+# libraries are only linked. docs/systems.md says what each needs.
+SYSTEMS := PYTHONPATH=tests:tests/api:tests/runtime $(BIN)/python tests/systems
+test-windows test-arm: test-%: .venv/qnnc-test
+	$(SYSTEMS)/emulate.py $* build/$* $(PYTEST_FLAGS)
+
+test-macos: .venv/qnnc-test
+	$(SYSTEMS)/link_for_macos.py build/macos
+
+# What .github/workflows/systems.yml checks on real machines.
+system-cases: .venv/qnnc-test
+	$(SYSTEMS)/make_cases.py build/cases $(foreach system,linux macos windows,x86-avx2-$(system) arm-dotprod-$(system))
 
 # The GPU tests on this machine's GPU rather than emulated. The real networks join in if
 # `make bench` has left them in build/models.

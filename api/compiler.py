@@ -87,7 +87,8 @@ def compile(
     """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
 
     Args:
-        target: `host` by default, or for IR past the qnn stage, the target that it names.
+        target: `host` by default, or for IR past the qnn stage, the target that it names. A CPU's
+            may end in an operating system, as `arm-neon-linux` does.
         threads: by default, one for each CPU that this process may use.
         shapes: fixes symbolic sizes, by input name. None leaves one symbolic, for each run to give.
         outputs: cuts an ONNX graph at the named tensors.
@@ -126,7 +127,9 @@ def compile(
     )
     compiled = _compile(job, shapes or {}, source is model, compile_at_run)
     paths = [] if source is model else [os.fspath(Path(origin).absolute())]
-    compiled._check_destination = partial(check_destination, models=paths, inputs=[job.tuning])
+    compiled._check_destination = partial(
+        check_destination, models=paths, inputs=[job.tuning], target=target
+    )
     return compiled
 
 

@@ -16,6 +16,7 @@ from qnnc.dialects.verification import blaming_edits
 from qnnc.driver.library_files import LibraryWriter
 from qnnc.driver.packaging import package, tensor_specs
 from qnnc.driver.progress import report, showing_progress
+from qnnc.driver.system_choice import for_file
 from qnnc.errors import TargetError, UnsupportedError
 from qnnc.frontend.shapes import Shapes
 from qnnc.garbage import without_garbage_collection
@@ -40,12 +41,14 @@ def export(
     """Compile a model for C, and return the path of the header, which is written beside `path`.
 
     Args:
-        path: a shared library, `*.so`, or an object, `*.o`.
+        path: a shared library, `*.so`, `*.dylib` or `*.dll`, or an object, `*.o` or `*.obj`. All
+            but `*.o` also choose the operating system, for a target that is named without one.
         prefix: starts every name in the header. By default it comes from `path`.
         state: what the library's streams keep between runs, as for `Model.stream`.
 
     The other arguments are those of `qnnc.compile`.
     """
+    target = for_file(Path(path), target)
     try:
         with without_garbage_collection(), showing_progress(), reporting_diagnostics():
             program = rewritten_program(

@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from qnnc.artifact.cpu_features import arm_host_features
+from qnnc.artifact.systems import system_name
 
 # LLVM has locks and tables of its own, so a fork waits until no thread is inside it.
 _lock = ffi.lib._lock._lock
@@ -19,10 +20,6 @@ if hasattr(os, "register_at_fork"):
 def architecture_of(triple: str) -> str:
     name = triple.partition("-")[0]
     return "aarch64" if name == "arm64" else name
-
-
-def _system_of(triple: str) -> str:
-    return triple.split("-")[2].rstrip("0123456789.")
 
 
 @cache
@@ -38,7 +35,7 @@ def host_features() -> frozenset[str]:
 def why_not_here(triple: str, features: tuple[str, ...]) -> str | None:
     """Why code built for `triple` and `features` cannot run on this machine, if it cannot."""
     here = llvm.get_process_triple()
-    if architecture_of(triple) != architecture_of(here) or _system_of(triple) != _system_of(here):
+    if architecture_of(triple) != architecture_of(here) or system_name(triple) != system_name(here):
         return f"it is built for {triple}, and this machine is {here}"
     missing = [feature for feature in features if feature not in host_features()]
     return f"this CPU lacks {', '.join(missing)}" if missing else None

@@ -7,6 +7,7 @@ from importlib import resources
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from qnnc.artifact.systems import WINDOWS
 from qnnc.codegen import llvm_threads
 from qnnc.codegen.architectures import find_architecture
 from qnnc.codegen.llvm_ir import Part
@@ -70,6 +71,8 @@ def library_object(
         value.name = name = f"{prefix}_{value.name.removeprefix(_API)}"
         if value.name != name:
             raise QnncError(f"the C library already has a {name}; choose another prefix")
+        if target.system is WINDOWS:  # where a library exports only what is marked
+            value.storage_class = llvm.StorageClass.dllexport
     return machine.emit_object(module)
 
 
@@ -117,10 +120,14 @@ def _runtime(target: Target) -> list[str]:
     if isinstance(target, GpuTarget):
         return []
     architecture = find_architecture(target.architecture)
-    launcher = "thread_pool.ll" if architecture.has_threads else "single_thread.ll"
-    files = [launcher, *architecture.support_files]
+    read = partial(read_ir, "qnnc.codegen", target=target)
+    if architecture.has_threads:
+        launcher = read("thread_pool.ll") + read(target.system.threads_file)
+    else:
+        launcher = read("single_thread.ll")
     return [
-        *(read_ir("qnnc.codegen", name, target) for name in files),
+        launcher,
+        *map(read, architecture.support_files),
         f"define linkonce_odr void @qnnc_spin_hint() {{ {architecture.spin_hint}\n ret void }}",
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import llvmlite.binding as llvm
 
 from qnnc.artifact.host import architecture_of, host_features, why_not_here
+from qnnc.artifact.systems import LINUX, SYSTEMS, System, system_of
 from qnnc.codegen import instructions as isa
 from qnnc.codegen.gpu import hardware
 from qnnc.codegen.instructions import ByteShuffle, DotProduct
@@ -49,6 +50,10 @@ class Target:
     def architecture(self) -> str:
         return architecture_of(self.triple)
 
+    @property
+    def system(self) -> System:
+        return system_of(self.triple)
+
     def why_not_here(self) -> str | None:
         return why_not_here(self.triple, self.features)
 
@@ -63,8 +68,9 @@ class GpuTarget(Target):
 
 
 def _triple(architecture: str) -> str:
+    """For a name without a system: this machine's if the code could run here, or else Linux."""
     here = llvm.get_process_triple()
-    return here if architecture_of(here) == architecture else f"{architecture}-unknown-linux-gnu"
+    return here if architecture_of(here) == architecture else LINUX.triples[architecture]
 
 
 def _generic() -> Target:
@@ -197,14 +203,34 @@ GPU_TARGETS = {
 
 
 def find_target(name: str) -> Target:
-    """The target of that name. `host` is the fastest that runs on this machine."""
+    """The target of that name. `host` is the fastest that runs on this machine.
+
+    A system, as in `arm-neon-linux`, goes into the triple and not into the target's name: no pass
+    and no tuning log depends on it.
+    """
     if name == HOST:
         return next(target for target in TARGETS.values() if target.why_not_here() is None)
     if name == REFERENCE:
         raise TargetError("the reference target evaluates the qnn stage, and generates no code")
     if name in GPU_TARGETS:
         return GPU_TARGETS[name]
-    if name not in TARGETS:
+    cpu, system = split_system(name)
+    if cpu not in TARGETS:
         known = ", ".join([HOST, REFERENCE, *TARGETS, *GPU_TARGETS])
-        raise TargetError(f"unknown target {name!r}; the targets are {known}")
-    return TARGETS[name]
+        endings = ", ".join(f"-{each}" for each in SYSTEMS)
+        raise TargetError(
+            f"unknown target {name!r}; the targets are {known}, and a CPU's may end in {endings}"
+        )
+    target = TARGETS[cpu]
+    if system is None:
+        return target
+    triple = system.triples.get(target.architecture)
+    if triple is None and system is not target.system:
+        raise TargetError(f"qnnc builds {cpu} for {target.system.title} only")
+    return replace(target, triple=triple or target.triple)
+
+
+def split_system(name: str) -> tuple[str, System | None]:
+    """A target's name without the system that ends it, and that system."""
+    cpu, _, ending = name.rpartition("-")
+    return (cpu, SYSTEMS[ending]) if ending in SYSTEMS else (name, None)

@@ -1,4 +1,5 @@
-; The thread pool that is linked into every model. It needs only libc and pthread.
+; The thread pool that is linked into every model. The `@system.*` functions are in
+; posix_threads.ll or windows_threads.ll, which is appended to this file.
 ;
 ; The caller of a launch is worker 0. Each worker owns an equal share of the tasks, so that it
 ; mostly reads what it wrote in the layer before. When it is done, it helps with the other shares.
@@ -6,6 +7,9 @@
 ; `epoch` is odd while a launch is open. A worker joins by raising `active` and then checking that
 ; the epoch still stands. The caller closes the epoch and then waits for `active` to fall. So the
 ; caller never waits for a worker that is asleep or late, and a late worker never sees half a job.
+;
+; Every function is `nounwind`, as the kernels are: LLVM's loader for Windows aborts on most
+; layouts of unwind tables.
 
 %Context = type {
   ptr,        ; 0  arena
@@ -35,24 +39,9 @@
 
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
-declare i32 @getpid()
-declare i32 @sched_yield()
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_join(ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_destroy(ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_destroy(ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
 declare void @qnnc_spin_hint()
 
-define ptr @qnnc_create(i64 %threads, ptr %arena) {
+define ptr @qnnc_create(i64 %threads, ptr %arena) nounwind {
   %end = getelementptr %Context, ptr null, i64 0, i32 13, i64 %threads
   %size = ptrtoint ptr %end to i64
   %context = call ptr @calloc(i64 1, i64 %size)
@@ -68,9 +57,8 @@ done:
 }
 
 ; Starts the workers on the first run, and again on the first run after a fork. Returns the arena.
-define ptr @qnnc_begin(ptr %context) {
+define ptr @qnnc_begin(ptr %context) nounwind {
 entry:
-  %attributes = alloca [128 x i8], align 16
   %threads.field = getelementptr %Context, ptr %context, i64 0, i32 1
   %workers.field = getelementptr %Context, ptr %context, i64 0, i32 2
   %owner.field = getelementptr %Context, ptr %context, i64 0, i32 3
@@ -78,7 +66,7 @@ entry:
   %is_parallel = icmp ugt i64 %threads, 1
   br i1 %is_parallel, label %check_owner, label %done
 check_owner:
-  %process = call i32 @getpid()
+  %process = call i32 @system.process()
   %owner = load i32, ptr %owner.field
   %is_running = icmp eq i32 %process, %owner
   br i1 %is_running, label %done, label %reset
@@ -91,11 +79,7 @@ reset:
   %to = ptrtoint ptr %shares to i64
   %size = sub i64 %to, %from
   call void @llvm.memset.p0.i64(ptr %mutex, i8 0, i64 %size, i1 false)
-  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
-  call i32 @pthread_cond_init(ptr %wake, ptr null)
-  ; Kernels keep their scratch on the stack, of which macOS and musl give a thread too little.
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 4194304)
+  call void @system.prepare(ptr %mutex, ptr %wake)
   br label %start
 start:
   %index = phi i64 [ 1, %reset ], [ %following, %started ]
@@ -105,10 +89,10 @@ start:
   %thread.field = getelementptr %Share, ptr %share, i64 0, i32 4
   store ptr %context, ptr %context.field
   store i64 %index, ptr %index.field
-  %error = call i32 @pthread_create(ptr %thread.field, ptr %attributes, ptr @qnnc_worker, ptr %share)
+  ; Kernels keep their scratch on the stack, of which only glibc gives a thread enough by default.
+  %has_started = call i1 @system.start(ptr %thread.field, i64 4194304, ptr @qnnc_worker, ptr %share)
   ; If the system has no more threads to give, those that started do all the work.
-  %refused = icmp ne i32 %error, 0
-  br i1 %refused, label %count, label %started
+  br i1 %has_started, label %started, label %count
 started:
   %following = add i64 %index, 1
   %has_all = icmp eq i64 %following, %threads
@@ -116,7 +100,6 @@ started:
 count:
   %workers = phi i64 [ %index, %start ], [ %following, %started ]
   store i64 %workers, ptr %workers.field
-  call i32 @pthread_attr_destroy(ptr %attributes)
   br label %done
 done:
   %arena = load ptr, ptr %context
@@ -124,7 +107,7 @@ done:
 }
 
 ; Calls task(buffers, index) for every index below `tasks`, and returns when all have finished.
-define void @qnnc_launch(ptr %context, ptr %task, ptr %buffers, i64 %tasks) noinline {
+define void @qnnc_launch(ptr %context, ptr %task, ptr %buffers, i64 %tasks) noinline nounwind {
 entry:
   %workers.field = getelementptr %Context, ptr %context, i64 0, i32 2
   %workers = load i64, ptr %workers.field
@@ -175,11 +158,11 @@ done:
   ret void
 }
 
-define void @qnnc_destroy(ptr %context) {
+define void @qnnc_destroy(ptr %context) nounwind {
 entry:
   %owner.field = getelementptr %Context, ptr %context, i64 0, i32 3
   %owner = load i32, ptr %owner.field
-  %process = call i32 @getpid()
+  %process = call i32 @system.process()
   %is_running = icmp eq i32 %process, %owner
   br i1 %is_running, label %dismiss, label %done
 dismiss:
@@ -196,14 +179,13 @@ next:
 join:
   %thread.field = getelementptr %Context, ptr %context, i64 0, i32 13, i64 %index, i32 4
   %thread = load ptr, ptr %thread.field
-  call i32 @pthread_join(ptr %thread, ptr null)
+  call void @system.join(ptr %thread)
   %following = add i64 %index, 1
   br label %next
 joined:
   %mutex = getelementptr %Context, ptr %context, i64 0, i32 6
   %wake = getelementptr %Context, ptr %context, i64 0, i32 7
-  call i32 @pthread_cond_destroy(ptr %wake)
-  call i32 @pthread_mutex_destroy(ptr %mutex)
+  call void @system.dispose(ptr %mutex, ptr %wake)
   br label %done
 done:
   call void @free(ptr %context)
@@ -211,7 +193,7 @@ done:
 }
 
 ; Runs tasks until none is left: first from share `own`, and then from each of the others.
-define internal void @qnnc_work(ptr %context, i64 %own) noinline {
+define internal void @qnnc_work(ptr %context, i64 %own) noinline nounwind {
 entry:
   %workers.field = getelementptr %Context, ptr %context, i64 0, i32 2
   %task.field = getelementptr %Context, ptr %context, i64 0, i32 4
@@ -248,7 +230,7 @@ done:
   ret void
 }
 
-define internal ptr @qnnc_worker(ptr %share) {
+define internal ptr @qnnc_worker(ptr %share) nounwind {
 entry:
   %context.field = getelementptr %Share, ptr %share, i64 0, i32 2
   %index.field = getelementptr %Share, ptr %share, i64 0, i32 3
@@ -282,7 +264,7 @@ done:
 
 ; Returns the first epoch other than `seen`. It spins for some hundreds of microseconds, which
 ; bridges the gap between two layers, and then sleeps.
-define internal i64 @qnnc_await_change(ptr %context, i64 %seen) {
+define internal i64 @qnnc_await_change(ptr %context, i64 %seen) nounwind {
 entry:
   %mutex = getelementptr %Context, ptr %context, i64 0, i32 6
   %wake = getelementptr %Context, ptr %context, i64 0, i32 7
@@ -299,7 +281,7 @@ spin:
   %is_patient = icmp ult i64 %more_spins, 16384
   br i1 %is_patient, label %look, label %retire
 retire:
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  call void @system.lock(ptr %mutex)
   atomicrmw add ptr %sleepers.field, i64 1 seq_cst
   br label %look_again
 look_again:
@@ -307,17 +289,17 @@ look_again:
   %is_unchanged = icmp eq i64 %latest, %seen
   br i1 %is_unchanged, label %sleep, label %awake
 sleep:
-  call i32 @pthread_cond_wait(ptr %wake, ptr %mutex)
+  call void @system.sleep(ptr %wake, ptr %mutex)
   br label %look_again
 awake:
   atomicrmw sub ptr %sleepers.field, i64 1 seq_cst
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @system.unlock(ptr %mutex)
   br label %look
 done:
   ret i64 %epoch
 }
 
-define internal void @qnnc_wake_sleepers(ptr %context) {
+define internal void @qnnc_wake_sleepers(ptr %context) nounwind {
   %sleepers.field = getelementptr %Context, ptr %context, i64 0, i32 9
   %sleepers = load atomic i64, ptr %sleepers.field seq_cst, align 8
   %is_anyone_asleep = icmp ne i64 %sleepers, 0
@@ -325,9 +307,9 @@ define internal void @qnnc_wake_sleepers(ptr %context) {
 broadcast:
   %mutex = getelementptr %Context, ptr %context, i64 0, i32 6
   %wake = getelementptr %Context, ptr %context, i64 0, i32 7
-  call i32 @pthread_mutex_lock(ptr %mutex)
-  call i32 @pthread_cond_broadcast(ptr %wake)
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @system.lock(ptr %mutex)
+  call void @system.wake_all(ptr %wake)
+  call void @system.unlock(ptr %mutex)
   br label %done
 done:
   ret void
@@ -335,13 +317,13 @@ done:
 
 ; Waits a moment, and returns the count of such waits. Now and then it gives up the core, in case
 ; the thread that it waits for has none.
-define internal i64 @qnnc_spin(i64 %spins) {
+define internal i64 @qnnc_spin(i64 %spins) nounwind {
   %more_spins = add i64 %spins, 1
   %phase = and i64 %more_spins, 1023
   %is_due = icmp eq i64 %phase, 0
   br i1 %is_due, label %yield, label %hint
 yield:
-  call i32 @sched_yield()
+  call void @system.yield()
   ret i64 %more_spins
 hint:
   call void @qnnc_spin_hint()

@@ -133,7 +133,9 @@ def run_checked(
 
 def run_in_child(library: LinkedCode, threads: int, image: Image) -> int | None:
     """`Execute` for this CPU. A fault ends only the child."""
-    import resource  # as Windows lacks it
+    if not hasattr(os, "fork"):
+        raise QnncError(f"{VARIABLE} needs fork, which this system lacks")
+    import resource  # as Windows lacks it too
 
     base, split = image.memory.ctypes.data, image.first_output
     addresses = np.array(image.starts, np.uintp) + base

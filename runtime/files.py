@@ -3,18 +3,23 @@
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from qnnc.artifact.systems import THIS_SYSTEM
 from qnnc.errors import QnncError
 from qnnc.runtime.termination import cleaning_up
 
 StrPath = str | os.PathLike[str]
 Input = StrPath | int | None
 """A path, an open descriptor, or an option that was not given."""
+
+_WAITS_FOR_READERS = 0, 0.05, 0.2, 0.75
+"""A virus scanner opens each new file for a moment, and so does another process's `load`."""
 
 
 @contextmanager
@@ -64,11 +69,23 @@ def writing(path: StrPath, is_durable: bool = True) -> Iterator[BinaryIO]:
                 file.flush()
                 if is_durable:
                     os.fsync(file.fileno())
-            with suppress(OSError):  # there is no old file, or its file system has no modes
-                shutil.copymode(destination, temporary)
-            temporary.replace(destination)
+            _replace(destination, temporary)
     except OSError as error:
         raise QnncError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _replace(destination: Path, temporary: Path) -> None:
+    if not THIS_SYSTEM.locks_open_files:
+        with suppress(OSError):  # there is no old file, or its file system has no modes
+            shutil.copymode(destination, temporary)
+        temporary.replace(destination)
+        return
+    for seconds in _WAITS_FOR_READERS:
+        time.sleep(seconds)
+        with suppress(PermissionError):
+            temporary.replace(destination)
+            return
+    raise PermissionError("a program has it open or loaded, or it is read-only")
 
 
 @contextmanager

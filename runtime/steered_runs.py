@@ -23,6 +23,7 @@ Execute = Callable[[Arrays, Arrays, int], None]
 Rooms = tuple[int, ...]
 
 _REMEMBERED_CALLS = 1024
+_SECONDS_BETWEEN_LOOKS = 0.1  # on Windows, Ctrl-C does not end a wait
 
 
 class _Call(NamedTuple):
@@ -108,11 +109,14 @@ class SteeredRuns:
         """Python handles a signal only on the main thread, and not while that is in native code."""
         if not self._steering.may_not_end or current_thread() is not main_thread():
             return execute(given, *rest)
-        from concurrent.futures import ThreadPoolExecutor  # which cannot be imported at exit
+        from concurrent.futures import ThreadPoolExecutor, wait  # it cannot be imported at exit
 
         with ThreadPoolExecutor(1) as pool:
             try:
-                pool.submit(execute, given, *rest).result()
+                run = pool.submit(execute, given, *rest)
+                while wait([run], _SECONDS_BETWEEN_LOOKS).not_done:
+                    pass
+                run.result()
             except BaseException:
                 given[0][self._stop] = 1
                 raise

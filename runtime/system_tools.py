@@ -8,7 +8,7 @@ from pathlib import Path
 from qnnc.errors import TargetError
 from qnnc.runtime.files import scratch_folder
 
-LLD_PACKAGE = "lld (lld-22 on Debian 12)"
+LLD_PACKAGE = "lld (lld-22 on Debian 12, and part of LLVM's installer for Windows)"
 NO_LLD = f"ld.lld is not installed; it is in the package {LLD_PACKAGE}"
 
 _LLD_NAMES = ("ld.lld-22", "ld.lld", *(f"ld.lld-{version}" for version in range(30, 13, -1)))
@@ -38,13 +38,16 @@ def complaint(result: subprocess.CompletedProcess[bytes]) -> str:
     return said or f"exit status {result.returncode}"
 
 
+def run_linker(command: Sequence[str], folder: Path) -> None:
+    if (result := run_program(command, folder)).returncode:
+        raise TargetError(f"{Path(command[0]).name} failed: {complaint(result)}")
+
+
 def link(linker: str, objects: Sequence[bytes], arguments: Sequence[str]) -> bytes:
     """The linked file. The arguments follow the objects."""
     with scratch_folder() as folder:
         names = [f"part{index}.o" for index in range(len(objects))]
         for name, code in zip(names, objects, strict=True):
             (folder / name).write_bytes(code)
-        result = run_program([linker, "-o", "linked", *names, *arguments], folder)
-        if result.returncode:
-            raise TargetError(f"{Path(linker).name} failed: {complaint(result)}")
+        run_linker([linker, "-o", "linked", *names, *arguments], folder)
         return (folder / "linked").read_bytes()

@@ -82,12 +82,18 @@ def _add_compile(commands: _Commands) -> None:
     examples = [
         "compile net.onnx -o net.qnnc",
         "compile net.onnx -o libnet.so --prefix net --target x86-avx2",
-        "compile net.onnx -o net.o --target arm-dotprod --shape image=1x3x224x224",
+        "compile net.onnx -o net.o --target arm-dotprod-linux --shape image=1x3x224x224",
     ]
     summary = "save a compiled model, for qnnc or for C"
     parser = commands.add("compile", "run_compile_bench.compile", summary, examples, _SOURCE)
     add = parser.add_argument
-    add("-o", "--output", required=True, metavar="OUT", help="*.qnnc, or *.so or *.o with a header")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="*.qnnc, or for C *.so, *.dylib, *.dll, *.o or *.obj",
+    )
     add("--prefix", metavar="NAME", help="starts the C names (default: from OUT)")
     kept = "for C streams: this input takes that output of the run before; may be repeated"
     add("--state", action="append", type=named_pair, default=[], metavar="INPUT=OUTPUT", help=kept)

@@ -7,6 +7,7 @@ from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES
 from qnnc.artifact.sizes import unmarked
+from qnnc.artifact.systems import SYSTEMS
 from qnnc.codegen.targets import (
     GPU_TARGETS,
     HOST,
@@ -76,6 +77,8 @@ def targets(options: argparse.Namespace) -> None:
     rows += gpu_rows()
     rows.append((REFERENCE, "none", "runs, in NumPy"))
     print_table(rows)
+    endings = ", ".join(f"-{name}" for name in SYSTEMS)
+    print(f"\nA CPU's name may end in the system to build for: {endings}.")
 
 
 def _availability(target: Target) -> str:

@@ -10,8 +10,9 @@ from tqdm import tqdm
 
 import qnnc
 from qnnc.artifact.threads import thread_count
-from qnnc.codegen.targets import HOST
+from qnnc.codegen.targets import HOST, split_system
 from qnnc.driver.destinations import check_destination
+from qnnc.driver.system_choice import C_NAMES, C_SUFFIXES
 from qnnc.errors import QnncError
 from qnnc.runtime.array_files import check_array_file
 from qnnc.runtime.model import Model
@@ -42,7 +43,7 @@ def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
     """With `chooses_sizes`, the command has a use of its own for `--shape`."""
     refuse_compile_options(options, allowed=["shape"] * chooses_sizes)
     model = qnnc.load(options.model, threads=options.threads, emulate=options.emulate)
-    if options.target not in (None, HOST, model.target):
+    if options.target and split_system(options.target)[0] not in (HOST, model.target):
         raise QnncError(f"{options.model} is compiled for {model.target}, not {options.target}")
     return model
 
@@ -63,7 +64,7 @@ def run(options: argparse.Namespace) -> None:
 def compile(options: argparse.Namespace) -> None:
     check_destination(options.output, models=[options.model], inputs=[options.tuning])
     suffix = Path(options.output).suffix
-    if suffix in (".so", ".o"):
+    if suffix in C_SUFFIXES:
         qnnc.export(
             options.model,
             options.output,
@@ -77,11 +78,13 @@ def compile(options: argparse.Namespace) -> None:
             quantize_activations=options.quantize_activations,
         )
     elif suffix != ".qnnc":
-        raise QnncError(f"the output must be named *.qnnc, *.so or *.o, not {options.output}")
+        raise QnncError(
+            f"the output must be named *.qnnc or one of {C_NAMES}, not {options.output}"
+        )
     elif options.prefix is not None:
-        raise QnncError("--prefix names the C functions of a .so or .o, and a .qnnc file has none")
+        raise QnncError("--prefix names the C functions of a library, and a .qnnc file has none")
     elif options.state:
-        raise QnncError("--state is for a .so or .o; with a .qnnc file, give it to model.stream")
+        raise QnncError("--state is for a library; with a .qnnc file, give it to model.stream")
     else:
         _compile(options, compile_at_run=False).save(options.output)
 

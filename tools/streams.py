@@ -1,5 +1,6 @@
 """The standard streams, which may be closed, full or slow."""
 
+import errno
 import io
 import os
 import select
@@ -71,5 +72,7 @@ class _Output(io.RawIOBase):
         except BrokenPipeError:
             raise
         except OSError as error:
+            if error.errno == errno.EINVAL and not self._file.seekable():  # Windows' word for it
+                raise BrokenPipeError from None
             raise QnncError(f"cannot write the output: {error.strerror or error}") from None
         return count

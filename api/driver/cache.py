@@ -14,6 +14,7 @@ from logging import getLogger
 from pathlib import Path
 
 from qnnc.artifact import Artifact
+from qnnc.artifact.systems import THIS_SYSTEM
 from qnnc.errors import QnncError
 from qnnc.runtime.qnnc_file import read_artifact, write_artifact
 
@@ -69,7 +70,7 @@ def _directory() -> Path:
     """Raises RuntimeError if the user has no home."""
     if chosen := os.environ.get("QNNC_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qnnc"
+    return THIS_SYSTEM.caches() / "qnnc"
 
 
 def _limit() -> int:

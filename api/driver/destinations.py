@@ -6,16 +6,22 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from qnnc.driver.system_choice import warn_of_assumed_system
 from qnnc.errors import QnncError
 from qnnc.runtime.files import Input, StrPath, check_writable, read_bytes, reading
 from qnnc.runtime.qnnc_file import MAGIC
 
 
 def check_destination(
-    path: StrPath, *, models: Iterable[object] = (), inputs: Iterable[Input] = ()
+    path: StrPath,
+    *,
+    models: Iterable[object] = (),
+    inputs: Iterable[Input] = (),
+    target: str | None = None,
 ) -> None:
     """Of `models`, those that are paths count as inputs, with their external data."""
     check_writable(path, chain(inputs, _model_files(models)))
+    warn_of_assumed_system(path, target)
 
 
 def _model_files(models: Iterable[object]) -> Iterator[StrPath]:

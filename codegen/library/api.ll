@@ -54,7 +54,6 @@
     c"a buffer lies in a result that the context holds; copy that before the next run\00"
 
 declare ptr @malloc(%size_t)
-declare i32 @posix_memalign(ptr, %size_t, %size_t)
 declare void @free(ptr)
 declare ptr @qnnc_create(i64, ptr)
 declare i32 @qnnc_run(ptr, ptr, ptr, ptr)
@@ -244,7 +243,7 @@ release:
   %pool = load ptr, ptr %context
   %arena = load ptr, ptr %pool
   call void @qnnc_destroy(ptr %pool)
-  call void @free(ptr %arena)
+  call void @free_aligned(ptr %arena)
   call void @free(ptr %context)
   br label %done
 done:
@@ -508,7 +507,6 @@ done:
 ; Grows the arena to `bytes`, and returns whether it could. What it held may be lost.
 define internal i1 @reserve(ptr %context, i64 %bytes) #0 {
 entry:
-  %fresh.slot = alloca ptr
   %capacity.field = getelementptr %Context, ptr %context, i32 0, i32 1
   %capacity = load i64, ptr %capacity.field
   %is_enough = icmp ule i64 %bytes, %capacity
@@ -516,20 +514,50 @@ entry:
 replace:
   %pool = load ptr, ptr %context
   %old = load ptr, ptr %pool
-  call void @free(ptr %old)
+  call void @free_aligned(ptr %old)
   store ptr null, ptr %pool
   store i64 0, ptr %capacity.field
-  %as_pointer = inttoptr i64 %bytes to ptr ; narrows it where size_t has 32 bits
-  %size = ptrtoint ptr %as_pointer to %size_t
-  %error = call i32 @posix_memalign(ptr %fresh.slot, %size_t 128, %size_t %size)
-  %is_granted = icmp eq i32 %error, 0
+  %fresh = call ptr @allocate_aligned(i64 %bytes)
+  %is_granted = icmp ne ptr %fresh, null
   br i1 %is_granted, label %keep, label %done
 keep:
-  %fresh = load ptr, ptr %fresh.slot
   store ptr %fresh, ptr %pool
   store i64 %bytes, ptr %capacity.field
   br label %done
 done:
   %has_arena = phi i1 [ true, %entry ], [ false, %replace ], [ true, %keep ]
   ret i1 %has_arena
+}
+
+; At a multiple of 128, or null. The systems share no call for that, so the address that malloc gave
+; is kept just before the memory.
+define internal ptr @allocate_aligned(i64 %bytes) #0 {
+  %padded = add i64 %bytes, 128
+  %as_pointer = inttoptr i64 %padded to ptr ; narrows it where size_t has 32 bits
+  %size = ptrtoint ptr %as_pointer to %size_t
+  %block = call ptr @malloc(%size_t %size)
+  %is_granted = icmp ne ptr %block, null
+  br i1 %is_granted, label %align, label %refused
+align:
+  %address = ptrtoint ptr %block to i64
+  %excess = and i64 %address, 127
+  %gap = sub i64 128, %excess
+  %memory = getelementptr i8, ptr %block, i64 %gap
+  %block.slot = getelementptr ptr, ptr %memory, i64 -1
+  store ptr %block, ptr %block.slot
+  ret ptr %memory
+refused:
+  ret ptr null
+}
+
+define internal void @free_aligned(ptr %memory) #0 {
+  %exists = icmp ne ptr %memory, null
+  br i1 %exists, label %release, label %done
+release:
+  %block.slot = getelementptr ptr, ptr %memory, i64 -1
+  %block = load ptr, ptr %block.slot
+  call void @free(ptr %block)
+  br label %done
+done:
+  ret void
 }

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from qnnc.artifact.cpu_features import ARM_FEATURES, X86_FEATURES
+from qnnc.artifact.cpu_features import ARM_FEATURES, X86_FEATURES, YMM
+from qnnc.artifact.systems import LINUX, MACOS, WINDOWS
 from qnnc.codegen.library.constants import string_constant
 from qnnc.codegen.machine_code import read_ir
 from qnnc.codegen.targets import Target
@@ -12,7 +13,7 @@ from qnnc.errors import TargetError
 _Feature = TypeVar("_Feature")
 
 # LLVM has no intrinsic for cpuid, and llvmlite no assembler for an architecture other than the
-# host's. So these two functions are bytes.
+# host's. So these two functions are bytes, in one calling convention for every system.
 _X86_FUNCTIONS = {
     "void @qnnc.cpuid(i32 %leaf, i32 %subleaf, ptr %registers)": (
         "53",  # push rbx
@@ -42,18 +43,18 @@ def cpu_check(target: Target) -> str:
     if target.architecture == "x86_64":
         lines.append(read_ir("qnnc.codegen.library", "x86_features.ll", target))
         for name, feature in _features(target, X86_FEATURES).items():
+            if target.system.reports_avx512_late:
+                feature = feature._replace(saved_state=feature.saved_state & YMM)
             questions[name] = f"@cpuid_has({', '.join(f'i32 {field}' for field in feature)})"
     elif target.architecture == "aarch64":
-        is_apple = "apple" in target.triple
-        file = "apple_features.ll" if is_apple else "linux_features.ll"
-        lines.append(read_ir("qnnc.codegen.library", file, target))
-        for name, (entry, bit, sysctl) in _features(target, ARM_FEATURES).items():
+        lines.append(read_ir("qnnc.codegen.library", f"{target.system.name}_features.ll", target))
+        for name, (entry, bit, sysctl, number) in _features(target, ARM_FEATURES).items():
             lines.append(string_constant(f"@sysctl.{name}", sysctl))
-            questions[name] = (
-                f"@sysctl_has(ptr @sysctl.{name})"
-                if is_apple
-                else f"@auxv_has(i64 {entry}, i64 {bit})"
-            )
+            questions[name] = {
+                LINUX: f"@auxv_has(i64 {entry}, i64 {bit})",
+                MACOS: f"@sysctl_has(ptr @sysctl.{name})",
+                WINDOWS: f"@windows_has(i32 {number})",
+            }[target.system]
 
     body, missing = [], "null"
     for name, question in reversed(questions.items()):
@@ -73,7 +74,9 @@ def raw_functions(target: Target) -> list[str]:
     for head, instructions in _X86_FUNCTIONS.items():
         code = [f"i8 {byte}" for byte in bytes.fromhex(" ".join(instructions))]
         prologue = f"[{len(code)} x i8] [{', '.join(code)}]"
-        definitions.append(f"define {head} naked nounwind prologue {prologue} {{ unreachable }}")
+        definitions.append(
+            f"define x86_64_sysvcc {head} naked nounwind prologue {prologue} {{ unreachable }}"
+        )
     return definitions
 
 

@@ -1,7 +1,7 @@
 ; The parameters are the fields of `X86Feature`.
 
-declare void @qnnc.cpuid(i32, i32, ptr)
-declare i32 @qnnc.xcr0()
+declare x86_64_sysvcc void @qnnc.cpuid(i32, i32, ptr)
+declare x86_64_sysvcc i32 @qnnc.xcr0()
 
 define internal i1 @cpuid_has(i32 %leaf, i32 %subleaf, i32 %register, i32 %bit, i32 %state)
     noinline #0 {
@@ -24,7 +24,7 @@ check_osxsave:
   %can_ask = trunc i32 %osxsave to i1
   br i1 %can_ask, label %check_state, label %done
 check_state:
-  %xcr0 = call i32 @qnnc.xcr0()
+  %xcr0 = call x86_64_sysvcc i32 @qnnc.xcr0()
   %saved = and i32 %xcr0, %state
   %is_saved = icmp eq i32 %saved, %state
   br label %done
@@ -35,7 +35,7 @@ done:
 
 define internal i32 @cpuid_register(i32 %leaf, i32 %subleaf, i32 %register) #0 {
   %registers = alloca [4 x i32]
-  call void @qnnc.cpuid(i32 %leaf, i32 %subleaf, ptr %registers)
+  call x86_64_sysvcc void @qnnc.cpuid(i32 %leaf, i32 %subleaf, ptr %registers)
   %slot = getelementptr i32, ptr %registers, i32 %register
   %bits = load i32, ptr %slot
   ret i32 %bits

@@ -26,8 +26,7 @@ from qnnc.codegen.library import standalone_object
 from qnnc.codegen.library.cpu_check import cpu_check
 from qnnc.codegen.library.interface import Interface
 from qnnc.codegen.targets import TARGETS, find_target
-from qnnc.driver.library_files import shared_library_linker
-from qnnc.runtime.system_tools import link
+from qnnc.driver.linkers import shared_library_linker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds Linux programs")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
@@ -83,8 +82,8 @@ def test_cpuid_agrees_with_llvm(tmp_path):
     lacks = [name for name in X86_FEATURES if name not in has]
     for number, extra in enumerate([None, *lacks]):
         target = replace(find_target("generic"), features=(*has, extra) if extra else has)
-        linker, arguments = shared_library_linker(target, f"net{number}.so")
-        (tmp_path / f"net{number}.so").write_bytes(link(linker, [empty_library(target)], arguments))
+        link = shared_library_linker(target, f"net{number}.so")
+        (tmp_path / f"net{number}.so").write_bytes(link(empty_library(target)).library)
         missing_feature = ctypes.CDLL(tmp_path / f"net{number}.so").net_missing_feature
         missing_feature.restype = ctypes.c_char_p
         assert missing_feature() == (extra and extra.encode())

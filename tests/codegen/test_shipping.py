@@ -240,7 +240,7 @@ def test_object_needs_no_linker_and_imports_only_libc(target, model, tmp_path, m
         header = qnnc.export(model(), tmp_path / "net.o", target).read_text()
     listing = execute([nm, "--extern-only", tmp_path / "net.o"]).stdout.decode()
     assert set(re.findall(r" [^UW ] (\S+)", listing)) == set(re.findall(r"(net_\w+)\(", header))
-    libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|posix_memalign|free|mem\w+"
+    libc = r"pthread_\w+|sched_yield|getpid|getauxval|[cm]alloc|free|mem\w+"
     assert [name for name in re.findall(r" U (\S+)", listing) if not re.fullmatch(libc, name)] == []
 
 
@@ -300,7 +300,12 @@ def test_default_prefix(stem, prefix):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["-o", "net.dll"], r"\*\.qnnc, \*\.so or \*\.o"),
+        (["-o", "net.a"], r"\*\.qnnc or one of \*\.so, .*\*\.o"),
+        (["-o", "net.dll"], r"a name for Windows, and the target is for Linux.* \S+-windows"),
+        (["-o", "net.so", "--target", "x86-avx2-windows"], r"name it \*\.dll"),
+        (["-o", "net.dll", "--target", "x86-avx2"], "writing a .dll needs a linker.*lld-22"),
+        (["-o", "net.o", "--target", "hexagon-hvx-macos"], "hexagon-hvx for Linux only"),
+        (["-o", "net.o", "--target", "x86-avx2-win"], "may end in -linux, -macos, -windows"),
         (["-o", "net.o", "--prefix", "a b"], "a prefix is a letter followed by"),
         (["-o", "net.o", "--prefix", "pthread"], "already has a pthread_create"),
         (["-o", "net.qnnc", "--prefix", "net"], "a .qnnc file has none"),

@@ -1,0 +1,181 @@
+"""qnnc works on this system, with the bits that make_cases.py wrote on another to QNNC_CASES."""
+
+import ctypes
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qnnc
+from qnnc import compiler
+from qnnc.artifact import Artifact, aligned_bytes
+from qnnc.artifact.systems import THIS_SYSTEM
+from qnnc.codegen.machine_code import to_object
+from qnnc.codegen.targets import TARGETS, find_target
+from qnnc.runtime.linked_code import Context, LinkedCode
+
+CASES = Path(os.environ["QNNC_CASES"])
+HOST = find_target("host")
+BUILT = CASES / f"{THIS_SYSTEM.name}-{HOST.architecture}"
+DIGITS = CASES / "digits.onnx"
+
+
+def runs_of(name):
+    """The inputs and the outputs of each."""
+    files = sorted(CASES.glob(f"{name}.*.inputs.npz"))
+    assert files
+    for file in files:
+        outputs = file.with_name(file.name.replace("inputs", "outputs"))
+        with np.load(file) as given, np.load(outputs) as expected:
+            yield dict(given), list(expected.values())
+
+
+def described(arrays):
+    return [(each.dtype, each.shape, each.tobytes()) for each in arrays]
+
+
+def assert_gives_the_bits(model, name):
+    for inputs, expected in runs_of(name):
+        assert described(model.run(inputs)) == described(expected)
+
+
+def stems(folder, pattern):
+    found = sorted(file.stem for file in folder.glob(pattern))
+    assert found, f"{folder} has no {pattern}"
+    return found
+
+
+@pytest.mark.parametrize("name", stems(CASES, "*.onnx"))
+def test_compile_run_save_load_and_cache(name, tmp_path, monkeypatch):
+    model = qnnc.compile(CASES / f"{name}.onnx", threads=2, compile_at_run=False)
+    assert_gives_the_bits(model, name)
+    model.save(path := tmp_path / "größe 模型.qnnc")
+    assert_gives_the_bits(qnnc.load(path, threads=2), name)
+    assert_gives_the_bits(pickle.loads(pickle.dumps(model)), name)
+
+    monkeypatch.delattr(compiler, "assemble")  # so that only the cache can answer
+    assert_gives_the_bits(qnnc.compile(CASES / f"{name}.onnx", threads=2), name)
+
+
+@pytest.mark.parametrize(
+    "target", [name for name, each in TARGETS.items() if each != HOST and not each.why_not_here()]
+)
+def test_lesser_targets(target):
+    assert_gives_the_bits(qnnc.compile(DIGITS, target, threads=2), "digits")
+
+
+@pytest.mark.parametrize("name", stems(BUILT, "*.qnnc"))
+def test_a_file_from_another_system(name):
+    assert_gives_the_bits(qnnc.load(BUILT / f"{name}.qnnc", threads=2), name)
+
+
+def test_workers_run_side_by_side_and_wake_from_sleep():
+    """No task ends until all three have started. The pointer to the weights carries the task."""
+    llvm_ir = """
+        declare ptr @qnnc_begin(ptr)
+        declare void @qnnc_launch(ptr, ptr, ptr, i64)
+        define i32 @qnnc_run(ptr %context, ptr %task, ptr %inputs, ptr %outputs) nounwind {
+          call ptr @qnnc_begin(ptr %context)
+          call void @qnnc_launch(ptr %context, ptr %task, ptr null, i64 3)
+          ret i32 0
+        }"""
+    cpu = HOST.name, HOST.triple, HOST.features, None
+    code = LinkedCode(Artifact(*cpu, (), (), 0, (to_object(llvm_ir, HOST),), aligned_bytes(0)))
+    context, meeting, met = Context(code, 3), threading.Barrier(3, timeout=60), []
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+    def task(buffers, index):
+        meeting.wait()
+        met.append(threading.get_ident())
+
+    for _ in range(3):
+        assert code.run(context.handle, task, None, None) == 0
+        time.sleep(0.5)
+    assert len(met) == 9 and len(set(met)) == 3
+
+
+def test_a_large_frame_fits_a_python_thread():
+    model, results = qnnc.compile(CASES / "deep_stack.onnx", threads=1), []
+    inputs, expected = next(runs_of("deep_stack"))
+    (thread := threading.Thread(target=lambda: results.extend(model.run(inputs)))).start()
+    thread.join()
+    assert described(results) == described(expected)
+
+
+def test_code_finds_its_constants_among_large_arrays():
+    """With 32-bit offsets, they must not lie on the other side of one."""
+    kept = []
+    for _ in range(40):
+        kept += [np.empty(2**27, np.uint8), qnnc.load(BUILT / "digits.qnnc", threads=1)]
+        assert_gives_the_bits(kept[-1], "digits")
+
+
+def test_a_loaded_file_can_be_replaced_and_removed(tmp_path):
+    shutil.copy(BUILT / "digits.qnnc", path := tmp_path / "net.qnnc")
+    old = qnnc.load(path)
+    qnnc.load(BUILT / "encoder.qnnc").save(path)
+    new = qnnc.load(path)
+    new.save(path)
+    path.unlink()
+    assert_gives_the_bits(old, "digits")
+    assert_gives_the_bits(new, "encoder")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not THIS_SYSTEM.locks_open_files, reason="an open file can be replaced")
+def test_saving_over_an_open_file(tmp_path):
+    model = qnnc.load(BUILT / "digits.qnnc")
+    (path := tmp_path / "net.qnnc").write_text("precious")
+    with path.open() as file:
+        with pytest.raises(qnnc.QnncError, match=r"cannot write .*a program has it open"):
+            model.save(path)
+        assert file.read() == "precious" and list(tmp_path.iterdir()) == [path]
+        threading.Timer(0.1, file.close).start()
+        model.save(path)
+    assert_gives_the_bits(qnnc.load(path), "digits")
+
+
+def test_ctrl_c_ends_an_endless_loop():
+    model = qnnc.compile(CASES / "endless_loop.onnx", threads=2)
+    assert_gives_the_bits(model, "endless_loop")
+    with pytest.raises(KeyboardInterrupt):
+        # On another thread, which is where Windows delivers it.
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        model.run({"x": np.float32(1)})
+    assert_gives_the_bits(model, "endless_loop")
+
+
+@pytest.mark.parametrize("name", stems(BUILT, f"*{THIS_SYSTEM.library_suffix}"))
+def test_a_library_through_its_c_interface(name):
+    library = ctypes.CDLL(str(BUILT / f"{name}{THIS_SYSTEM.library_suffix}"))
+    context = ctypes.c_void_p()
+    assert library[f"{name}_create"](2, ctypes.byref(context)) == 0
+
+    def pointers(arrays):
+        return (ctypes.c_void_p * len(arrays))(*(each.ctypes.data for each in arrays))
+
+    for inputs, expected in runs_of(name):
+        given, outputs = list(inputs.values()), list(map(np.zeros_like, expected))
+        sizes = (ctypes.c_int64 * given[0].ndim)(*given[0].shape)
+        assert library[f"{name}_run"](context, sizes, pointers(given), pointers(outputs)) == 0
+        assert described(outputs) == described(expected)
+    library[f"{name}_destroy"](context)
+
+
+def test_the_command_names_a_file_in_any_encoding(tmp_path):
+    command = [sys.executable, "-m", "qnnc.tools.cli", "run", BUILT / "digits.qnnc"]
+    command += ["--inputs", CASES / "digits.0.inputs.npz", "--outputs"]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONIOENCODING": "cp1252"}}
+    subprocess.run([*command, "模型.npz"], check=True, input=b"", **options)
+    with np.load(tmp_path / "模型.npz") as outputs:
+        assert described(outputs.values()) == described(next(runs_of("digits"))[1])
+    refusal = subprocess.run([*command, "模型/y.npz"], capture_output=True, input=b"", **options)
+    assert refusal.returncode == 1 and rb"there is no folder \u6a21\u578b" in refusal.stderr
