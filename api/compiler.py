@@ -44,9 +44,10 @@ from qnnc.driver.specialization import (
 from qnnc.errors import ModelError, TargetError, UnsupportedError
 from qnnc.frontend import text
 from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
+from qnnc.frontend.onnx.files import OnnxFile
 from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.frontend.shapes import Shapes
-from qnnc.garbage import without_garbage_collection
+from qnnc.garbage import release_freed_memory, without_garbage_collection
 from qnnc.lowering.extra_passes import (
     ExtraPasses,
     PassesByStage,
@@ -68,9 +69,11 @@ from qnnc.runtime.native_model import NativeModel
 from qnnc.runtime.specializing_model import FIX_IT, SpecializingModel, admits
 from qnnc.transforms.folding import FoldConstants
 
+_Onnx = onnx.ModelProto | OnnxFile
+
 
 def compile(
-    model: StrPath | onnx.ModelProto | ModuleOp,
+    model: StrPath | onnx.ModelProto | ModuleOp | OnnxFile,
     target: str | None = None,
     *,
     threads: int | None = None,
@@ -125,8 +128,9 @@ def compile(
         {} if extra_passes is None else check_extra_passes(extra_passes),
         quantize_activations,
     )
-    compiled = _compile(job, shapes or {}, source is model, compile_at_run)
-    paths = [] if source is model else [os.fspath(Path(origin).absolute())]
+    is_borrowed = not isinstance(model, str | os.PathLike | OnnxFile)
+    compiled = _compile(job, shapes or {}, is_borrowed, compile_at_run)
+    paths = [] if is_borrowed else [os.fspath(Path(origin).absolute())]
     compiled._check_destination = partial(
         check_destination, models=paths, inputs=[job.tuning], target=target
     )
@@ -134,7 +138,7 @@ def compile(
 
 
 def _compile(job: "_Job", shapes: Shapes, is_borrowed: bool, compile_at_run: bool) -> Model:
-    if not isinstance(source := job.source, onnx.ModelProto):
+    if not isinstance(source := job.source, _Onnx):
         return job.compile(shapes)
     chosen = input_shapes(source.graph, shapes)
     if all(is_fixed(*shape) for shape in chosen.values()):
@@ -177,8 +181,10 @@ def _rest(
     return pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
 
 
-def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str, bytes | None]:
+def _read(model: StrPath | _Onnx | ModuleOp) -> tuple[Source, str, bytes | None]:
     """The model, what messages call it, and its file's SHA-256 if that file holds all of it."""
+    if isinstance(model, OnnxFile):
+        return model, os.fspath(model.path), None
     if not isinstance(model, str | os.PathLike):
         return model, "the model", None
     data = read_bytes(model)
@@ -190,6 +196,8 @@ def _read(model: StrPath | onnx.ModelProto | ModuleOp) -> tuple[Source, str, byt
 def _digest(source: Source) -> bytes | None:
     if isinstance(source, str):
         return hashlib.sha256(source.encode()).digest()
+    if isinstance(source, OnnxFile):
+        return (digest := _digest(source.model)) and digest + (source.left_digest or b"")
     if isinstance(source, onnx.ModelProto):
         with suppress(EncodeError, ValueError):  # protobuf stops at 2 GB
             return hashlib.sha256(source.SerializeToString(deterministic=True)).digest()
@@ -265,7 +273,10 @@ class _Job:
     def compile(self, shapes: Shapes) -> Model:
         # The IR dies with the inner call, so that one collection afterwards frees all of it.
         with without_garbage_collection(), showing_progress():
-            return self._compile(shapes)
+            model = self._compile(shapes)
+        if isinstance(self.source, OnnxFile) and self.source.left_digest:
+            release_freed_memory()
+        return model
 
     def _compile(self, shapes: Shapes) -> Model:
         with reporting_diagnostics():
@@ -330,7 +341,7 @@ class _Job:
                 )
             return program
 
-        if not isinstance(self.source, onnx.ModelProto):
+        if not isinstance(self.source, _Onnx):
             program = rewrite({})
             specialize_module(program, shapes)
         else:

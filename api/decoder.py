@@ -1,7 +1,6 @@
 """`qnnc.Decoder`."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -98,13 +97,11 @@ class Decoder:
 def _compile(path: Path, **options: Any) -> Model:
     # Here, so that a saved model needs no compiler.
     from qnnc.compiler import compile
-    from qnnc.driver.destinations import check_destination
-    from qnnc.frontend.onnx.files import parse_onnx
+    from qnnc.frontend.onnx.files import OnnxFile
     from qnnc.generation.last_logits import keep_last_logits
 
     if path.suffix == ".mlir":
         return compile(path, **options)
-    keep_last_logits(graph := parse_onnx(read_bytes(path), path))
-    model = compile(graph, **options)
-    model._check_destination = partial(check_destination, models=[str(path.absolute())], inputs=[])
-    return model
+    file = OnnxFile.parse(read_bytes(path), path)
+    keep_last_logits(file.model)
+    return compile(file, **options)

@@ -1,7 +1,9 @@
-"""Pausing Python's garbage collector. This imports nothing of qnnc, so any layer may import it."""
+"""When memory is freed. This imports nothing of qnnc, so any layer may import it."""
 
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +34,12 @@ def set_aside_as_lasting() -> None:
     if not gc.get_freeze_count():  # those that the program froze must stay so
         gc.freeze()
         gc.unfreeze()
+
+
+def release_freed_memory() -> None:
+    """glibc keeps freed blocks of up to 32 MB, as a layer's weights are, until it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _resume() -> None:

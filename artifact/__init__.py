@@ -14,19 +14,19 @@ from qnnc.artifact.sizing import Sizing
 from qnnc.artifact.steering import Steering
 from qnnc.artifact.tensor_spec import TensorSpec
 
-_ALIGNMENT = 64
+CACHE_LINE = 64
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
     """Uninitialized memory that starts on a cache line."""
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size]
 
 
 def aligned(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The bytes, or a copy if they do not start on a cache line. Loads across lines are slow."""
-    if data.ctypes.data % _ALIGNMENT == 0:
+    if data.ctypes.data % CACHE_LINE == 0:
         return data
     copy = aligned_bytes(data.size)
     copy[:] = data

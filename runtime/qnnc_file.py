@@ -2,17 +2,18 @@
 
 import hashlib
 import json
+import mmap
 import os
 import struct
 from dataclasses import asdict
 from itertools import accumulate, pairwise, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qnnc.artifact import Artifact, aligned_bytes
+from qnnc.artifact import CACHE_LINE, Artifact, aligned, aligned_bytes
 from qnnc.artifact.index_ranges import IndexRange
 from qnnc.artifact.placeholders import refuse_placeholder
 from qnnc.artifact.steering import Decided, Steering
@@ -22,6 +23,8 @@ from qnnc.runtime.files import StrPath, reading, writing
 
 MAGIC = b"\x89QNNC\r\n\x1a"
 FORMAT_VERSION = 2
+LEAST_MAPPED_BYTES = 2**24
+"""Smaller weights are read, which takes no descriptor and leaves the file free to change."""
 
 _PREAMBLE = struct.Struct("<8sI32s")  # the magic, the version, and the checksum
 _SIZES = struct.Struct("<3Q")  # of the header, the objects and the weights
@@ -54,7 +57,9 @@ def write_artifact(artifact: Artifact, path: StrPath, is_durable: bool = True) -
             **({"may_be_0": artifact.may_be_0} if artifact.may_be_0 else {}),
         }
     ).encode()
-    sections = [header, b"".join(artifact.objects), artifact.weights.data]
+    code = b"".join(artifact.objects)
+    header += b" " * (-(_PREAMBLE.size + _SIZES.size + len(header) + len(code)) % CACHE_LINE)
+    sections = [header, code, artifact.weights.data]
     sections.insert(0, _SIZES.pack(*map(len, sections)))
     checksum = _checksum([*sections[:-1], artifact.weights_digest])
     with writing(path, is_durable) as file:
@@ -83,9 +88,8 @@ def read_artifact(path: StrPath) -> Artifact:
         if expected != actual:
             raise ModelError(f"{path} is damaged: it has {actual} bytes instead of {expected}")
         header, code = file.read(sizes[0]), file.read(sizes[1])
-        weights = aligned_bytes(sizes[2])
-        file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
-    last = weights.data if version == 1 else hashlib.sha256(weights.data).digest()
+        weights, digest = _read_weights(file, sizes[2])
+    last = weights.data if version == 1 else digest
     if _checksum([start[_PREAMBLE.size :], header, code, last]) != checksum:
         raise ModelError(f"{path} is damaged: its checksum does not match")
     try:
@@ -97,6 +101,18 @@ def read_artifact(path: StrPath) -> Artifact:
             "it is damaged, or from a newer release"
         ) from None
     return artifact
+
+
+def _read_weights(file: BinaryIO, size: int) -> tuple[NDArray[np.uint8], bytes]:
+    """The rest of the file, and its SHA-256."""
+    if size < LEAST_MAPPED_BYTES:
+        weights = aligned_bytes(size)
+        file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
+        return weights, hashlib.sha256(weights.data).digest()
+    mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    # Not through the mapping, so that what no run reads is never resident.
+    digest = hashlib.file_digest(file, "sha256").digest()  # pyright: ignore[reportArgumentType]
+    return aligned(mapped[-size:]), digest
 
 
 def _from_header(fields: Any, code: bytes, weights: NDArray[np.uint8]) -> Artifact:

@@ -25,23 +25,26 @@ from qnnc.transforms.specialize import specialize
 if TYPE_CHECKING:
     import onnx
 
-Source: TypeAlias = "onnx.ModelProto | ModuleOp | str"
+    from qnnc.frontend.onnx.files import OnnxFile
+
+Source: TypeAlias = "onnx.ModelProto | OnnxFile | ModuleOp | str"
 """A model that has been read. A string is IR text."""
 
 
 def read_model(path: StrPath) -> "onnx.ModelProto | str":
     """A file's ONNX model, or its IR text if it is named `.mlir`."""
-    return parse_model(read_bytes(path), path)
+    parsed = parse_model(read_bytes(path), path)
+    return parsed if isinstance(parsed, str) else parsed.whole()
 
 
-def parse_model(data: bytes, path: StrPath) -> "onnx.ModelProto | str":
+def parse_model(data: bytes, path: StrPath) -> "OnnxFile | str":
     if data.startswith(MAGIC):
         raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
     if Path(path).suffix.lower() == ".mlir":
         return text.decode(data, os.fspath(path))
-    from qnnc.frontend.onnx.files import parse_onnx
+    from qnnc.frontend.onnx.files import OnnxFile
 
-    return parse_onnx(data, Path(path))
+    return OnnxFile.parse(data, Path(path))
 
 
 def to_module(
@@ -79,7 +82,10 @@ def _import(source: object, shapes: Shapes | None, outputs: Sequence[str] | None
     import onnx
 
     from qnnc.frontend.onnx import import_model
+    from qnnc.frontend.onnx.files import OnnxFile
 
+    if isinstance(source, OnnxFile):
+        source = source.whole()
     if not isinstance(source, onnx.ModelProto):
         raise ModelError(
             f"a model is a path, an onnx.ModelProto or a module, not {type(source).__name__}"

@@ -1,9 +1,12 @@
 """Tensors whose bytes lie in files beside the model."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import fsdecode
 from os.path import realpath
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from onnx.checker import ValidationError
@@ -15,12 +18,21 @@ from qnnc.errors import ModelError
 from qnnc.frontend.onnx.sparse_tensors import sparse_tensors
 
 
-def load_external_data(model: onnx.ModelProto, path: Path) -> None:
-    """Bring the data into the model, which was read from `path`."""
-    allowance, sizes = Allowance(), dict[Path, int]()
+class Extent(NamedTuple):
+    """Where a tensor's bytes lie."""
+
+    tensor: onnx.TensorProto
+    file: Path
+    offset: int
+    length: int
+
+
+def find_external_data(model: onnx.ModelProto, path: Path) -> list[Extent]:
+    """Of a model that was read from `path`. Each lies within a file that the model may read."""
+    allowance, sizes, extents = Allowance(), dict[Path, int](), list[Extent]()
     for tensor in filter(uses_external_data, _tensors(model)):
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        try:
+        with _blaming(tensor, path):
             file = _resolved(entries.get("location", ""), path)
             if file not in sizes:
                 sizes[file] = _size(file)
@@ -34,11 +46,34 @@ def load_external_data(model: onnx.ModelProto, path: Path) -> None:
                     f"{file} is cut short: it has {sizes[file]:,} bytes, not {offset + length:,}"
                 )
             allowance.spend([length], 1)
-            _load(tensor, file, offset, length)
-        except (ModelError, OSError, TypeError, ValueError, ValidationError) as error:
-            raise ModelError(
-                f"cannot read the external data of {tensor.name!r} in {path}: {error}"
-            ) from None
+            extents.append(Extent(tensor, file, offset, length))
+    return extents
+
+
+def load_external_data(extents: Iterable[Extent], path: Path) -> None:
+    """Bring the bytes into their tensors."""
+    for extent in extents:
+        with _blaming(extent.tensor, path):
+            _load(*extent)
+
+
+def external_digest(extents: Iterable[Extent], path: Path) -> bytes:
+    """A SHA-256 of the files."""
+    digest = hashlib.sha256()
+    for file, tensor in {each.file: each.tensor for each in extents}.items():
+        with _blaming(tensor, path), file.open("rb") as contents:
+            digest.update(hashlib.file_digest(contents, "sha256").digest())
+    return digest.digest()
+
+
+@contextmanager
+def _blaming(tensor: onnx.TensorProto, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ModelError, OSError, TypeError, ValueError, ValidationError) as error:
+        raise ModelError(
+            f"cannot read the external data of {tensor.name!r} in {path}: {error}"
+        ) from None
 
 
 def _load(tensor: onnx.TensorProto, file: Path, offset: int, length: int) -> None:

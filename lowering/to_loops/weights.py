@@ -12,10 +12,12 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.artifact import aligned_bytes
 from qnnc.dialects.program import WEIGHTS, Program
 from qnnc.dialects.tensors import Array, dense_array, dense_attribute, dtype_of, shape_of
+from qnnc.garbage import release_freed_memory
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.to_loops.arena import ALIGNMENT, align
 
 _SAMPLE = 1024
+_LARGE = 2**27
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Weights:
 
     def to_global(self) -> memref.GlobalOp:
         """Its memory is aligned, so that the model can run on it without a copy."""
+        if self.size > _LARGE:  # the block is too large to reuse what their earlier forms took
+            release_freed_memory()
         contents = aligned_bytes(self.size or 1)
         np.concatenate([*self.parts, np.zeros(int(not self.size), np.uint8)], out=contents)
         return memref.GlobalOp.get(

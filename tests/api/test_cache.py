@@ -15,6 +15,7 @@ from support import DIGITS, ROOT, Graph, assert_same_bits, random_inputs
 import qnnc
 from qnnc import compiler
 from qnnc.driver import cache
+from qnnc.frontend.onnx import files
 
 
 @pytest.fixture
@@ -46,13 +47,16 @@ def test_key_is_contents_options_and_target(compiles, tmp_path):
     assert len(compiles) == 4
 
 
-def test_key_covers_external_data(tmp_path):
+@pytest.mark.parametrize("least_left", [1, files.LEAST_LEFT_BYTES])
+def test_key_covers_external_data(least_left, compiles, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LEAST_LEFT_BYTES", least_left)
     paths = [tmp_path / name / "model.onnx" for name in "ab"]
     for number, path in enumerate(paths):
         path.parent.mkdir()
         onnx.save(adding(number), path, save_as_external_data=True, location="weights")
     assert paths[0].read_bytes() == paths[1].read_bytes()
-    assert [added(qnnc.compile(path)) for path in paths] == [0, 1]
+    assert [added(qnnc.compile(path)) for path in paths * 2] == [0, 1, 0, 1]
+    assert len(compiles) == 2
 
 
 def test_key_covers_every_source_file(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from qnnc.dialects.program import Program
 from qnnc.driver.sources import read_model, to_module
 from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.lowering.pipeline import pipeline, run_passes
+from qnnc.runtime import qnnc_file
 from qnnc.runtime.qnnc_file import read_artifact
 
 
@@ -25,7 +26,9 @@ def assert_gives_stored_results(model, path):
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="holds x86-64 Linux code"
 )
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.qnnc")), ids=lambda path: path.name)
-def test_compiled_model(path):
+@pytest.mark.parametrize("least_mapped", [1, qnnc_file.LEAST_MAPPED_BYTES])
+def test_compiled_model(path, least_mapped, monkeypatch):
+    monkeypatch.setattr(qnnc_file, "LEAST_MAPPED_BYTES", least_mapped)
     assert_gives_stored_results(qnnc.load(path), path)
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import onnx
+import pytest
 from support import Graph
 
 import qnnc
-from qnnc.frontend.onnx import external_data
+from qnnc.frontend.onnx import external_data, files
 
 
 def test_with_a_loader_that_only_fills_in_the_bytes(tmp_path, monkeypatch):
@@ -21,3 +22,22 @@ def test_with_a_loader_that_only_fills_in_the_bytes(tmp_path, monkeypatch):
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     compiled = qnnc.compile(tmp_path / "m.onnx", "reference")
     assert compiled.run({"x": np.float32([1, 2])})[0].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_compile_at_run_reads_only_large_data_again(is_large, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LEAST_LEFT_BYTES", 8 if is_large else 9)
+    monkeypatch.chdir(tmp_path)
+    g = Graph()
+    model = g.model(g.Add(g.Squeeze(g.input("x", ("n", 2), "float32")), np.float32([3, 4])))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    compiled = qnnc.compile("m.onnx", "reference")
+    monkeypatch.chdir(tmp_path.parent)
+    assert compiled.run(np.ones((1, 2)))[0].tolist() == [4, 5]
+
+    (tmp_path / "data").write_bytes(bytes(8))
+    if is_large:
+        with pytest.raises(qnnc.QnncError, match="has changed since it was first read"):
+            compiled.run(np.ones((2, 2)))
+    else:
+        assert compiled.run(np.ones((2, 2)))[0].tolist() == [[4, 5]] * 2

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from fresh_python import run_python
 from support import assert_same_bits, random_array, random_inputs
 
 import qnnc
+from qnnc.runtime import qnnc_file
 from qnnc.runtime.qnnc_file import MAGIC, write_artifact
 
 
@@ -114,6 +116,37 @@ def test_outputs_outlive_the_model_and_later_runs(saved, samples):
     assert_same_bits(first, samples[0][1])
 
 
+@pytest.fixture(params=["read", "mapped"])
+def either_way(request, monkeypatch):
+    if request.param == "mapped":
+        monkeypatch.setattr(qnnc_file, "LEAST_MAPPED_BYTES", 1)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="looks in /proc")
+def test_large_weights_are_mapped_and_outlive_their_file(saved, samples, tmp_path, monkeypatch):
+    def mappings():
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        return [line.split()[:2] for line in lines if str(path) in line]
+
+    (path := tmp_path / "mapped.qnnc").write_bytes(saved.read_bytes())
+    small = qnnc.load(path)
+    assert not mappings()
+    monkeypatch.setattr(qnnc_file, "LEAST_MAPPED_BYTES", small.artifact.weights.nbytes)
+    model, (feed, expected) = qnnc.load(path), samples[0]
+    ((span, permissions),) = mappings()
+    start, end = (int(each, 16) for each in span.split("-"))
+    assert start < model.artifact.weights.ctypes.data < end and permissions == "r--s"
+
+    model.save(path)
+    assert path.read_bytes() == saved.read_bytes()
+    write_artifact(dataclasses.replace(model.artifact, weights=~model.artifact.weights), path)
+    assert_same_bits(model.run(feed), expected)
+    assert_same_bits(pickle.loads(pickle.dumps(model)).run(feed), expected)
+    del model
+    gc.collect()
+    assert not mappings()
+
+
 def flip(data, index):
     return data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :]
 
@@ -131,6 +164,7 @@ def flip(data, index):
         (lambda data: MAGIC + bytes([99]) + data[len(MAGIC) + 1 :], "format version 99"),
     ],
 )
+@pytest.mark.usefixtures("either_way")
 def test_damaged_file_is_refused(damage, message, saved, tmp_path):
     path = tmp_path / "damaged.qnnc"
     path.write_bytes(damage(saved.read_bytes()))
