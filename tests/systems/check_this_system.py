@@ -17,7 +17,7 @@ import pytest
 import qnnc
 from qnnc import compiler
 from qnnc.artifact import Artifact, aligned_bytes
-from qnnc.artifact.systems import THIS_SYSTEM
+from qnnc.artifact.systems import THIS_SYSTEM, WINDOWS
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import TARGETS, find_target
 from qnnc.runtime.linked_code import Context, LinkedCode
@@ -110,12 +110,23 @@ def test_a_large_frame_fits_a_python_thread():
     assert described(results) == described(expected)
 
 
-def test_code_finds_its_constants_among_large_arrays():
-    """With 32-bit offsets, they must not lie on the other side of one."""
-    kept = []
-    for _ in range(40):
-        kept += [np.empty(2**27, np.uint8), qnnc.load(BUILT / "digits.qnnc", threads=1)]
-        assert_gives_the_bits(kept[-1], "digits")
+@pytest.mark.skipif(THIS_SYSTEM is not WINDOWS, reason="relies on how Windows maps memory")
+def test_models_load_on_either_side_of_gigabytes():
+    """With a few gaps left below 3 GiB, the first pieces of code land there, and the rest above."""
+    reserve, release, block = 0x2000, 0x8000, 2**16
+    kernel, words = ctypes.CDLL("kernel32.dll"), [ctypes.c_size_t] * 2
+    kernel.VirtualAlloc.argtypes = kernel.VirtualFree.argtypes = words
+    kernel.VirtualAlloc.restype = ctypes.c_size_t
+    blocks, models = [kernel.VirtualAlloc(0, block, reserve, 1)], []
+    while abs(blocks[-1] - blocks[0]) < 3 * 2**30:
+        blocks.append(kernel.VirtualAlloc(0, block, reserve, 1))
+    for gaps in range(1, 8):
+        for _ in range(gaps):
+            kernel.VirtualFree(blocks.pop(0), 0, release)
+        models.append(qnnc.load(BUILT / "digits.qnnc", threads=2))
+        assert_gives_the_bits(models[-1], "digits")
+    for each in blocks:
+        kernel.VirtualFree(each, 0, release)
 
 
 def test_a_loaded_file_can_be_replaced_and_removed(tmp_path):
