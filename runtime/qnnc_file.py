@@ -17,6 +17,7 @@ from qnnc.artifact import CACHE_LINE, Artifact, aligned, aligned_bytes
 from qnnc.artifact.index_ranges import IndexRange
 from qnnc.artifact.placeholders import refuse_placeholder
 from qnnc.artifact.steering import Decided, Steering
+from qnnc.artifact.systems import THIS_SYSTEM
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading, writing
@@ -105,7 +106,7 @@ def read_artifact(path: StrPath) -> Artifact:
 
 def _read_weights(file: BinaryIO, size: int) -> tuple[NDArray[np.uint8], bytes]:
     """The rest of the file, and its SHA-256."""
-    if size < LEAST_MAPPED_BYTES:
+    if size < LEAST_MAPPED_BYTES or THIS_SYSTEM.locks_open_files:  # a mapping would keep it open
         weights = aligned_bytes(size)
         file.readinto(weights.data)  # pyright: ignore[reportAttributeAccessIssue]
         return weights, hashlib.sha256(weights.data).digest()

@@ -130,13 +130,14 @@ def test_models_load_on_either_side_of_gigabytes():
 
 
 def test_a_loaded_file_can_be_replaced_and_removed(tmp_path):
-    shutil.copy(BUILT / "digits.qnnc", path := tmp_path / "net.qnnc")
+    """Its weights are large enough to be mapped."""
+    shutil.copy(BUILT / "large.qnnc", path := tmp_path / "net.qnnc")
     old = qnnc.load(path)
+    old.save(path)
     qnnc.load(BUILT / "encoder.qnnc").save(path)
     new = qnnc.load(path)
-    new.save(path)
     path.unlink()
-    assert_gives_the_bits(old, "digits")
+    assert_gives_the_bits(old, "large")
     assert_gives_the_bits(new, "encoder")
     assert not any(tmp_path.iterdir())
 

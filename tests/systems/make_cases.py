@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from c_libraries import product
 from packed_models import packed_products
 from steered_graphs import GRAPHS, floats
-from support import DIGITS
+from support import DIGITS, random_array
 from test_steered_runs import loop_while
 from test_symbolic import encoder, tokens
 
 import qnnc
 from qnnc.codegen.targets import find_target
+from qnnc.runtime.qnnc_file import LEAST_MAPPED_BYTES
 
 CROSS_BUILT = "digits", "encoder"
 
@@ -23,7 +25,8 @@ CROSS_BUILT = "digits", "encoder"
 def cases():
     """By name, a model and the inputs of its runs."""
     images = np.load(DIGITS.with_name("held_out.npz"))["pixels"][:20].astype(np.float32) / 16
-    depth = 12 * 1024
+    depth, random = 12 * 1024, np.random.default_rng(0)
+    weights = random_array(random, (4096, LEAST_MAPPED_BYTES // 4096), "int8")
     return {
         "digits": (onnx.load(DIGITS), [{"image": image[None]} for image in images]),
         "encoder": (encoder(), [tokens(2, 19), tokens(1, 40), tokens(5, 70)]),
@@ -34,6 +37,7 @@ def cases():
             packed_products((0, 4, 32, False), (4, 4, 32, True), depth=depth, units=64),
             [{"x": floats(9, depth)}, {"x": floats(1, depth)}],
         ),
+        "large": (product((1, 4096), weights), [{"x": random_array(random, (1, 4096), "uint8")}]),
         "endless_loop": (loop_while(lambda g, value: []), [{"x": np.float32(-2)}]),
     }
 
@@ -53,6 +57,7 @@ def cross_build(folder, target):
     for name in CROSS_BUILT:
         qnnc.compile(folder / f"{name}.onnx", target).save(built / f"{name}.qnnc")
         qnnc.export(folder / f"{name}.onnx", built / f"{name}{system.library_suffix}", target)
+    qnnc.compile(folder / "large.onnx", target).save(built / "large.qnnc")
 
 
 def make_cases(folder, targets):
