@@ -107,7 +107,6 @@ Functions are built from float64 arithmetic, and are not tuned for speed.
 - Dropout does not train. BatchNormalization trains only with `training_mode`, from opset 14 on.
 - Linear and cubic Resize of 8-bit or 16-bit integers rounds to nearest and saturates.
 - QLinearMatMul takes a scale for each row of `a` and each column of `b`, and one for its output.
-- MatMulBnb4's weights become float32 in compiling.
 - [Attention](attention.md) computes in float32, and takes no quantized cache. That page lists the
   other forms that are refused.
 

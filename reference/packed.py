@@ -11,7 +11,8 @@ def _steps(op: qnn.PackedOp, weights: Array, zero_point: Array) -> Array:
     """By unit, block and place in the block."""
     bits = op.bits.value.data
     fields = weights[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & 2**bits - 1
-    return fields.reshape(*weights.shape[:-1], -1).astype(np.int16) - zero_point[..., None]
+    stored = fields.reshape(*weights.shape[:-1], -1)
+    return zero_point[stored] if op.has_levels else stored.astype(np.int16) - zero_point[..., None]
 
 
 def _real(op: qnn.PackedOp, weights: Array, scale: Array, zero_point: Array) -> Array:
@@ -25,7 +26,7 @@ def packed_gather(
 ) -> Array:
     units, depth = op.matrix
     rows = np.clip(indices.astype(object), -units, units - 1).astype(np.int64).ravel()
-    table = (np.broadcast_to(each, weights.shape[:2])[rows] for each in (scale, zero_point))
+    table = (each[rows] if each.ndim == 2 else each for each in (scale, zero_point))
     real = _real(op, weights[rows], *table) if rows.size else np.empty(0)
     return real.reshape(*indices.shape, depth)
 

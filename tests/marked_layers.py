@@ -1,7 +1,7 @@
 """A small model for each implementation and routine, at the end of the linalg stage."""
 
 import numpy as np
-from packed_models import packed_products
+from packed_models import packed_products, with_levels
 from support import DIGITS, ROOT, Graph, random_array
 
 import qnnc
@@ -43,6 +43,7 @@ LAYERS = {  # the model, and the words that its product's choice must have
     "winograd": (lambda: _convolution((1, 16, 7, 9), (9, 16, 3, 3), padding=1), "winograd"),
     "depthwise": (lambda: _convolution((1, 20, 6, 5), (20, 1, 3, 3), groups=20), "depthwise"),
     "packed": (lambda: packed_products((4, 4, 32, False), (0, 2, 16, True), rows=7, depth=64),),
+    "packed, with levels": (lambda: with_levels(rows=3, depth=32, units=20),),
     "softmax": (lambda: _float_op("Softmax", [5, 197], axis=-1),),
     "layer norm": (lambda: _float_op("LayerNormalization", [3, 64], np.ones(64, np.float32)),),
     "symbolic sum": (lambda: _float_op("ReduceSum", [4, "n"], [1]),),

@@ -23,6 +23,15 @@ def packed_weights(random, units, blocks, block, bits, is_plain):
     return pack(stored, bits), scale, pack(offsets, bits)
 
 
+def with_levels(kind=1, rows="n", depth=96, units=40, block=64):
+    """A MatMulBnb4. Its usual blocks run on from one row into the next."""
+    g, random, count = Graph(), np.random.default_rng(0), units * depth
+    operands = random.integers(0, 256, count // 2, np.uint8), random.random(count // block, "f")
+    sizes = {"K": depth, "N": units, "block_size": block, "quant_type": kind}
+    x = g.input("x", (rows, depth), np.float32)
+    return g.model(g.MatMulBnb4(x, *operands, **sizes, **MICROSOFT))
+
+
 def packed_products(*forms, rows="n", depth=96, units=40):
     """An output for each form: the accuracy level, the bits, the block size, and if it is plain."""
     g, random, outputs = Graph(), np.random.default_rng(0), []

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import ACCUMULATORS, dtype_of, shape_of
+from qnnc.dialects.tensors import ACCUMULATORS, FLOAT32, dtype_of, shape_of
 
 # A dequantize is not among them: it costs least when each consumer fuses its own.
 _Shared = (
@@ -23,6 +23,8 @@ _Shared = (
     | nn.TransposeOp
     | nn.SliceOp
 )
+_InBlocks = nn.PadOp | nn.AbsOp | nn.ReduceMaxOp | nn.DivideOp
+"""With those, these quantize the input of a product with packed weights."""
 _Counting = nn.SizesOp | nn.RangeOp | nn.CastOp | nn.BinaryOp | nn.CheckIndicesOp
 """On 32 bits or more, these work out the positions that each layer of a decoder needs."""
 
@@ -43,6 +45,8 @@ def merge_duplicates(module: ModuleOp) -> bool:
 
 
 def _is_shared(op: Operation) -> bool:
+    if isinstance(op, _InBlocks) and dtype_of(op.result) == FLOAT32:
+        return True
     if isinstance(op, _Counting):
         return dtype_of(op.result) in ACCUMULATORS and len(shape_of(op.result)) <= 2
     return isinstance(op, _Shared)

@@ -1,7 +1,8 @@
 """Weights of 2, 4 or 8 bits that stay packed, with a scale and a zero point for each block.
 
 They are constant bytes of shape `(units, blocks, bytes of a block)`, filled low bits first, and a
-block is whole 32-bit words. A weight `w` stands for `f32(w - zero_point) * scale`.
+block is whole 32-bit words. A weight `w` stands for `f32(w - zero_point) * scale`. A vector
+of float levels, one for each `w`, may take the zero point's place: `levels[w] * scale`.
 """
 
 from abc import ABC
@@ -20,7 +21,7 @@ from qnnc.dialects.base import (
     require_equal,
 )
 from qnnc.dialects.qnn.parameters import Forms, Quantization
-from qnnc.dialects.tensors import FLOAT32, INTEGERS, Shape, constant_value, shape_of
+from qnnc.dialects.tensors import FLOAT32, INTEGERS, Shape, constant_value, dtype_of, shape_of
 
 PACKED_BITS = (2, 4, 8)
 LONGEST_BLOCK = 2**16
@@ -45,6 +46,10 @@ class PackedOp(TensorOp, ABC):
         return shape_of(self.weights)[2] * 8 // self.bits.value.data
 
     @property
+    def has_levels(self) -> bool:
+        return dtype_of(self.zero_point) == FLOAT32
+
+    @property
     def matrix(self) -> Shape:
         """Units and depth."""
         units, blocks, _ = shape_of(self.weights)
@@ -63,7 +68,11 @@ class PackedOp(TensorOp, ABC):
         )
         forms = Forms(self.matrix, axis=1, block_size=self.block_size)
         forms.check("scale", self.scale, [FLOAT32])
-        forms.check("zero_point", self.zero_point, [_BYTE])
+        if self.has_levels:
+            shape = shape_of(self.zero_point)
+            require(shape == (2**bits,), f"{bits} bits need {2**bits} levels, not shape {shape}")
+        else:
+            forms.check("zero_point", self.zero_point, [_BYTE])
         require(
             all(constant_value(each) is not None for each in self.operands[-3:]),
             "the weights, their scale and their zero point must be constants",
@@ -78,6 +87,9 @@ class PackedDenseOp(PackedOp):
     A float input is summed in order, as by `nn.dense`. An int8 one has a scale for each block too.
     Each block's sum of `input * (w - zero_point)` is then exact, and the blocks are added in order:
     `y = fma(f32(sum), f32(input_scale * scale), y)`.
+
+    With a float input, a vector of float levels may take the zero point's place. A weight `w` then
+    stands for `levels[w] * scale`.
     """
 
     name = "qnn.packed_dense"
@@ -105,6 +117,7 @@ class PackedDenseOp(PackedOp):
         require(shape, message)
         require_equal(shape[-1], depth, message)
         if self.input_scale:
+            require(not self.has_levels, "weights with levels need a float input")
             forms = Forms(shape, axis=-1, block_size=self.block_size)
             forms.check("input_scale", self.input_scale, [FLOAT32])
         return (*shape[:-1], units)

@@ -10,16 +10,30 @@ column, and then the block, the word and the weight.
 
 With a float input the result so far is a float. With an int8 input it has 64 bits: the float total
 of the finished blocks in the low half, and the integer sum of the current block in the high half.
+
+Levels are a table in which the body looks each weight up. It then reads no zero point.
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
+from xdsl.dialects import memref, tensor
+from xdsl.ir import SSAValue
 
 from qnnc.dialects.tensors import Array, DType, constant_value, dtype_of, shape_of
 from qnnc.lowering.ir.affine import Indices, dims
 from qnnc.lowering.ir.bodies import is_same_body
-from qnnc.lowering.ir.expressions import Expr, fma, scalar_attribute, to_body, where
+from qnnc.lowering.ir.expressions import (
+    Expr,
+    Known,
+    element_of,
+    fma,
+    known,
+    scalar_attribute,
+    to_body,
+    where,
+)
 from qnnc.lowering.ir.nest import Nest
 
 PANEL = 16
@@ -51,23 +65,61 @@ def as_words(weights: Array, bits: int) -> Array:
     return in_panels(words)
 
 
-def narrowed(scale: Array) -> Array:
-    """The upper halves, if the lower are all 0, as they are for a checkpoint in bfloat16."""
-    patterns = scale.view(_U32)
-    return scale if (patterns & 0xFFFF).any() else (patterns >> 16).astype(_U16)
+class Scales(Enum):
+    """How they are stored. Those of a checkpoint in bfloat16 or float16 fit 16 bits."""
 
+    BFLOAT16 = auto()
+    FLOAT16 = auto()
+    """Times 1,024, so that no float16 becomes a denormal, which is slow or is taken for 0."""
+    FLOAT32 = auto()
 
-def widened(scale: Expr) -> Expr:
-    return scale if scale.dtype == _F32 else (scale.astype(_U32) << 16).bits_as(_F32)
+    @staticmethod
+    def exact_for(scales: Array) -> "Scales":
+        likely = (form for form in Scales if form._holds(scales.flat[:PANEL]))
+        return next(form for form in likely if form._holds(scales))
+
+    def _holds(self, scales: Array) -> bool:
+        restored = self.widened(known(self.narrowed(scales)))
+        return isinstance(restored, Known) and np.array_equal(
+            restored.array.view(_U32), scales.view(_U32)
+        )
+
+    @property
+    def dtype(self) -> DType:
+        return _F32 if self is Scales.FLOAT32 else _U16
+
+    def narrowed(self, scales: Array) -> Array:
+        if self is Scales.BFLOAT16:
+            return (scales.view(_U32) >> 16).astype(_U16)
+        if self is Scales.FLOAT16:
+            with np.errstate(all="ignore"):
+                return (
+                    np.where(abs(scales) < 2**-24, 0 * scales, 1024 * scales)
+                    .astype("f2")
+                    .view(_U16)
+                )
+        return scales
+
+    def widened(self, stored: Expr) -> Expr:
+        if self is Scales.BFLOAT16:
+            return (stored.astype(_U32) << 16).bits_as(_F32)
+        if self is Scales.FLOAT16:
+            signed = stored.astype(np.int16).astype(_I32).astype(_U32)
+            return (signed << 13 & 0x8FFFE000).bits_as(_F32) * 2.0**102
+        return stored
 
 
 def stored_weight(bits: int, word: Expr, shift: Expr) -> Expr:
     return (word >> shift & 2**bits - 1).astype(_I32)
 
 
-def real_weight(bits: int, word: Expr, shift: Expr, zero_point: Expr, scale: Expr) -> Expr:
-    steps = stored_weight(bits, word, shift) - zero_point.astype(_I32)
-    return steps.astype(_F32) * widened(scale)
+def real_weight(
+    bits: int, levels: SSAValue | None, word: Expr, shift: Expr, zero_point: Expr, scale: Expr
+) -> Expr:
+    stored = stored_weight(bits, word, shift)
+    if levels is not None:
+        return element_of(levels, _F32, stored) * scale
+    return (stored - zero_point.astype(_I32)).astype(_F32) * scale
 
 
 def block_start(zero_point: Expr, input_sum: Expr) -> Expr:
@@ -76,7 +128,7 @@ def block_start(zero_point: Expr, input_sum: Expr) -> Expr:
 
 
 def with_block(total: Expr, sum: Expr, input_scale: Expr, scale: Expr) -> Expr:
-    return fma(sum.astype(_F32), input_scale * widened(scale), total)
+    return fma(sum.astype(_F32), input_scale * scale, total)
 
 
 def total_of(so_far: Expr) -> Expr:
@@ -93,8 +145,9 @@ class PackedProduct:
     words: int
     """In a block."""
     is_quantized: bool
-    scale_dtype: DType
+    scales: Scales
     has_one_zero_point: bool
+    levels: SSAValue | None
 
     @staticmethod
     def match(nest: Nest) -> "PackedProduct | None":
@@ -104,15 +157,22 @@ class PackedProduct:
         (_, words, per_word), values = nest.extents[3:], [each.value for each in nest.inputs]
         if nest.shape[2:] != (PANEL,) or per_word not in (4, 8, 16):
             return None
-        scale = _F32 if dtype_of(values[SCALE]) == _F32 else _U16
         is_quantized, is_uniform = len(values) > INPUT_SCALE, not shape_of(values[ZERO_POINT])
-        product = PackedProduct(32 // per_word, words, is_quantized, scale, is_uniform)
-        if [each.indices for each in nest.inputs] != product.indices:
-            return None
-        so_far, *elements = (Expr((), each) for each in (product.initial.dtype, *product.dtypes))
-        body = to_body([*elements, so_far], product.step(so_far, *elements))
-        is_same = is_same_body(nest.body, body)
-        return product if is_same and nest.initial == scalar_attribute(product.initial) else None
+        lookups = (op for op in nest.body.ops if isinstance(op, tensor.ExtractOp | memref.LoadOp))
+        levels = next((op.operands[0] for op in lookups), None)
+        products = (
+            PackedProduct(32 // per_word, words, is_quantized, form, is_uniform, levels)
+            for form in Scales
+            if form.dtype.itemsize == dtype_of(values[SCALE]).itemsize
+        )
+        return next((each for each in products if each._is_stated_by(nest)), None)
+
+    def _is_stated_by(self, nest: Nest) -> bool:
+        if [each.indices for each in nest.inputs] != self.indices:
+            return False
+        so_far, *elements = (Expr((), each) for each in (self.initial.dtype, *self.dtypes))
+        body = to_body([*elements, so_far], self.step(so_far, *elements))
+        return is_same_body(nest.body, body) and nest.initial == scalar_attribute(self.initial)
 
     def has_tables(self, nest: Nest) -> bool:
         return all(
@@ -133,7 +193,7 @@ class PackedProduct:
 
     @property
     def dtypes(self) -> list[DType]:
-        weights = [_U32, _U32, _U8, self.scale_dtype]
+        weights = [_U32, _U32, _U8, self.scales.dtype]
         return [_I8, *weights, _F32, _I32, _U8] if self.is_quantized else [_F32, *weights]
 
     @property
@@ -146,9 +206,12 @@ class PackedProduct:
         return [*shared, of_block, *quantized * self.is_quantized]
 
     def step(self, so_far: Expr, input: Expr, *elements: Expr) -> Expr:
+        word, shift, zero_point, stored_scale, *of_input = elements
+        scale = self.scales.widened(stored_scale)
         if not self.is_quantized:
-            return fma(input, real_weight(self.bits, *elements), so_far)
-        word, shift, zero_point, scale, input_scale, input_sum, ends = elements
+            weight = real_weight(self.bits, self.levels, word, shift, zero_point, scale)
+            return fma(input, weight, so_far)
+        input_scale, input_sum, ends = of_input
         product = input.astype(_I32) * stored_weight(self.bits, word, shift)
         going_on = so_far + (product.astype(_U64) << 32)
         sum = (going_on >> 32).astype(_I32) + block_start(zero_point, input_sum)

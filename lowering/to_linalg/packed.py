@@ -1,38 +1,51 @@
 """Products with packed weights, and rows of them. Both read the same panels, stored once."""
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import Array, constant_value, shape_of
 from qnnc.lowering.ir import packed_products as packed
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.expressions import Expr, known
-from qnnc.lowering.ir.packed_products import PANEL, PackedProduct
+from qnnc.lowering.ir.packed_products import PANEL, PackedProduct, Scales
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.movement import counted_from_front
 
 
-def _panels(op: qnn.PackedOp) -> tuple[Array, Array, Array]:
-    """The words, the zero points and the scales. A zero point that all share is a scalar."""
+class _Panels(NamedTuple):
+    words: Array
+    zero_point: Array
+    """One that all share is a scalar."""
+    scale: Array
+    scales: Scales
+    levels: SSAValue | None
+
+
+def _panels(op: qnn.PackedOp, emitter: Emitter) -> _Panels:
     weights, scale, zero_point = map(constant_value, op.operands[-3:])
     assert weights is not None and scale is not None and zero_point is not None
-    first, blocks = zero_point.flat[0], weights.shape[:2]
-    return (
+    levels = None
+    if op.has_levels:
+        levels, zero_point = emitter.tensor(known(zero_point)), np.zeros((), np.uint8)
+    first, form = zero_point.flat[0], Scales.exact_for(scale)
+    return _Panels(
         packed.as_words(weights, op.bits.value.data),
         np.asarray(first) if (zero_point == first).all() else packed.in_panels(zero_point),
-        packed.in_panels(
-            np.broadcast_to(packed.narrowed(scale.ravel()).reshape(scale.shape), blocks)
-        ),
+        packed.in_panels(form.narrowed(np.broadcast_to(scale, weights.shape[:2]))),
+        form,
+        levels,
     )
 
 
 @lower.register
 def packed_dense(op: qnn.PackedDenseOp, emitter: Emitter) -> Expr:
-    (words, zero_point, scale), bits = _panels(op), op.bits.value.data
+    (words, zero_point, scale, form, levels), bits = _panels(op, emitter), op.bits.value.data
     (panels, blocks, count, _), (*outer, units) = words.shape, shape_of(op.result)
-    product = PackedProduct(bits, count, bool(op.input_scale), scale.dtype, not zero_point.shape)
+    product = PackedProduct(bits, count, bool(op.input_scale), form, not zero_point.shape, levels)
     rows, reduction, tables = prod(outer), (blocks, count, 32 // bits), product.tables
 
     input = emitter[op.input]
@@ -55,7 +68,7 @@ def packed_dense(op: qnn.PackedDenseOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def packed_gather(op: qnn.PackedGatherOp, emitter: Emitter) -> Expr:
-    (words, zero_point, scale), bits = _panels(op), op.bits.value.data
+    (words, zero_point, scale, form, levels), bits = _panels(op, emitter), op.bits.value.data
     indices = emitter[op.indices]
     indices = emitter.reshape(indices, (prod(indices.shape), 1, 1, 1))
     unit = emitter.store(counted_from_front(emitter, indices, op.matrix[0]))
@@ -68,6 +81,6 @@ def packed_gather(op: qnn.PackedGatherOp, emitter: Emitter) -> Expr:
         start = unit // PANEL * panels[0].size + (unit & PANEL - 1)
         return emitter.store(emitter.take(known(panels), start + known(places)))
 
-    parameters = known(packed.shifts(bits)), of_unit(zero_point), of_unit(scale)
-    real = packed.real_weight(bits, of_unit(words), *parameters)
+    parameters = known(packed.shifts(bits)), of_unit(zero_point), form.widened(of_unit(scale))
+    real = packed.real_weight(bits, levels, of_unit(words), *parameters)
     return emitter.reshape(emitter.store(real), shape_of(op.result))

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from gpus import compile_for_gpu
 from one_input_graphs import F32, I8, INT4, MICROSOFT, U8, UINT4, graph_of, sample, scales
-from packed_models import packed_products, packed_weights
+from packed_models import packed_products, packed_weights, with_levels
 from runnable import compile_runnable
 from support import Graph, assert_same_bits, run_onnx_runtime, slow
 
@@ -13,6 +13,7 @@ import qnnc
 from qnnc.codegen.targets import TARGETS
 from qnnc.compiler import rewritten_program
 from qnnc.dialects import qnn
+from qnnc.lowering.ir.packed_products import Scales
 from qnnc.tools import cli
 
 USUAL = (4, 4, 32, True), (0, 4, 32, True)
@@ -87,6 +88,57 @@ def test_an_embedding_and_its_head_are_stored_once(tmp_path):
     feed = {"ids": np.int64([0, 17, 19_999, -2])}
     for pair in zip(qnnc.load(saved).run(feed), run_onnx_runtime(model, feed), strict=True):
         assert_close(*pair)
+
+
+@pytest.mark.parametrize("target", ["host", *map(slow, TARGETS)])
+def test_weights_with_levels_stay_packed(target):
+    model, x = with_levels(units=48), rows_to_multiply(5)
+    compiled = compile_runnable(model, target)
+    assert compiled.artifact.weights.nbytes < 48 * 96 * 0.7
+    (whole,) = compiled.run({"x": x})
+    assert_close(whole, *run_onnx_runtime(model, {"x": x}))
+    assert_same_bits(compiled.run({"x": x[3:4]}), [whole[3:4]])
+    assert_same_bits([whole], qnnc.compile(model, quantize_activations=True).run({"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("form", "values"),
+    [
+        (Scales.BFLOAT16, [0, -0.0, 2.0**-130, -3 * 2.0**100, np.inf]),
+        (Scales.FLOAT16, np.arange(0x5400, dtype=np.uint16).view(np.float16)),  # all below 64
+        (Scales.FLOAT16, -np.arange(0x5400, dtype=np.uint16).view(np.float16)),
+        (Scales.FLOAT32, [*[1] * 99, 1 + 2**-10, 65]),
+        (Scales.FLOAT32, [1 + 2**-10, 2**-25]),
+        (Scales.FLOAT32, [1 + 2**-11]),
+    ],
+)
+def test_scales_take_16_bits_only_if_that_is_exact(form, values):
+    assert Scales.exact_for(np.asarray(values, F32)) is form
+
+
+@pytest.mark.parametrize("level", [4, slow(0)])
+def test_float16_scales_and_embeddings_stay_so(level):
+    random, g = np.random.default_rng(0), Graph()
+    weights, scale, zero_point = packed_weights(random, 1024, 2, 32, 4, False)
+    scale = (scale * 2.0 ** random.integers(-16, 1, (1024, 1))).astype(np.float16)
+    table = random.normal(size=(1024, 64)).astype(np.float16)
+    rows = g.Cast(g.Gather(table, g.input("ids", ("n",), np.int64)), to=1)
+    options = {"K": 64, "N": 1024, "block_size": 32, "accuracy_level": level, **MICROSOFT}
+    model = g.model(rows, g.MatMulNBits(rows, weights, F32(scale), zero_point, **options))
+    compiled, feed = qnnc.compile(model), {"ids": np.int64([0, 1023, 5])}
+    given = sum(each.nbytes for each in (table, weights, scale, zero_point))
+    assert compiled.artifact.weights.nbytes < 1.015 * given
+
+    (taken, ours), (_, theirs) = compiled.run(feed), run_onnx_runtime(model, feed)
+    assert_same_bits([taken], [F32(table[feed["ids"]])])
+    largest = F32(abs(scale).max(1)) + 2**-30
+    assert_close(ours / largest, theirs / largest)
+
+
+def test_products_share_the_quantizing_of_their_input():
+    model = packed_products((4, 4, 64, True), (4, 8, 64, False), (4, 4, 32, True))
+    names = [op.name for op in rewritten_program(model, "reference").steps]
+    assert [names.count(each) for each in ("nn.pad", "nn.reduce_max", "qnn.quantize")] == [1, 2, 2]
 
 
 BLOCKED = {

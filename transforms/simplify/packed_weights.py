@@ -1,10 +1,13 @@
 """Keeping the weights of a float product packed, where the graph dequantizes them in blocks."""
 
+from functools import partial
+
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of
+from qnnc.dialects.tensors import constant_value
+from qnnc.transforms.blocked_inputs import in_whole_blocks
 from qnnc.transforms.rewriting import Rewrite, Rule
 
 _USUAL_BLOCK = 256
@@ -31,10 +34,8 @@ def pack_weights(op: nn.DenseOp, rewrite: Rewrite) -> SSAValue | None:
         return None
 
     stored, zero_point = ((each - low).astype(np.uint8) for each in (stored, zero_point))
-    input, missing = op.input, -depth % block_size
-    if missing:
-        none, zero = (0,) * len(shape_of(input)), rewrite.constant(np.zeros((), FLOAT32))
-        input = rewrite.emit(nn.PadOp(input, zero, none, (*none[1:], missing)), op)
+    missing = -depth % block_size
+    input = in_whole_blocks(partial(rewrite.emit, origin=op), rewrite.constant, op.input, missing)
     fields = np.pad(stored, [(0, 0), (0, missing)]).reshape(-1, 8 // bits)
     packed = np.bitwise_or.reduce([each << bits * place for place, each in enumerate(fields.T)])
     weights = rewrite.constant(packed.reshape(units, -1, block_size * bits // 8))

@@ -13,7 +13,7 @@ from qnnc.frontend.emit.lazy_constants import is_empty
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.float16_rounding import rounded
-from qnnc.transforms.quantize_activations import quantized_in_blocks
+from qnnc.transforms.blocked_inputs import in_whole_blocks, quantized_in_blocks
 
 _BYTE = np.dtype(np.uint8)
 _IN_BYTES = 4
@@ -93,7 +93,11 @@ def matmul_nbits(node: Node) -> SSAValue:
     groups = np.array(node.constant_ints(4, "g_idx")[:depth]) if node.has_input(4) else in_order
 
     if _stays_packed(node, source, block_size) and np.array_equal(groups, in_order):
-        input, scale = _in_whole_blocks(node, depth, block_size), None
+        given = node.shape(0)
+        message = f"its input must end in an axis of {depth}, not {given}"
+        require_equal(given[-1] if given else 0, depth, message)
+        input = in_whole_blocks(node.emit, node.materialize, node.floats(0), -depth % block_size)
+        scale = None
         if level == _IN_BYTES:
             input, scale = quantized_in_blocks(node.emit, node.materialize, input, blocks[1])
         weights = node.reshape(node.input(1), (*blocks, -1))
@@ -101,14 +105,6 @@ def matmul_nbits(node: Node) -> SSAValue:
     else:
         result = node.emit(nn.DenseOp(node.floats(0), _dequantized(node, source, shape, groups)))
     return node.add(result, node.input(5)) if node.has_input(5) else result
-
-
-def _in_whole_blocks(node: Node, depth: int, block_size: int) -> SSAValue:
-    """The input, with zeros to fill its last block."""
-    input, (*rows, size) = node.floats(0), node.shape(0) or (0,)
-    require_equal(size, depth, f"its input must end in an axis of {depth}, not {node.shape(0)}")
-    none, zero = [0] * len(rows), node.scalar(0, FLOAT32)
-    return node.emit(nn.PadOp(input, zero, [*none, 0], [*none, -depth % block_size]))
 
 
 def _packed_rows(node: Node, indices: SSAValue) -> SSAValue | None:

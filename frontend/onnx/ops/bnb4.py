@@ -1,47 +1,57 @@
 """MatMulBnb4, whose weights are bitsandbytes' 4-bit floats, with a scale for each block."""
 
+from math import gcd
+
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.dialects import nn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import require
-from qnnc.dialects.tensors import FLOAT32, Array
+from qnnc.dialects.tensors import FLOAT32, Array, DType
 from qnnc.frontend.onnx.node import Node, converts
 
+_BITS = 4
 _FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
 _NF4 = [
     *(-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0),
     *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1),
 ]
-_MEANINGS = np.array([[*_FP4, *-_FP4], _NF4], FLOAT32)
+_LEVELS = np.array([[*_FP4, *-_FP4], _NF4], FLOAT32)
 """Of the 16 codes, by `quant_type`."""
 
 
-def _weights(node: Node) -> Array:
-    """N x K. Blocks run on from one row into the next, and a byte's high half comes first."""
+@converts("com.microsoft.MatMulBnb4", constants=[1, 2])
+def matmul_bnb4(node: Node) -> SSAValue:
+    """Its weights are N x K. Blocks run on from row to row, and a byte's high half comes first."""
     units, depth, block_size, kind = map(node.integer, ("N", "K", "block_size", "quant_type"))
     require(
         min(units, depth, block_size) > 0,
         f"N {units}, K {depth} and block_size {block_size} must be positive",
     )
     require(kind in (0, 1), f"quant_type must be 0 for FP4 or 1 for NF4, not {kind}")
-    packed, scales = node.constant(1, "weights").ravel(), node.constant(2, "absmax").ravel()
-    count = units * depth
-    for role, array, dtype, size in (
-        ("weights", packed, np.dtype(np.uint8), -(-count // 2)),
-        ("absmax", scales, FLOAT32, -(-count // block_size)),
-    ):
-        require(
-            (array.dtype, array.size) == (dtype, size),
-            f"its {role} must be {size} {dtype}, not {array.size} {array.dtype}",
-        )
-    codes = np.stack([packed >> 4, packed & 15], axis=1).ravel()[:count]
+    count, levels = units * depth, _LEVELS[kind]
+    packed = _operand(node, 1, "weights", np.dtype(np.uint8), -(-count // 2))
+    absmax = _operand(node, 2, "absmax", FLOAT32, -(-count // block_size))
+
+    piece = gcd(depth, block_size)  # which lies within one block and one row
+    scales = absmax.repeat(min(block_size, count) // piece)[: count // piece].reshape(units, -1)
+    if (is_transposed := node.integer("transB", 1)) and qnn.can_pack(_BITS, piece):
+        weights = node.materialize((packed >> 4 | packed << 4).reshape(*scales.shape, -1))
+        source = qnn.Quantization(node.materialize(scales), node.materialize(levels))
+        return node.emit(qnn.PackedDenseOp(node.floats(0), weights, source, _BITS))
+
+    codes = np.stack([packed >> 4, packed & 15], axis=1).ravel()[:count].reshape(units, depth)
     with np.errstate(all="ignore"):
-        weights = _MEANINGS[kind][codes] * scales.repeat(min(block_size, count))[:count]
-    return weights.reshape(units, depth)
+        real = levels[codes] * scales.repeat(piece, axis=1)
+    return node.emit(
+        nn.DenseOp(node.floats(0), node.materialize(real if is_transposed else real.T))
+    )
 
 
-@converts("com.microsoft.MatMulBnb4", constants=[1, 2])
-def matmul_bnb4(node: Node) -> SSAValue:
-    weights = _weights(node) if node.integer("transB", 1) else _weights(node).T
-    return node.emit(nn.DenseOp(node.floats(0), node.materialize(weights)))
+def _operand(node: Node, index: int, role: str, dtype: DType, size: int) -> Array:
+    array = node.constant(index, role).ravel()
+    require(
+        (array.dtype, array.size) == (dtype, size),
+        f"its {role} must be {size} {dtype}, not {array.size} {array.dtype}",
+    )
+    return array

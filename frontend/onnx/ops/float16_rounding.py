@@ -11,6 +11,8 @@ from qnnc.frontend.onnx.node import Node
 from qnnc.frontend.onnx.ops.small_floats import as_real
 from qnnc.transforms.to_integer.preconditions import before_float16
 
+_LARGE_TABLE = 2**16
+
 
 def rounded(node: Node, value: SSAValue, stated: DType) -> SSAValue:
     """The nearest values of a 16-bit float type. For any other type, `value` itself."""
@@ -19,6 +21,14 @@ def rounded(node: Node, value: SSAValue, stated: DType) -> SSAValue:
     if stated.name == BFLOAT16:
         return through_bfloat16(node, value)
     return node.cast(node.cast(value, FLOAT16), FLOAT32)
+
+
+def gathered_from_halves(node: Node, table: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
+    """A large constant that is all float16, such as an embedding, is stored so."""
+    array = known(table)
+    if array is None or array.size < _LARGE_TABLE or not _is_exact(table, FLOAT16):
+        return node.gather(table, indices, axis)
+    return node.cast(node.gather(node.cast(table, FLOAT16), indices, axis), FLOAT32)
 
 
 def _is_exact(value: SSAValue, stated: DType) -> bool:

@@ -15,7 +15,7 @@ from qnnc.artifact.sizes import (
 )
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
-from qnnc.dialects.tensors import FLOAT32, constant_value, shape_of, tensor_type
+from qnnc.dialects.tensors import FLOAT16, FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.indices import (
     checked_indices,
@@ -26,6 +26,7 @@ from qnnc.frontend.emit.repeats import pad_with_own_cells
 from qnnc.frontend.emit.scope import StartsEmpty
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.onnx.node import Node, Result, converts
+from qnnc.frontend.onnx.ops.float16_rounding import gathered_from_halves
 
 _Unchanged = nn.ReshapeOp | nn.TransposeOp | nn.SliceOp | nn.GatherOp | nn.CastOp | qnn.ScaledOp
 _MOST_SLACK = 256
@@ -112,6 +113,8 @@ def gather(node: Node) -> Value:
         node.assume(size - 1 - span[1])  # a table of positions limits the length
     if span is None or span[0] < 0:
         indices = checked_indices(node, indices, -size, size - 1)
+    if node.tensor(0).stated == FLOAT16:
+        return gathered_from_halves(node, data, indices, axis)
     return node.gather(data, indices, axis)
 
 

@@ -3,6 +3,7 @@
 A row by itself unpacks each weight in registers. Several rows share a panel of floats on the stack.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
@@ -11,6 +12,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, i32
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.targets import Target
+from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import emit_contract
 from qnnc.lowering.implementations.packed.panel import Panel, Way
@@ -18,7 +20,6 @@ from qnnc.lowering.ir.expressions import fma
 from qnnc.lowering.ir.packed_products import (
     INPUT,
     PANEL,
-    SCALE,
     WORDS,
     ZERO_POINT,
     PackedProduct,
@@ -28,6 +29,7 @@ from qnnc.lowering.ir.packed_products import (
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import Span
+from qnnc.lowering.kernels.lookups import FEW_WORDS, look_up_words
 from qnnc.lowering.kernels.plane import Run, fold_runs
 
 _MOST_ROWS = 8
@@ -56,12 +58,18 @@ def sum_rows(panel: Panel, choice: Choice, rows: Span, strip: SSAValue) -> None:
 
 
 def _weights(panel: Panel, block: Index, word: Index) -> Iterator[SSAValue]:
-    bits, words = panel.product.bits, panel.load(WORDS, block, word)
-    parameters = panel.load(ZERO_POINT, block), panel.load(SCALE, block)
+    code, bits, levels = panel.code, panel.product.bits, panel.product.levels
+    words, scale = panel.load(WORDS, block, word), panel.scale(block)
     panel.prefetch(block, word)
+    if levels and bits == 4 and shape_of(levels) == (FEW_WORDS,) and code.target.shuffles:
+        for field in (lambda n: n & 0x0F0F0F0F), (lambda n: n >> 4 & 0x0F0F0F0F):
+            for level in look_up_words(code, levels, panel.apply(field, words)):
+                yield panel.apply(operator.mul, level, scale)
+        return
+    zero_point = panel.load(ZERO_POINT, block)
     for shift in shifts(bits).tolist():
-        amount = panel.code.splat(IntegerAttr(shift, i32), PANEL)
-        yield panel.apply(partial(real_weight, bits), words, amount, *parameters)
+        amount = code.splat(IntegerAttr(shift, i32), PANEL)
+        yield panel.apply(partial(real_weight, bits, levels), words, amount, zero_point, scale)
 
 
 def _sum_apart(panel: Panel, rows: Span, strip: SSAValue) -> None:

@@ -102,7 +102,7 @@ class _Tile:
             return self._add_run(block, number * run, run, sums)
 
         sums = add_run(0, sums) if run == words else panel.code.fold(words // run, sums, add_run)
-        scale = panel.load(packed.SCALE, block)
+        scale = panel.scale(block)
         input_scales = (panel.load(packed.INPUT_SCALE, block, row=row) for row in self.rows)
         return [
             panel.apply(packed.with_block, *each, scale)

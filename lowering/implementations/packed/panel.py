@@ -11,7 +11,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import discard_block
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.ir.expressions import Expr, to_body
-from qnnc.lowering.ir.packed_products import PANEL, WORDS, PackedProduct
+from qnnc.lowering.ir.packed_products import PANEL, SCALE, WORDS, PackedProduct
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.code import Code
@@ -56,6 +56,9 @@ class Panel:
         assert stream is not None
         place = self.place(input, block, word, weight, row)
         return vectors.load(self.code, *place, stream.stride(2), PANEL)
+
+    def scale(self, block: Index) -> SSAValue:
+        return self.apply(self.product.scales.widened, self.load(SCALE, block))
 
     def prefetch(self, block: Index, word: Index) -> None:
         """One row leaves the memory as the limit, and a CPU stops fetching ahead at each page."""

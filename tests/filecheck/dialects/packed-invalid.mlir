@@ -92,3 +92,27 @@ func.func @f(%x: tensor<5x32xf32>, %s: tensor<3x2xf32>) {
     : (tensor<5x32xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<ui8>) -> tensor<5x3xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<5x32xf32>) {
+  %w = arith.constant dense<33> : tensor<3x2x8xui8>
+  %s = arith.constant dense<0.5> : tensor<3x2xf32>
+  %levels = arith.constant dense<1.0> : tensor<8xf32>
+  // expected-error@+1 {{4 bits need 16 levels, not shape (8,)}}
+  %y = qnn.packed_dense %x, %w from(%s, %levels) bits 4
+    : (tensor<5x32xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<8xf32>) -> tensor<5x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<5x32xi8>, %sq: tensor<5x2xf32>) {
+  %w = arith.constant dense<33> : tensor<3x2x8xui8>
+  %s = arith.constant dense<0.5> : tensor<3x2xf32>
+  %levels = arith.constant dense<1.0> : tensor<16xf32>
+  // expected-error@+1 {{weights with levels need a float input}}
+  %y = qnn.packed_dense %x scale %sq, %w from(%s, %levels) bits 4
+    : (tensor<5x32xi8>, tensor<5x2xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<16xf32>) -> tensor<5x3xf32>
+  return
+}
