@@ -62,6 +62,16 @@ def order_after_reshape(old: Shape, order: Sequence[int], new: Shape) -> list[in
     return sorted(range(len(new)), key=run_of_axis.__getitem__)
 
 
+def nearest_order_for_reshape(old: Shape, order: Sequence[int], new: Shape) -> list[int]:
+    """Like `order`, but the axes that `new` merges follow each other, where the first one lay."""
+    starts, groups = {prod(new[:axis]) for axis in range(len(new))}, list[list[int]]()
+    for axis in range(len(old)):
+        groups += [[]] * (prod(old[:axis]) in starts)
+        groups[-1].append(axis)
+    groups.sort(key=lambda group: min(map(order.index, group)))
+    return [axis for group in groups for axis in group]
+
+
 def storage(value: SSAValue) -> SSAValue:
     """The tensor whose memory `value` is a view of."""
     while isinstance(value.owner, View):

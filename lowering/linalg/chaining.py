@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -43,9 +43,12 @@ class ChainKernels(ModulePass):
             return
         by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}
         outliner, largest = Outliner.of(program), largest_values(program)
-        for chain in [each for own in program.blocks for each in _find_chains(own.ops, by_rows)]:
-            if len(chain) > 1 and any(each.reduces for each in chain.values()):
-                outliner.outline("chain", [*chain], _results([*chain], largest))
+        for block in program.blocks:
+            # A loop's step is small, so there one launch fewer is worth a chain too.
+            is_step = isinstance(block.parent_op(), scf.WhileOp)
+            for chain in _find_chains(block.ops, by_rows):
+                if len(chain) > 1 and (is_step or any(each.reduces for each in chain.values())):
+                    outliner.outline("chain", [*chain], _results([*chain], largest))
 
 
 def members(kernel: func.FuncOp) -> list[func.CallOp]:

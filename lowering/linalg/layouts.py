@@ -29,10 +29,18 @@ from qnnc.lowering.ir.assembly import Assembly, Piece, ends_chain
 from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import Nest, before, erase_all_unused, is_nest, producer
 from qnnc.lowering.ir.padding import Padding
-from qnnc.lowering.ir.reshaping import View, order_after_reshape, reshape, storage
+from qnnc.lowering.ir.reshaping import (
+    View,
+    nearest_order_for_reshape,
+    order_after_reshape,
+    reshape,
+    storage,
+)
 from qnnc.lowering.stages import choose_target, require_tensors
 
 _MANY_TIMES = 4
+_MANY_CHANNELS = 16
+_CHANNELS_LAST = [0, 2, 3, 1]
 
 
 @dataclass(frozen=True)
@@ -96,10 +104,16 @@ def _lay_out_view(view: View) -> None:
     source, shape = producer(storage(view.result)), shape_of(view.result)
     if source is None or (old_order := _transposition(source)) is None:
         return
-    if (order := order_after_reshape(source.shape, old_order, shape)) is not None:
-        builder, stored = before(view), tuple(shape[axis] for axis in order)
-        moved = reshape(builder, source.inputs[0].value, stored)
-        view.result.replace_all_uses_with(_restore(builder, moved, order))
+    builder, value = before(view), source.inputs[0].value
+    if (order := order_after_reshape(source.shape, old_order, shape)) is None:
+        # A copy is due. After a shuffle of channels or pixels, it can leave the channels last.
+        nearest = nearest_order_for_reshape(source.shape, old_order, shape)
+        order = order_after_reshape(source.shape, nearest, shape)
+        if order is None or order != _CHANNELS_LAST or estimate(shape[1]) < _MANY_CHANNELS:
+            return
+        value = _restore(builder, value, [nearest.index(axis) for axis in old_order])
+    moved = reshape(builder, value, tuple(shape[axis] for axis in order))
+    view.result.replace_all_uses_with(_restore(builder, moved, order))
 
 
 def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
