@@ -46,6 +46,8 @@ _Rounding = (
 _Exact = nn.FloorOp | nn.RoundOp | nn.AbsOp | nn.SqrtOp
 _Known = nn.SizesOp | arith.ConstantOp
 _MOST_STEPS = 2**28
+_STEPS_OF_MATRICES = 16
+"""An integer matrix product makes so many products in the time of a step."""
 _STEPS_PER_TAP = 4096
 """What a few calls of NumPy cost, in elements."""
 
@@ -71,6 +73,8 @@ def _is_slow(op: TensorOp) -> bool:
     steps = prod(shape_of(op.result))
     if isinstance(op, nn.Product):
         steps *= shape_of(op.input)[op.INPUT_REDUCED_AXIS]
+    if isinstance(op, qnn.QuantizedProduct) and not isinstance(op, WindowOp):
+        steps //= _STEPS_OF_MATRICES
     if isinstance(op, WindowOp):
         *planes, height, width = shape_of(op.operands[0])
         margin = max(*op.window.padding, *op.window.strides)
@@ -137,6 +141,15 @@ class Fold:
             rewriter.replace(op, folded)
 
 
+class _FoldDynamicQuantize:
+    root = qnn.DynamicQuantizeOp
+
+    def match_and_rewrite(self, op: qnn.DynamicQuantizeOp, rewriter: PatternRewriter) -> None:
+        if (input := constant_value(op.input)) is not None:
+            constants = [*map(constant_op, reference.evaluate(op, [input]))]
+            rewriter.replace(op, constants, [each.result for each in constants])
+
+
 @dataclass(frozen=True)
 class FoldConstants(ModulePass):
     """Replace ops on constants by their results, and erase unused ops.
@@ -148,7 +161,8 @@ class FoldConstants(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         read = (constant_value(operand) for each in op.walk() for operand in each.operands)
-        pattern = Fold(Allowance(sum(array.nbytes for array in read if array is not None)))
-        apply_rules(op, [pattern])
+        allowance = Allowance(sum(array.nbytes for array in read if array is not None))
+        patterns = Fold(allowance), _FoldDynamicQuantize()
+        apply_rules(op, patterns)
         while fold_steering(op):
-            apply_rules(op, [pattern])
+            apply_rules(op, patterns)
