@@ -137,7 +137,8 @@ TARGETS = {
             isa.USDOT,
         ),
         _arm("arm-dotprod", ("dotprod",), "cortex-a76", isa.SDOT, isa.UDOT),
-        _arm("arm-neon", (), "cortex-a72", isa.SMULL_SADALP),
+        # An order that suits an in-order core costs the others nothing.
+        _arm("arm-neon", (), "cortex-a53", isa.SMULL_SADALP),
         _generic(),
         Target(
             "hexagon-hvx",
