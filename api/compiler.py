@@ -43,10 +43,16 @@ from qnnc.driver.specialization import (
 )
 from qnnc.errors import ModelError, TargetError, UnsupportedError
 from qnnc.frontend import text
-from qnnc.frontend.declarations import Declaration, declared_inputs, declared_outputs
+from qnnc.frontend.declarations import (
+    Declaration,
+    Graph,
+    chosen_shapes,
+    declared_inputs,
+    declared_outputs,
+)
 from qnnc.frontend.onnx.files import OnnxFile
-from qnnc.frontend.onnx.input_shapes import input_shapes
 from qnnc.frontend.shapes import Shapes
+from qnnc.frontend.tflite.graph import TfliteModel
 from qnnc.garbage import release_freed_memory, without_garbage_collection
 from qnnc.lowering.extra_passes import (
     ExtraPasses,
@@ -87,14 +93,14 @@ def compile(
     compile_at_run: bool = True,
     quantize_activations: bool = False,
 ) -> Model:
-    """Compile a path (`.onnx` or `.mlir`), an ONNX model, or a module from the builder.
+    """Compile a path (`.onnx`, `.tflite` or `.mlir`), an ONNX model, or a module from the builder.
 
     Args:
         target: `host` by default, or for IR past the qnn stage, the target that it names. A CPU's
             may end in an operating system, as `arm-neon-linux` does.
         threads: by default, one for each CPU that this process may use.
         shapes: fixes symbolic sizes, by input name. None leaves one symbolic, for each run to give.
-        outputs: cuts an ONNX graph at the named tensors.
+        outputs: cuts an ONNX or TFLite graph at the named tensors.
         rewrites: with False, the graph is computed exactly as written, fake quantization and all.
         strict: fail where a product, or an op between quantized tensors, would stay float.
         emulate: run the target's code under an emulator, as for another CPU or an absent GPU.
@@ -138,12 +144,13 @@ def compile(
 
 
 def _compile(job: "_Job", shapes: Shapes, is_borrowed: bool, compile_at_run: bool) -> Model:
-    if not isinstance(source := job.source, _Onnx):
+    if not isinstance(source := job.source, _Onnx | TfliteModel):
         return job.compile(shapes)
-    chosen = input_shapes(source.graph, shapes)
+    chosen = chosen_shapes(source.graph, shapes)
     if all(is_fixed(*shape) for shape in chosen.values()):
         return job.compile(chosen)
-    if not compile_at_run:
+    # Variables have fixed shapes, and only compiling finds them.
+    if not compile_at_run or (isinstance(source, TfliteModel) and source.graph.has_variables):
         try:
             return job.compile(chosen)
         except SizeNeeded as error:
@@ -188,9 +195,10 @@ def _read(model: StrPath | _Onnx | ModuleOp) -> tuple[Source, str, bytes | None]
     if not isinstance(model, str | os.PathLike):
         return model, "the model", None
     data = read_bytes(model)
-    is_whole = b"location" not in data  # the key by which a tensor names its external data
-    digest = hashlib.sha256(data).digest() if is_whole else None
-    return parse_model(data, model), os.fspath(model), digest
+    source = parse_model(data, model)
+    # That is the key by which an ONNX tensor names its external data.
+    is_whole = isinstance(source, TfliteModel) or b"location" not in data
+    return source, os.fspath(model), hashlib.sha256(data).digest() if is_whole else None
 
 
 def _digest(source: Source) -> bytes | None:
@@ -204,7 +212,7 @@ def _digest(source: Source) -> bytes | None:
     return None  # printing a module to hash it would cost as much as it saves
 
 
-def _compile_symbolic(job: "_Job", graph: onnx.GraphProto, shapes: InputShapes) -> Model:
+def _compile_symbolic(job: "_Job", graph: Graph, shapes: InputShapes) -> Model:
     """One model for all sizes where that can be, and a fall back on others where it cannot."""
 
     def specs(declarations: list[Declaration]) -> list[TensorSpec]:
@@ -341,13 +349,13 @@ class _Job:
                 )
             return program
 
-        if not isinstance(self.source, _Onnx):
+        if not isinstance(self.source, _Onnx | TfliteModel):
             program = rewrite({})
             specialize_module(program, shapes)
         else:
             graph = self.source.graph
             ranks = {name: [None] * len(shape) for name, shape in shapes.items()}
-            declared, chosen = input_shapes(graph, ranks), input_shapes(graph, shapes)
+            declared, chosen = chosen_shapes(graph, ranks), chosen_shapes(graph, shapes)
             if declared == chosen:
                 return rewrite(chosen)
             program = fix_late(declared, chosen, rewrite)

@@ -14,6 +14,7 @@ from qnnc.driver.sources import read_model
 from qnnc.errors import InputError, ModelError, QnncError
 from qnnc.frontend.onnx import import_model
 from qnnc.frontend.onnx.input_shapes import Shapes
+from qnnc.frontend.tflite.graph import TfliteModel
 from qnnc.quantization import comparison
 from qnnc.quantization.options import Options
 from qnnc.quantization.quantizer import Job
@@ -114,6 +115,8 @@ def _read_onnx(model: StrPath | onnx.ModelProto) -> onnx.ModelProto:
     source = read_model(model) if isinstance(model, str | os.PathLike) else model
     if isinstance(source, onnx.ModelProto):
         return source
+    if isinstance(source, TfliteModel):
+        raise ModelError(f"this takes an ONNX model, and {model} is a TFLite model")
     given = f"the IR in {model}" if isinstance(source, str) else type(model).__name__
     raise ModelError(f"this takes an ONNX model, as a path or an onnx.ModelProto, not {given}")
 

@@ -7,6 +7,8 @@ from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 
 _PAST, _PRESENT = "past_key_values.", "present."
+VARIABLE, NEXT_VARIABLE = "qnnc.variable.", "qnnc.next_variable."
+"""With a number, these name the inputs and outputs that a model's own variables become."""
 
 
 class Carried(NamedTuple):
@@ -19,7 +21,7 @@ class Carried(NamedTuple):
 def carried_state(
     inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], state: Mapping[str, str] | None
 ) -> list[Carried]:
-    """In the order of the inputs: what `state` names, and any cache of keys and values."""
+    """In the order of the inputs: what `state` names, any variables, and any cache."""
     input_names, output_names = ([spec.name for spec in each] for each in (inputs, outputs))
     pairs = _checked_names({} if state is None else state, input_names, output_names)
     named = {spec.name: spec for spec in outputs if spec.name not in pairs.values()}
@@ -27,6 +29,9 @@ def carried_state(
         present = named.get(_PRESENT + spec.name.removeprefix(_PAST))
         if spec.name.startswith(_PAST) and present and _are_alike(spec, present):
             pairs.setdefault(spec.name, present.name)
+        following = NEXT_VARIABLE + spec.name.removeprefix(VARIABLE)
+        if spec.name.startswith(VARIABLE) and following in named:
+            pairs.setdefault(spec.name, following)
 
     given = [spec for spec in inputs if spec.name not in pairs]
     carried: list[Carried] = []

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from qnnc.artifact.sizes import Size, is_fixed, substitute
+from qnnc.dialects.base import SizesDiffer
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import Sizes, to_sizes
@@ -37,4 +38,18 @@ def choose_shapes(declared: Mapping[str, Shape], chosen: Shapes) -> dict[str, Sh
             for old, new in zip(shape, given.get(name, [None] * len(shape)), strict=True)
         )
         for name, shape in declared.items()
+    }
+
+
+def merge_symbols(shapes: Mapping[str, Shape], error: SizesDiffer) -> dict[str, Shape] | None:
+    """The shapes with one name for two symbols, or with the number that a symbol has to be."""
+    symbols = {size for size in error.pair if not is_fixed(size)}
+    numbers = [size for size in error.pair if is_fixed(size)]
+    found = [size for shape in shapes.values() for size in shape if size in symbols]
+    if set(found) != symbols or 0 in numbers or (numbers and error.are_broadcast):
+        return None
+    kept = (numbers or found)[0]
+    return {
+        name: tuple(kept if size in symbols else size for size in shape)
+        for name, shape in shapes.items()
     }

@@ -12,6 +12,7 @@ from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
 from qnnc.artifact.sizing import Shape, Sizing
+from qnnc.artifact.state import NEXT_VARIABLE, VARIABLE
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.runtime.arrays import by_name, checked_array, is_ready
 from qnnc.runtime.files import StrPath, check_writable
@@ -38,9 +39,12 @@ class Model(ABC):
         self.target = target
         self.instruction = instruction
         """The dot-product instruction that the code uses, if it uses one."""
-        self.inputs = tuple(inputs)
         hidden = TRUE_SHAPES, STRAY_INDICES
-        self.outputs = tuple(spec for spec in outputs if spec.name not in hidden)
+        self._all_inputs = tuple(inputs)
+        self._all_outputs = tuple(spec for spec in outputs if spec.name not in hidden)
+        """With the model's variables, which come last, and which only a stream carries on."""
+        self.inputs = tuple(n for n in self._all_inputs if not n.name.startswith(VARIABLE))
+        self.outputs = tuple(n for n in self._all_outputs if not n.name.startswith(NEXT_VARIABLE))
         self._input_names = {spec.name for spec in inputs}
 
     def run(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> list[NDArray[Any]]:
@@ -48,6 +52,10 @@ class Model(ABC):
 
         A model with one input also takes the array alone.
         """
+        if variables := self._all_inputs[len(self.inputs) :]:
+            fresh = {spec.name: np.zeros(spec.shape, spec.dtype) for spec in variables}
+            given = by_name(inputs, self.inputs, "the model")
+            return self._run_with(self._run, {**given, **fresh})[: len(self.outputs)]
         return self._run_with(self._run, inputs)
 
     def _run_with(
@@ -56,30 +64,32 @@ class Model(ABC):
         inputs: Mapping[str, ArrayLike] | ArrayLike,
     ) -> list[NDArray[Any]]:
         if type(inputs) is not dict or inputs.keys() != self._input_names:
-            inputs = by_name(inputs, self.inputs, "the model")
+            inputs = by_name(inputs, self._all_inputs, "the model")
         arrays = []
-        for spec in self.inputs:
+        for spec in self._all_inputs:
             array = inputs[spec.name]
             arrays.append(array if is_ready(array, spec.dtype) else self._checked(spec, array))
         for array in arrays:
             if not array.nbytes and (shapes := self._empty_shapes([n.shape for n in arrays])):
                 return [
                     np.empty(each, spec.dtype)
-                    for each, spec in zip(shapes, self.outputs, strict=False)
+                    for each, spec in zip(shapes, self._all_outputs, strict=False)
                 ]
         outputs = run(arrays)
-        return outputs if len(outputs) == len(self.outputs) else trimmed(outputs[:-1], outputs[-1])
+        is_whole = len(outputs) == len(self._all_outputs)
+        return outputs if is_whole else trimmed(outputs[:-1], outputs[-1])
 
     def stream(self, state: Mapping[str, str] | None = None) -> Stream:
         """A new stream, in which each input that `state` names takes an output of the run before.
 
-        Each `past_key_values.*` takes its `present.*` without being named.
+        Each `past_key_values.*` takes its `present.*` without being named, and the variables of a
+        TFLite model keep their values.
         """
-        return self._new_stream(self.inputs, state)
+        return self._new_stream(self._all_inputs, state)
 
     def _new_stream(self, inputs: Sequence[TensorSpec], state: Mapping[str, str] | None) -> Stream:
-        in_place = partial(self._run_with, self._run_in_place)
-        return Stream(self.run, inputs, self.outputs, state, self._tied, in_place)
+        run, in_place = (partial(self._run_with, each) for each in (self._run, self._run_in_place))
+        return Stream(run, inputs, self._all_outputs, state, self._tied, in_place)
 
     def save(self, path: StrPath) -> None:
         """Write a `.qnnc` file for `qnnc.load`, but never over a file that `compile` read."""
@@ -103,7 +113,7 @@ class Model(ABC):
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         """Of the outputs, if no code runs for these empty inputs."""
-        return self.sizing.resolve_empty(shapes, self.outputs)
+        return self.sizing.resolve_empty(shapes, self._all_outputs)
 
     def _checked(self, spec: TensorSpec, values: Any) -> Any:
         """One input, as `_run` takes it."""

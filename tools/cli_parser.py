@@ -11,8 +11,8 @@ from qnnc.garbage import without_garbage_collection
 from qnnc.quantization.options import METHODS, TYPES, Options
 from qnnc.tools.shared_options import add_graph_options, named_pair, positive_integer
 
-_SOURCE = "an .onnx or .mlir file"
-_ANY_MODEL = "an .onnx, .mlir or .qnnc file"
+_SOURCE = "an .onnx, .tflite or .mlir file"
+_ANY_MODEL = "an .onnx, .tflite, .mlir or .qnnc file"
 _DATA = "an .npz or .npy stacked on axis 0, or a folder of such files"
 _LISTED_LAYERS = 15
 
@@ -203,7 +203,7 @@ def _add_verify(commands: _Commands) -> None:
         "verify net.onnx --target host",
     ]
     summary = "find the layers that lose accuracy, or that a target gets wrong"
-    model = "an .onnx file, or with --target an .mlir file"
+    model = "an .onnx file, or with --target a .tflite or .mlir file"
     parser = commands.add("verify", "quantize_verify.verify", summary, examples, model)
     either = parser.add_mutually_exclusive_group(required=True).add_argument
     either("--against", metavar="FLOAT", help="rank layers by their error against this original")

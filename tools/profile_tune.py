@@ -18,6 +18,7 @@ from qnnc.driver.sources import read_model, to_module
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.onnx.input_shapes import input_names
 from qnnc.frontend.shapes import Shapes
+from qnnc.frontend.tflite.graph import TfliteModel
 from qnnc.lowering.pipeline import pipeline, reporting_diagnostics, run_passes
 from qnnc.profiler import MakeInputs, profile
 from qnnc.runtime.array_files import check_array_file
@@ -60,6 +61,8 @@ def _with_program(options: argparse.Namespace, use: Callable[[Program, MakeInput
             raise UnsupportedError(f"{error}; give --shape or --inputs") from None
     if isinstance(source, onnx.ModelProto):
         names = input_names(source.graph)
+    elif isinstance(source, TfliteModel):
+        names = [*source.graph.input_shapes]
     else:
         names = Program(to_module(source, options.model)).input_names
     return attempt({name: x.shape for name, x in arrays(*names).items()} | shapes)

@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("file", nargs="?", help=".mlir or .onnx; IR on standard input by default")
+    add("file", nargs="?", help=".mlir, .onnx or .tflite; IR on standard input by default")
     add("-p", "--passes", default="", help="PASS,PASS{option=value}; these run first")
     add("--target", help="the target to lower for (default: the module's own, or host)")
     add("--stop-after", choices=STAGES, help="run the pipeline up to this stage")

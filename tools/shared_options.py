@@ -57,5 +57,5 @@ def add_graph_options(parser: argparse.ArgumentParser) -> None:
         help="fix an input's symbolic sizes, or leave one with ?; may be repeated",
     )
     parser.add_argument(
-        "--output-names", nargs="+", metavar="NAME", help="cut an ONNX graph at these tensors"
+        "--output-names", nargs="+", metavar="NAME", help="cut the graph at these tensors"
     )

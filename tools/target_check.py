@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import numpy as np
-import onnx
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -33,6 +32,7 @@ _KEPT_SHAPES = 4
 
 _Epilogue = (
     qnn.RequantizeOp
+    | qnn.RescaleOp
     | qnn.QuantizeOp
     | qnn.DequantizeOp
     | qnn.BinaryOp
@@ -98,8 +98,7 @@ def check_target(
 ) -> TargetCheck:
     """Without data, on one random sample."""
     source = read_model(path)
-    is_onnx = isinstance(source, onnx.ModelProto)
-    if not is_onnx and (stage := Program(to_module(source, path)).stage) != "qnn":
+    if isinstance(source, str) and (stage := Program(to_module(source, path)).stage) != "qnn":
         raise ModelError(f"layers are checked from the qnn stage, not the {stage} stage")
     whole = compile(path, REFERENCE, shapes=shapes, outputs=outputs, rewrites=False)
     if data is None:

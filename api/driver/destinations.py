@@ -34,7 +34,7 @@ def _model_files(models: Iterable[object]) -> Iterator[StrPath]:
 
 def _external_data(model: Path) -> list[Path]:
     # A pipe can be read only once, and has no folder.
-    if model.suffix.lower() == ".mlir" or not os.path.isfile(model):  # noqa: PTH113
+    if model.suffix.lower() in (".mlir", ".tflite") or not os.path.isfile(model):  # noqa: PTH113
         return []
     with reading(model) as file:
         if file.read(len(MAGIC)) == MAGIC:

@@ -17,6 +17,7 @@ from qnnc.driver.specialization import symbol_values
 from qnnc.errors import ModelError
 from qnnc.frontend import text
 from qnnc.frontend.shapes import Shapes, choose_shapes
+from qnnc.frontend.tflite.graph import IDENTIFIER, TfliteModel
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.runtime.files import StrPath, read_bytes
 from qnnc.runtime.qnnc_file import MAGIC
@@ -27,21 +28,29 @@ if TYPE_CHECKING:
 
     from qnnc.frontend.onnx.files import OnnxFile
 
-Source: TypeAlias = "onnx.ModelProto | OnnxFile | ModuleOp | str"
+Source: TypeAlias = "onnx.ModelProto | OnnxFile | TfliteModel | ModuleOp | str"
 """A model that has been read. A string is IR text."""
 
+_ONNX = b"\x08"
+"""The tag of its first field."""
 
-def read_model(path: StrPath) -> "onnx.ModelProto | str":
-    """A file's ONNX model, or its IR text if it is named `.mlir`."""
+
+def read_model(path: StrPath) -> "onnx.ModelProto | TfliteModel | str":
+    """A file's ONNX or TFLite model, or its IR text if it is named `.mlir`."""
     parsed = parse_model(read_bytes(path), path)
-    return parsed if isinstance(parsed, str) else parsed.whole()
+    return parsed if isinstance(parsed, str | TfliteModel) else parsed.whole()
 
 
-def parse_model(data: bytes, path: StrPath) -> "OnnxFile | str":
+def parse_model(data: bytes, path: StrPath) -> "OnnxFile | TfliteModel | str":
     if data.startswith(MAGIC):
         raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
     if Path(path).suffix.lower() == ".mlir":
         return text.decode(data, os.fspath(path))
+    # The contents decide, and the name only chooses what to say of a file that is neither.
+    if data[4:8] == IDENTIFIER or (Path(path).suffix.lower() == ".tflite" and data[:1] != _ONNX):
+        from qnnc.frontend.tflite.reader import read_tflite
+
+        return read_tflite(data, path)
     from qnnc.frontend.onnx.files import OnnxFile
 
     return OnnxFile.parse(data, Path(path))
@@ -56,10 +65,14 @@ def to_module(
     first_line: int = 1,
 ) -> ModuleOp:
     """A verified module that the caller may change. The last two arguments are for text."""
+    if isinstance(source, TfliteModel):
+        from qnnc.frontend.tflite.importer import import_model
+
+        return import_model(source, shapes, outputs)
     if not isinstance(source, str | ModuleOp):
         return _import(source, shapes, outputs)
     if outputs is not None:
-        raise ModelError("outputs can be chosen for ONNX models only")
+        raise ModelError("outputs can be chosen for ONNX models only, and for TFLite ones")
     if isinstance(source, str):
         module = text.parse(source, origin, context, first_line)
     else:

@@ -51,8 +51,9 @@ def fix_late(
 
 def _check_implied_sizes(program: Program, shapes: InputShapes, chosen: InputShapes) -> None:
     """The importer fixes a symbol that the graph leaves only one value."""
-    for name, implied in program.input_shapes.items():
-        for size, only, wanted in zip(shapes[name], implied, chosen[name], strict=True):
+    implied = program.input_shapes
+    for name in shapes:
+        for size, only, wanted in zip(shapes[name], implied[name], chosen[name], strict=True):
             if is_fixed(only, wanted) and only != wanted:
                 raise SizeNeeded(f"{size} must be {only}", symbols_of(size))
 
@@ -61,7 +62,7 @@ def symbol_values(program: Program, chosen: InputShapes) -> dict[str, int]:
     """What the program's symbols become. Raises `SizeNeeded` if it is not good for those."""
     options: dict[str, set[int]] = {}
     for name, shape in program.input_shapes.items():
-        for old, new in zip(shape, chosen[name], strict=True):
+        for old, new in zip(shape, chosen.get(name, shape), strict=True):
             if isinstance(old, Size) and old.name is not None:
                 options.setdefault(old.name, set()).add(new)
     values: dict[str, int] = {}

@@ -23,6 +23,7 @@ _BINARY: dict[np.ufunc, type[nn.BinaryOp]] = {
     np.subtract: nn.SubtractOp,
     np.multiply: nn.MulOp,
     np.divide: nn.DivideOp,
+    np.floor_divide: nn.DivideOp,  # of integers that are not negative
     np.maximum: nn.MaximumOp,
     np.minimum: nn.MinimumOp,
     np.less: nn.LessOp,

@@ -5,8 +5,7 @@ from itertools import chain
 
 import onnx
 
-from qnnc.artifact.sizes import OR_0, is_fixed, substitute, symbol, symbols_of
-from qnnc.dialects.base import SizesDiffer
+from qnnc.artifact.sizes import OR_0, substitute, symbol, symbols_of
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
@@ -50,20 +49,6 @@ def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
         else:
             raise ModelError(f"input {each.name!r}: it has no shape; give shapes= or --shape")
     return choose_shapes(declared, chosen)
-
-
-def merge_symbols(shapes: Mapping[str, Shape], error: SizesDiffer) -> dict[str, Shape] | None:
-    """The shapes with one name for two symbols, or with the number that a symbol has to be."""
-    symbols = {size for size in error.pair if not is_fixed(size)}
-    numbers = [size for size in error.pair if is_fixed(size)]
-    found = [size for shape in shapes.values() for size in shape if size in symbols]
-    if set(found) != symbols or 0 in numbers or (numbers and error.are_broadcast):
-        return None
-    kept = (numbers or found)[0]
-    return {
-        name: tuple(kept if size in symbols else size for size in shape)
-        for name, shape in shapes.items()
-    }
 
 
 def with_optional_inputs(shapes: dict[str, Shape], optional: Container[str]) -> dict[str, Shape]:

@@ -23,7 +23,6 @@ from qnnc.frontend.onnx.importer import Importer, input_dtype
 from qnnc.frontend.onnx.input_shapes import (
     Shapes,
     input_shapes,
-    merge_symbols,
     with_optional_inputs,
     with_zero_allowed,
 )
@@ -31,6 +30,7 @@ from qnnc.frontend.onnx.ops import CONVERTERS
 from qnnc.frontend.onnx.opsets import opset_of, with_readable_opset
 from qnnc.frontend.onnx.refusal.survey import refusal
 from qnnc.frontend.onnx.sparse_tensors import without_sparse_tensors
+from qnnc.frontend.shapes import merge_symbols
 
 
 def import_model(

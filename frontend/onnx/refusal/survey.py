@@ -30,7 +30,6 @@ from qnnc.frontend.onnx.input_shapes import (
     Shapes,
     input_names,
     input_shapes,
-    merge_symbols,
     with_zero_allowed,
 )
 from qnnc.frontend.onnx.node import subgraphs
@@ -38,6 +37,7 @@ from qnnc.frontend.onnx.ops import CONSTANT_INPUTS, CONVERTERS
 from qnnc.frontend.onnx.refusal.cut_advice import cut_advice
 from qnnc.frontend.onnx.refusal.obstacles import Obstacles
 from qnnc.frontend.onnx.refusal.stand_in_inputs import StandIns, input_role
+from qnnc.frontend.shapes import merge_symbols
 
 _DEPENDS_ON_SIZES = re.compile(r"\b(shape|sizes|empty|limit)\b")
 _TRIAL_SIZE = 224

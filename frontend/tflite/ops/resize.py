@@ -1,0 +1,162 @@
+"""Resizing images. Each element type has its own arithmetic for where a pixel comes from."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qnnc.artifact.sizes import is_fixed, may_hold
+from qnnc.dialects import nn, qnn
+from qnnc.dialects.base import check_rank, check_tensor_type
+from qnnc.dialects.tensors import FLOAT32, shape_of, tensor_type
+from qnnc.errors import ModelError
+from qnnc.frontend.emit.formulas import Computed, positions, value_of
+from qnnc.frontend.emit.repeats import repeat
+from qnnc.frontend.tflite.fixed_point import rescale
+from qnnc.frontend.tflite.node import Node, converts
+from qnnc.frontend.tflite.quantized import rounded
+
+_ROWS, _COLUMNS = 1, 2
+_ONE = 2**10
+"""Of a position, in the integer kernel."""
+_EXACT_FRACTIONS = 2**7
+"""With weights that are multiples of its inverse, no float32 product of bytes is rounded."""
+
+
+class _Axis(NamedTuple):
+    size: Any
+    count: Any
+    """Of the result. Both are int32, and may be computed in each run."""
+    places: Any
+
+
+class _Taps(NamedTuple):
+    lower: Any
+    upper: Any
+    weight: Any
+    """Of the upper one."""
+
+
+def _axes(node: Node) -> list[_Axis]:
+    batch, *sizes, channels = check_rank("its input", node.input(0), 4, "NHWC")
+    counts = node.sizes(1, "size")
+    if len(counts) != 2 or not all(may_hold(count - 1) for count in counts):
+        raise ModelError(f"its size must be 2 positive integers, not {counts}")
+    check_tensor_type(tensor_type((batch, *counts, channels), FLOAT32))
+
+    def axis(size: int, count: int) -> _Axis:
+        if is_fixed(size, count):
+            node.allowance.check([count], 32)
+            return _Axis(np.int32(size), np.int32(count), np.arange(count, dtype=np.int32))
+        numbers = (node.wrap(node.scalar(each, np.dtype(np.int32))) for each in (size, count))
+        return _Axis(*numbers, positions(node, count, np.int32, size))
+
+    return list(map(axis, sizes, counts))
+
+
+def _spans(node: Node, axis: _Axis) -> tuple[Any, Any]:
+    """The two lengths whose ratio is the step."""
+    if not node.option("align_corners", False):
+        return axis.size, axis.count
+    less = (axis.count > 1).astype(np.int32)
+    return axis.size - less, axis.count - less
+
+
+def _real_places(node: Node, axis: _Axis) -> Any:
+    """From the image's edge, with half-pixel centres, and else from the first pixel."""
+    source, result = (each.astype(FLOAT32) for each in _spans(node, axis))
+    offset = 0.5 * node.option("half_pixel_centers", False)
+    return (axis.places.astype(FLOAT32) + offset) * (source / result)
+
+
+def _taken(node: Node, image: Any, indices: Any, axis: int) -> Any:
+    """As whole runs of what follows the axis."""
+    shape = shape_of(image.value)
+    runs = node.reshape(image.value, (prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])))
+    taken = node.gather(runs, value_of(indices), 1)
+    return node.wrap(node.reshape(taken, (*shape[:axis], shape_of(taken)[1], *shape[axis + 1 :])))
+
+
+@converts("RESIZE_NEAREST_NEIGHBOR")
+def nearest(node: Node) -> Any:
+    image = node.array(0)
+    for index, axis in reversed([*enumerate(_axes(node), _ROWS)]):
+        places = _real_places(node, axis)
+        cells = rounded(places) if node.option("align_corners", False) else places.astype(np.int32)
+        cells = np.minimum(cells, axis.size - 1)
+        times = 0 if isinstance(cells, Computed) else int(axis.count // axis.size)
+        if times and np.array_equal(cells, np.arange(axis.size).repeat(times)):
+            counts = [times if each == index else 1 for each in range(4)]
+            image = node.wrap(repeat(node, image.value, counts, each_element=True))
+        else:
+            image = _taken(node, image, cells, index)
+    return image
+
+
+def _real_taps(node: Node, axis: _Axis) -> _Taps:
+    places = _real_places(node, axis) - 0.5 * node.option("half_pixel_centers", False)
+    lower = np.maximum(np.floor(places), 0)
+    last = axis.size - 1
+    cells = (np.minimum(each.astype(np.int32), last) for each in (lower, np.ceil(places)))
+    return _Taps(*cells, places - lower)
+
+
+def _integer_taps(node: Node, axis: _Axis) -> _Taps:
+    source, result = _spans(node, axis)
+    step = (source * _ONE + result // 2) // result
+    places = axis.places * step
+    if node.option("half_pixel_centers", False):
+        places = places + step // 2 - _ONE // 2
+    lower = np.maximum(places, 0) // _ONE
+    cells = (np.minimum(each, axis.size - 1) for each in (lower, (places + (_ONE - 1)) // _ONE))
+    return _Taps(*cells, places - lower * _ONE)
+
+
+@converts("RESIZE_BILINEAR")
+def bilinear(node: Node) -> Any:
+    dtype, axes = node.dtype(0), _axes(node)
+    if node.shape(0)[1:3] == (1, 1):
+        shape = node.shape(0)[0], *node.sizes(1, "size"), node.shape(0)[3]
+        return node.emit(nn.BroadcastOp(node.input(0), shape))
+    if dtype.kind == "i":
+        wide = np.int32 if dtype.itemsize == 1 else np.int64
+        rows, columns = (_integer_taps(node, axis) for axis in axes)
+        total = _by_axes(node, node.stored(0).astype(wide), rows, columns, _ONE)
+        return rescale(total, (1, 20), np.zeros((), dtype), rounding=qnn.TO_NEAREST)
+    rows, columns = (_real_taps(node, axis) for axis in axes)
+    image = node.array(0).astype(FLOAT32)
+    if dtype == FLOAT32:
+        return _by_axes(node, image, rows, columns, 1)
+    if _is_exact(rows) and _is_exact(columns):
+        total = _by_axes(node, image, rows, columns, 1)
+    else:
+        total = _by_corners(node, image, rows, columns)
+    return (total + 0.5).astype(dtype)
+
+
+def _is_exact(taps: _Taps) -> bool:
+    return isinstance(taps.weight, np.ndarray) and not (taps.weight * _EXACT_FRACTIONS % 1).any()
+
+
+def _pair(node: Node, image: Any, taps: _Taps, axis: int, one: int) -> list[tuple[Any, Any]]:
+    """The two neighbours along an axis, each with its weight."""
+    weight = taps.weight.astype(image.dtype).reshape(-1, *[1] * (3 - axis))
+    lower, upper = (_taken(node, image, each, axis) for each in taps[:2])
+    return [(lower, one - weight), (upper, weight)]
+
+
+def _by_axes(node: Node, image: Any, rows: _Taps, columns: _Taps, one: int) -> Any:
+    for taps, axis in ((columns, _COLUMNS), (rows, _ROWS)):
+        lower, upper = (pixels * weight for pixels, weight in _pair(node, image, taps, axis, one))
+        image = lower + upper
+    return image
+
+
+def _by_corners(node: Node, image: Any, rows: _Taps, columns: _Taps) -> Any:
+    """With each rounding of the reference kernel."""
+    first, *rest = (
+        corner * down * across
+        for side, across in _pair(node, image, columns, _COLUMNS, 1)
+        for corner, down in _pair(node, side, rows, _ROWS, 1)
+    )
+    return sum(rest, first)
