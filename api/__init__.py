@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
 from qnnc.garbage import set_aside_as_lasting, without_garbage_collection
+from qnnc.installation import needing_compiler
 
 if TYPE_CHECKING:
     from qnnc import ort as ort
@@ -65,7 +66,9 @@ def _find(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qnnc' has no attribute {name!r}")
     with without_garbage_collection():
-        is_new, home = _HOMES[name] not in sys.modules, import_module(_HOMES[name])
+        is_new = _HOMES[name] not in sys.modules
+        with needing_compiler(f"qnnc.{name}"):
+            home = import_module(_HOMES[name])
         if is_new:
             set_aside_as_lasting()
         return getattr(home, name)

@@ -18,7 +18,6 @@ with deferring("ml_dtypes", "onnx._mapping"):
 
 from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.sizes import SizeNeeded, is_fixed, with_places
@@ -26,12 +25,13 @@ from qnnc.artifact.sizing import spelt
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.artifact.threads import thread_count
 from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target
+from qnnc.codegen.targets import GPU_TARGETS, HOST, REFERENCE, Target, find_target, find_targets
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import discard
 from qnnc.dialects.verification import blaming_edits
 from qnnc.driver import cache
 from qnnc.driver.destinations import check_destination
+from qnnc.driver.fleet import Joined, Member, choose_targets, members, usable_target
 from qnnc.driver.packaging import assemble
 from qnnc.driver.progress import showing_progress
 from qnnc.driver.sources import Source, parse_model, specialize_module, to_module
@@ -68,10 +68,9 @@ from qnnc.lowering.pipeline import (
     run_passes,
     start_passes,
 )
-from qnnc.lowering.stages import choose_target
 from qnnc.runtime.files import StrPath, read_bytes
+from qnnc.runtime.fleet_model import native_model
 from qnnc.runtime.model import Model
-from qnnc.runtime.native_model import NativeModel
 from qnnc.runtime.specializing_model import FIX_IT, SpecializingModel, admits
 from qnnc.transforms.folding import FoldConstants
 
@@ -97,7 +96,8 @@ def compile(
 
     Args:
         target: `host` by default, or for IR past the qnn stage, the target that it names. A CPU's
-            may end in an operating system, as `arm-neon-linux` does.
+            may end in an operating system, as `arm-neon-linux` does. Several CPUs, between commas,
+            give one model that takes the first of them that the machine runs.
         threads: by default, one for each CPU that this process may use.
         shapes: fixes symbolic sizes, by input name. None leaves one symbolic, for each run to give.
         outputs: cuts an ONNX or TFLite graph at the named tensors.
@@ -118,6 +118,8 @@ def compile(
             f"{option} needs the rewrites, which are what turn float ops into integers"
         )
     thread_count(threads)  # a mistake should cost no compile
+    if target and target != REFERENCE and len(find_targets(target)) > 1 and emulate:
+        raise TargetError(f"one target can be emulated at a time, not {target}")
     source, origin, digest = _read(model)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     job = _Job(
@@ -179,13 +181,8 @@ def lower(
     program: Program, target: Target, tuning: str | None, extra: PassesByStage | None = None
 ) -> None:
     """Run the rest of the pipeline on a rewritten program."""
-    run_passes(program.module, _rest(program, target, tuning, extra), text.create_context())
-
-
-def _rest(
-    program: Program, target: Target, tuning: str | None, extra: PassesByStage | None
-) -> list[ModulePass]:
-    return pipeline(program, target.name, rewrites=False, tuning=tuning, extra=extra)
+    passes = Member(program, target, None).passes(tuning, extra)
+    run_passes(program.module, passes, text.create_context())
 
 
 def _read(model: StrPath | _Onnx | ModuleOp) -> tuple[Source, str, bytes | None]:
@@ -229,7 +226,7 @@ def _compile_symbolic(job: "_Job", graph: Graph, shapes: InputShapes) -> Model:
             "%s, so each new value compiles inside run(); %s", general, FIX_IT
         )
         outputs = specs(declared_outputs(graph, job.outputs))
-    target = REFERENCE if job.target == REFERENCE else find_target(job.target or HOST).name
+    target = REFERENCE if job.target == REFERENCE else find_target(usable_target(job.target)).name
     kind = SpecializingModel
     if target in GPU_TARGETS:
         from qnnc.runtime.gpu.model import SpecializingGpuModel as kind
@@ -248,6 +245,8 @@ def _compile_for(
     job: "_Job", shapes: InputShapes, fixes_all: bool, values: dict[str, int]
 ) -> Model:
     """A model for these values of the symbols. It is no closure, so that its model pickles."""
+    if job.target != REFERENCE:  # it is never saved, so the rest of a fleet would go to waste
+        job = replace(job, target=usable_target(job.target))
     fixed = values if fixes_all else {}
     while True:
         try:
@@ -298,31 +297,37 @@ class _Job:
             key = None if self.emulate or self.extra_passes else self._cache_key(shapes)
             if key is not None and (artifact := cache.fetch(key)) is not None:
                 if self.tuning is not None:
-                    read_log(self.tuning, artifact.target)  # for its warnings
+                    for each in artifact.members:
+                        read_log(self.tuning, each.target)  # for its warnings
                 return self._model(artifact)
-            program = self.rewritten(shapes)
-            target = choose_target(program, self.target)
-            require_stages(self.extra_passes, program.stage, last_stage(target))
-            with nullcontext() if self.extra_passes else blaming_edits(program):
-                rest = _rest(program, target, self.tuning, self.extra_passes)
-                kernels = start_passes(program.module, rest, text.create_context())
-                artifact = assemble(program, target, kernels)
-        if self.emulate and target.name not in GPU_TARGETS:
+            program, joined = self.rewritten(shapes), Joined()
+            for member in members(program, targets := choose_targets(program, self.target)):
+                joined.add(self._assembled(member))
+                if not self.extra_passes and not self.emulate:  # which may keep it, or read it
+                    discard(member.program.module)
+        artifact = joined.artifact()
+        if self.emulate and artifact.target not in GPU_TARGETS:
             from qnnc.driver.emulation import emulated_model
 
-            return emulated_model(artifact, to_llvm_ir(program.module, target), self.threads)
-        if not self.extra_passes:  # which may have kept it
-            discard(program.module)
+            return emulated_model(artifact, to_llvm_ir(program.module, targets[0]), self.threads)
         if key is not None:
             cache.keep(key, artifact)
         return self._model(artifact)
+
+    def _assembled(self, member: Member) -> Artifact:
+        program, target, _ = member
+        require_stages(self.extra_passes, program.stage, last_stage(target))
+        with nullcontext() if self.extra_passes else blaming_edits(program):
+            passes = member.passes(self.tuning, self.extra_passes)
+            kernels = start_passes(program.module, passes, text.create_context())
+            return assemble(program, target, kernels)
 
     def _model(self, artifact: Artifact) -> Model:
         if artifact.target in GPU_TARGETS:
             from qnnc.runtime.gpu.model import GpuModel
 
             return GpuModel(artifact, self.emulate)
-        return NativeModel(artifact, self.threads)
+        return native_model(artifact, self.threads)
 
     def rewritten(self, shapes: Shapes) -> Program:
         """The model at the end of the qnn stage, or at the later one that its text is at."""
@@ -368,7 +373,7 @@ class _Job:
             return None
         # Only text may name a target of its own, which makes None differ from the host.
         is_default = self.target is None and isinstance(self.source, str)
-        target = find_target(self.target or HOST), is_default
+        target = find_targets(self.target or HOST), is_default
         options = (
             target,
             shapes,

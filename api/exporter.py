@@ -10,18 +10,18 @@ from xdsl.dialects.builtin import ModuleOp
 from qnnc.artifact.sizes import SizeNeeded
 from qnnc.artifact.state import carried_state
 from qnnc.codegen.llvm_ir import to_llvm_ir
-from qnnc.codegen.targets import GpuTarget
-from qnnc.compiler import lower, rewritten_program
+from qnnc.compiler import rewritten_program
 from qnnc.dialects.verification import blaming_edits
+from qnnc.driver.fleet import Joined, choose_targets, members
 from qnnc.driver.library_files import LibraryWriter
 from qnnc.driver.packaging import package, tensor_specs
 from qnnc.driver.progress import report, showing_progress
 from qnnc.driver.system_choice import for_file
-from qnnc.errors import TargetError, UnsupportedError
+from qnnc.errors import UnsupportedError
+from qnnc.frontend import text
 from qnnc.frontend.shapes import Shapes
 from qnnc.garbage import without_garbage_collection
-from qnnc.lowering.pipeline import reporting_diagnostics
-from qnnc.lowering.stages import choose_target
+from qnnc.lowering.pipeline import reporting_diagnostics, run_passes
 from qnnc.runtime.files import StrPath
 
 
@@ -59,17 +59,17 @@ def export(
                 strict=strict,
                 quantize_activations=quantize_activations,
             )
-            chosen = choose_target(program, target)
-            if isinstance(chosen, GpuTarget):
-                raise TargetError(
-                    f"a library for C needs a CPU target, not {chosen.name}; write a .qnnc instead"
-                )
-            writer = LibraryWriter(Path(path), chosen, prefix, model, tuning)
+            targets = choose_targets(program, target)
+            writer = LibraryWriter(Path(path), targets, prefix, model, tuning)
             carried = carried_state(*tensor_specs(program), state)
-            with blaming_edits(program):
-                lower(program, chosen, None if tuning is None else os.fspath(tuning))
-                artifact = package(program, chosen)  # the writer makes its own object
-                report("machine code")
-                return writer.write(artifact, to_llvm_ir(program.module, chosen), carried)
+            joined, llvm_irs = Joined(), list[str]()
+            for member in members(program, targets):
+                module, log = member.program.module, None if tuning is None else os.fspath(tuning)
+                with blaming_edits(member.program):
+                    run_passes(module, member.passes(log), text.create_context())
+                    joined.add(package(member.program, member.target))  # with no object of its own
+                    llvm_irs.append(to_llvm_ir(module, member.target, states_cpu=len(targets) > 1))
+            report("machine code")
+            return writer.write(joined.artifact(), llvm_irs, carried)
     except SizeNeeded as error:
         raise UnsupportedError(f"{error}; fix it with shapes= or --shape") from None

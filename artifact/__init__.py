@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +55,19 @@ class Artifact:
     steering: Steering | None = None
     may_be_0: tuple[str, ...] = ()
     """The inputs' symbols at which the code itself runs on empty tensors."""
+    fallbacks: tuple["Artifact", ...] = ()
+    """In a model for a fleet, what a CPU that cannot run this code tries next, in order."""
+
+    @staticmethod
+    def of_members(members: Sequence["Artifact"], weights: NDArray[np.uint8]) -> "Artifact":
+        """They all take their offsets from the same weights."""
+        first, *others = (replace(each, weights=weights) for each in members)
+        return replace(first, fallbacks=tuple(others))
+
+    @property
+    def members(self) -> tuple["Artifact", ...]:
+        """One for each target."""
+        return (replace(self, fallbacks=()), *self.fallbacks) if self.fallbacks else (self,)
 
     @cached_property
     def sizing(self) -> Sizing:

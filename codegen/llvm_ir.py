@@ -66,11 +66,12 @@ class Part(NamedTuple):
     is_plan: bool
 
 
-def to_llvm_ir(module: ModuleOp, target: Target) -> str:
+def to_llvm_ir(module: ModuleOp, target: Target, states_cpu: bool = False) -> str:
+    """With `states_cpu`, its functions can share a module with those of other targets."""
     texts = (
         _shared_variable(op)
         if isinstance(op, llvm.GlobalOp)
-        else _FunctionPrinter(op, target).text(is_exported=op.sym_name.data == abi.RUN)
+        else _FunctionPrinter(op, target).text(op.sym_name.data == abi.RUN, states_cpu)
         for op in _definitions(module, target)
     )
     return "\n\n".join([f'target triple = "{target.triple}"', *texts]) + "\n"
@@ -261,7 +262,7 @@ class _FunctionPrinter:
                 return self._reference(op.global_name.string_value())
         return f"%v{len(self._names)}"
 
-    def text(self, is_exported: bool) -> str:
+    def text(self, is_exported: bool, states_cpu: bool = False) -> str:
         function, signature = self._function, self._function.function_type
         head = f"{_type(signature.output)} {_symbol(function.sym_name.data)}"
         if not function.body.blocks:
@@ -281,6 +282,9 @@ class _FunctionPrinter:
             kind = "" if is_exported else "internal "
             # Inlined into its one caller, a kernel would be optimized a second time.
             promises = f'{"noinline " * bool(unaliased)}"tune-cpu"="{target.tuned_for}"'
+            if states_cpu:
+                features = ",".join(f"+{feature}" for feature in target.features)
+                promises += f' "target-cpu"="{target.cpu}" "target-features"="{features}"'
         lines = [f"define {kind}{head}({parameters}) nounwind {promises} {{"]
         for block, label in self._labels.items():
             lines.append(f"{label}:")

@@ -1,8 +1,10 @@
 """From LLVM IR to assembly or an object, through llvmlite."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from importlib import resources
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
@@ -45,17 +47,31 @@ def to_objects(
     return tuple(in_parallel(jobs(), threads, report))
 
 
+class LibraryMember(NamedTuple):
+    """What a library holds for one of its targets."""
+
+    llvm_ir: str
+    """In a fleet, each of its functions must state its CPU."""
+    api: str
+    target: Target
+    scope: str
+    """It goes before the name of all that the member defines."""
+
+
 def library_object(
-    llvm_ir: str, api: str, verbatim: Sequence[str], prefix: str, target: Target
+    members: Sequence[LibraryMember], front: str, verbatim: Sequence[str], prefix: str
 ) -> bytes:
     """An object whose only global symbols are the `@api.NAME`s, renamed to `prefix_NAME`.
 
-    The model and the `api` are optimized apart, so that the kernels are those of `to_object`, and
-    none of the target's instructions moves ahead of the CPU check. `verbatim` is not optimized.
+    `verbatim` is not optimized.
     """
+    target = members[0].target
+    if len(members) > 1:  # what states no CPU of its own must run on any
+        target = replace(target, cpu="", features=())
     machine, context = _machine(target), llvm.create_context()
-    module = _optimize([llvm_ir, *_runtime(target)], target, machine, context)
-    module.link_in(_optimize([api], target, machine, context))
+    module, *others = (_member_module(each, context) for each in members)
+    for each in (*others, _optimize([front], target, machine, context)):
+        module.link_in(each)
     for part in verbatim:
         module.link_in(_parse(part, target, machine, context))
 
@@ -74,6 +90,20 @@ def library_object(
         if target.system is WINDOWS:  # where a library exports only what is marked
             value.storage_class = llvm.StorageClass.dllexport
     return machine.emit_object(module)
+
+
+def _member_module(member: LibraryMember, context: llvm.ContextRef) -> llvm.ModuleRef:
+    """The model and its interface are optimized apart, so that the kernels are those of
+    `to_object`, and none of the target's instructions moves ahead of the CPU check.
+    """
+    llvm_ir, api, target, scope = member
+    machine = _machine(target)
+    module = _optimize([llvm_ir, *_runtime(target)], target, machine, context)
+    module.link_in(_optimize([api], target, machine, context))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration:
+            value.name = scope + value.name
+    return module
 
 
 def plain_object(parts: Sequence[str], target: Target, effort: int = _FULL_EFFORT) -> bytes:

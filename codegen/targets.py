@@ -215,6 +215,8 @@ def find_target(name: str) -> Target:
         raise TargetError("the reference target evaluates the qnn stage, and generates no code")
     if name in GPU_TARGETS:
         return GPU_TARGETS[name]
+    if "," in name:
+        raise TargetError(f"this takes one target, not {name}; only a compiled file holds several")
     cpu, system = split_system(name)
     if cpu not in TARGETS:
         known = ", ".join([HOST, REFERENCE, *TARGETS, *GPU_TARGETS])
@@ -229,6 +231,19 @@ def find_target(name: str) -> Target:
     if triple is None and system is not target.system:
         raise TargetError(f"qnnc builds {cpu} for {target.system.title} only")
     return replace(target, triple=triple or target.triple)
+
+
+def target_names(names: str) -> list[str]:
+    """Those of a fleet stand between commas."""
+    return [name.strip() for name in names.split(",")] if names else []
+
+
+def find_targets(names: str) -> list[Target]:
+    """One target of any kind, or the CPUs of a fleet, each once."""
+    listed = target_names(names)
+    if len(listed) > 1 and (odd := [n for n in listed if n == REFERENCE or n in GPU_TARGETS]):
+        raise TargetError(f"several targets must all be CPUs, and {odd[0]} is none")
+    return [*dict.fromkeys(map(find_target, listed))]
 
 
 def split_system(name: str) -> tuple[str, System | None]:

@@ -23,7 +23,7 @@ from qnnc.artifact import Artifact, abi
 from qnnc.artifact.steering import FAULT
 from qnnc.errors import QnncError
 from qnnc.runtime.arrays import bytes_of
-from qnnc.runtime.linked_code import LinkedCode
+from qnnc.runtime.context import EntryPoints
 
 VARIABLE = "QNNC_CHECK_BOUNDS"
 PAGE = 2**16
@@ -131,7 +131,7 @@ def run_checked(
     return abi.SUCCESS
 
 
-def run_in_child(library: LinkedCode, threads: int, image: Image) -> int | None:
+def run_in_child(library: EntryPoints, threads: int, image: Image) -> int | None:
     """`Execute` for this CPU. A fault ends only the child."""
     if not hasattr(os, "fork"):
         raise QnncError(f"{VARIABLE} needs fork, which this system lacks")

@@ -36,6 +36,14 @@ def read_bytes(path: StrPath) -> bytes:
         return file.read()
 
 
+def starts_with(path: StrPath, magics: tuple[bytes, ...]) -> bool:
+    """Whether it is a file that starts with one of these. A pipe is left unread."""
+    if not os.path.isfile(path):  # noqa: PTH113, since `Path` raises where access is denied
+        return False
+    with reading(path) as file:
+        return file.read(max(map(len, magics))).startswith(magics)
+
+
 def check_writable(path: StrPath, inputs: Iterable[Input] = ()) -> None:
     """Refuses the usual mistakes, and a path that leads to one of the files that the work reads."""
     # Not by `Path`, which raises for a name that is too long.

@@ -3,10 +3,13 @@
 The wheel is built from the sdist, so checking it checks the sdist's contents too. `git` installs
 the last commit. The other tests run on the newest releases of our dependencies, so this one takes
 the lowest that pyproject.toml allows.
+
+Before the compiler's dependencies go in, it runs a library with NumPy alone.
 """
 
 import argparse
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -15,9 +18,22 @@ import tomllib
 import venv
 from pathlib import Path
 
+import qnnc
+
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 UNTRACKED = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+
+USE_LIBRARY = """
+import importlib.metadata, numpy as np, qnnc
+
+installed = {each.name for each in importlib.metadata.distributions()}
+assert installed == {"numpy", "qnnc"}, installed
+
+held_out, model = np.load("digits/held_out.npz"), qnnc.load("digits.so", threads=2)
+answers = [model.run(image[None] / 16)[0].argmax() for image in held_out["pixels"]]
+assert np.mean(answers == held_out["labels"]) > 0.95, "the digits are misread"
+"""
 
 USE = """
 import importlib.metadata, numpy as np, onnx, onnx.parser, qnnc
@@ -78,9 +94,17 @@ def check_contents(site_packages):
                 sys.exit(f"{file} is not installed; list it under [tool.setuptools]")
 
 
-def check_use(programs, folder):
-    shutil.copytree(ROOT / "examples" / "digits", folder / "digits")
+def check_without_compiler(programs, folder):
+    """This environment, which has a linker, builds the library."""
+    is_x86 = platform.machine() == "x86_64"
+    fleet = "x86-avx512vnni,x86-avx2,generic" if is_x86 else "arm-dotprod,arm-neon"
+    qnnc.export(folder / "digits" / "digits.qdq.onnx", folder / "digits.so", fleet)
+    run(programs / "python", "-c", USE_LIBRARY, cwd=folder, env={})
+    refusal = subprocess.run([programs / "qnnc", "targets"], capture_output=True, text=True, env={})
+    assert refusal.returncode == 1 and "With NumPy alone" in refusal.stderr, refusal.stderr
 
+
+def check_use(programs, folder):
     def use(program, *arguments):
         environment = {"PATH": str(programs), "HOME": str(folder)}
         return run(programs / program, *arguments, cwd=folder, env=environment)
@@ -104,8 +128,12 @@ def main():
         venv.create(folder / "venv", symlinks=True)
         programs = folder / "venv" / "bin"
         pip = sys.executable, "-m", "pip", "--python", programs / "python"
-        wanted = requirement(kind, folder), *lowest_versions()
-        run(*pip, "install", "--quiet", "--no-compile", *wanted)
+        install, floors = (*pip, "install", "--quiet", "--no-compile"), lowest_versions()
+        ours, numpy = requirement(kind, folder), [each for each in floors if "numpy" in each]
+        shutil.copytree(ROOT / "examples" / "digits", folder / "digits")
+        run(*install, "--no-deps", ours, *(numpy or ["numpy"]))
+        check_without_compiler(programs, folder)
+        run(*install, ours, *floors)
         check_contents(*(folder / "venv").glob("lib/*/site-packages"))
         check_use(programs, folder)
     print(f"qnnc works when installed from {kind}")

@@ -12,7 +12,7 @@ from qnnc.quantization.options import METHODS, TYPES, Options
 from qnnc.tools.shared_options import add_graph_options, named_pair, positive_integer
 
 _SOURCE = "an .onnx, .tflite or .mlir file"
-_ANY_MODEL = "an .onnx, .tflite, .mlir or .qnnc file"
+_ANY_MODEL = "an .onnx, .tflite, .mlir or .qnnc file, or a library"
 _DATA = "an .npz or .npy stacked on axis 0, or a folder of such files"
 _LISTED_LAYERS = 15
 
@@ -82,6 +82,7 @@ def _add_compile(commands: _Commands) -> None:
     examples = [
         "compile net.onnx -o net.qnnc",
         "compile net.onnx -o libnet.so --prefix net --target x86-avx2",
+        "compile net.onnx -o net.so --target x86-avx512vnni,x86-avx2,generic",
         "compile net.onnx -o net.o --target arm-dotprod-linux --shape image=1x3x224x224",
     ]
     summary = "save a compiled model, for qnnc or for C"

@@ -18,6 +18,7 @@ from qnnc.codegen.targets import (
     find_target,
 )
 from qnnc.driver.emulation import why_not_emulated
+from qnnc.runtime.library_file import Library, is_library
 from qnnc.runtime.qnnc_file import is_compiled, read_artifact
 from qnnc.tools.shared_options import refuse_compile_options
 from qnnc.tools.tables import print_table, printable
@@ -26,19 +27,23 @@ from qnnc.tools.tables import print_table, printable
 def inspect(options: argparse.Namespace) -> None:
     if is_compiled(options.model):
         refuse_compile_options(options)
-        _print_artifact(read_artifact(options.model))
+        if is_library(options.model):
+            library = Library.read(options.model)
+            _print_artifact(library.artifact, library.weight_bytes)
+        else:
+            _print_artifact(artifact := read_artifact(options.model), len(artifact.weights))
     else:
         _print_layers(options)
 
 
-def _print_artifact(artifact: Artifact) -> None:
+def _print_artifact(artifact: Artifact, weight_bytes: int) -> None:
     arena = artifact.arena_bytes
-    rows = [("target", f"{artifact.target} ({artifact.triple})")]
+    rows = [("target", f"{each.target} ({each.triple})") for each in artifact.members]
     rows += [("input", str(spec)) for spec in artifact.inputs]
     internal = TRUE_SHAPES, STRAY_INDICES
     rows += [("output", str(spec)) for spec in artifact.outputs if spec.name not in internal]
     rows += [("needs", condition) for condition in artifact.conditions]
-    rows.append(("weights", f"{len(artifact.weights):,} bytes"))
+    rows.append(("weights", f"{weight_bytes:,} bytes"))
     rows.append(("arena", f"{arena} bytes" if isinstance(arena, str) else f"{arena:,} bytes"))
     print_table([(key, printable(value)) for key, value in rows])
 

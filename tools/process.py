@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from qnnc.errors import QnncError
+from qnnc.installation import needing_compiler
 from qnnc.runtime.termination import clean_up_now
 from qnnc.tools.streams import checked_output, stand_in_for_closed_streams
 from qnnc.tools.tables import printable
@@ -28,7 +29,7 @@ def run_command(name: str, command: Callable[[Arguments], None], arguments: Argu
         stand_in_for_closed_streams()
         atexit.register(gc.freeze)  # the last collections would take a fifth of a short run
     try:
-        with checked_output():
+        with checked_output(), needing_compiler("this command"):
             command(arguments)
     except QnncError as error:
         from qnnc.tools.shared_options import spelt_with_options  # here, for a quick start

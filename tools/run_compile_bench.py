@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 import qnnc
 from qnnc.artifact.threads import thread_count
-from qnnc.codegen.targets import HOST, split_system
 from qnnc.driver.destinations import check_destination
 from qnnc.driver.system_choice import C_NAMES, C_SUFFIXES
 from qnnc.errors import QnncError
@@ -42,10 +41,9 @@ def _compile(options: argparse.Namespace, compile_at_run: bool = True) -> Model:
 def _load(options: argparse.Namespace, *, chooses_sizes: bool = False) -> Model:
     """With `chooses_sizes`, the command has a use of its own for `--shape`."""
     refuse_compile_options(options, allowed=["shape"] * chooses_sizes)
-    model = qnnc.load(options.model, threads=options.threads, emulate=options.emulate)
-    if options.target and split_system(options.target)[0] not in (HOST, model.target):
-        raise QnncError(f"{options.model} is compiled for {model.target}, not {options.target}")
-    return model
+    return qnnc.load(
+        options.model, threads=options.threads, emulate=options.emulate, target=options.target
+    )
 
 
 def run(options: argparse.Namespace) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from qnnc.driver.system_choice import warn_of_assumed_system
 from qnnc.errors import QnncError
-from qnnc.runtime.files import Input, StrPath, check_writable, read_bytes, reading
-from qnnc.runtime.qnnc_file import MAGIC
+from qnnc.runtime.files import Input, StrPath, check_writable, read_bytes, starts_with
+from qnnc.runtime.qnnc_file import COMPILED_MAGICS
 
 
 def check_destination(
@@ -36,9 +36,8 @@ def _external_data(model: Path) -> list[Path]:
     # A pipe can be read only once, and has no folder.
     if model.suffix.lower() in (".mlir", ".tflite") or not os.path.isfile(model):  # noqa: PTH113
         return []
-    with reading(model) as file:
-        if file.read(len(MAGIC)) == MAGIC:
-            return []
+    if starts_with(model, COMPILED_MAGICS):
+        return []
     from qnnc.frontend.onnx.files import external_files  # the others do without onnx
 
     return external_files(read_bytes(model), model)

@@ -20,7 +20,7 @@ from qnnc.frontend.shapes import Shapes, choose_shapes
 from qnnc.frontend.tflite.graph import IDENTIFIER, TfliteModel
 from qnnc.lowering.pipeline import reporting_diagnostics
 from qnnc.runtime.files import StrPath, read_bytes
-from qnnc.runtime.qnnc_file import MAGIC
+from qnnc.runtime.qnnc_file import COMPILED_MAGICS
 from qnnc.transforms.specialize import specialize
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def read_model(path: StrPath) -> "onnx.ModelProto | TfliteModel | str":
 
 
 def parse_model(data: bytes, path: StrPath) -> "OnnxFile | TfliteModel | str":
-    if data.startswith(MAGIC):
+    if data.startswith(COMPILED_MAGICS):
         raise ModelError(f"{path} is already compiled; run it, or open it with qnnc.load")
     if Path(path).suffix.lower() == ".mlir":
         return text.decode(data, os.fspath(path))

@@ -4,7 +4,7 @@ from logging import getLogger
 from pathlib import Path
 
 from qnnc.artifact.systems import LINUX, MACOS, SYSTEMS, WINDOWS
-from qnnc.codegen.targets import TARGETS, Target
+from qnnc.codegen.targets import TARGETS, Target, target_names
 from qnnc.errors import QnncError, TargetError
 
 LIBRARY_SUFFIXES = {system.library_suffix: system for system in SYSTEMS.values()}
@@ -20,13 +20,13 @@ def for_file(path: Path, names: str | None) -> str | None:
         return names
     return ",".join(
         f"{name}-{system.name}" if name in TARGETS and TARGETS[name].system is not system else name
-        for name in names.split(",")
+        for name in target_names(names)
     )
 
 
 def warn_of_assumed_system(path: object, names: str | None) -> None:
     """A target without a system is Linux's, except where that would keep it from running here."""
-    for name in (names or "").split(","):
+    for name in target_names(names or ""):
         if name in TARGETS and (system := TARGETS[name].system) is not LINUX:
             getLogger("qnnc").warning(
                 "%s is for %s, like this machine, because the target names no system; "

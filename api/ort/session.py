@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from qnnc.errors import InputError, QnncError
+from qnnc.installation import needing_compiler
 from qnnc.ort.binding import IOBinding, OrtValue
 from qnnc.ort.descriptions import ModelMetadata, NodeArg
 from qnnc.ort.engine import Engine, LoadedEngine
@@ -148,6 +149,7 @@ def _open(source: StrPath | bytes, options: SessionOptions) -> Engine:
             raise NoSuchFile(f"cannot read {source}: there is no such file")
         if is_compiled(source):
             return LoadedEngine(source, options)
-    from qnnc.ort.onnx_engine import OnnxEngine  # it imports the compiler
+    with needing_compiler("an ONNX model"):
+        from qnnc.ort.onnx_engine import OnnxEngine
 
     return OnnxEngine(source, options)

@@ -4,6 +4,7 @@
 ; description.py adds the model's own facts:
 ;   %Extents              the arena's bytes, and then each tensor's shape followed by its bytes
 ;   %Results              a pointer for each output
+;   @model.target         the name of its target
 ;   @model.tensors        the inputs and then the outputs
 ;   @model.resolve        checks the sizes, and fills the extents
 ;   @model.extent_starts  where each tensor's shape starts in those
@@ -32,7 +33,14 @@
   [0 x i64] ; 7  the plan's own
 }
 
+@qnnc.description = external constant i8
 @qnnc.weights = external constant i8
+
+; The `Internals` of runtime/library_file.py.
+@internals = constant [6 x ptr] [
+  ptr @qnnc.description, ptr @qnnc.weights, ptr @api.missing_feature,
+  ptr @qnnc_create, ptr @qnnc_destroy, ptr @qnnc_run
+]
 
 @status.0 = private constant [8 x i8] c"success\00"
 @status.1 = private constant [52 x i8] c"this CPU lacks a feature that the model's code uses\00"
@@ -64,6 +72,10 @@ define ptr @api.status_message(i32 %status) #0 {
   %slot = getelementptr ptr, ptr @statuses, i32 %index
   %message = load ptr, ptr %slot
   ret ptr %message
+}
+
+define ptr @api.target() #0 {
+  ret ptr @model.target
 }
 
 define ptr @api.input(i32 %index) #0 {

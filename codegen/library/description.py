@@ -33,6 +33,7 @@ def describe(interface: Interface, target: Target) -> str:
         "stray_slot": len(interface.outputs) + is_padded,
     }
     lines = [f"@model.{name} = private constant i32 {count}" for name, count in counts.items()]
+    lines.append(string_constant("@model.target", target.name))
     lines += [string_constant(f"@size.{i}", name) for i, name in enumerate(interface.symbols)]
     names = [f"@size.{index}" for index in range(len(interface.symbols))]
     lines.append(array_constant("@model.size_names", "ptr", names))

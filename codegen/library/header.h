@@ -46,6 +46,9 @@ typedef struct ${prefix}_context ${prefix}_context;
 
 const char *${prefix}_status_message(int32_t status);
 
+// The target whose code runs. Of several, it is the first that this CPU runs, or else the last.
+const char *${prefix}_target(void);
+
 // A feature that the model needs and this CPU lacks, or null.
 const char *${prefix}_missing_feature(void);
 
@@ -87,6 +90,9 @@ void ${prefix}_stop(${prefix}_context *context);
 
 // Stops the threads and frees the memory. Null is ignored.
 void ${prefix}_destroy(${prefix}_context *context);
+
+// For Python's qnnc.load, and no other caller.
+const void *${prefix}_internals(int32_t index);
 ${stream}
 #ifdef __cplusplus
 }

@@ -8,7 +8,6 @@ from string import Template, ascii_letters, digits
 from qnnc.artifact.sizes import spell_condition, symbols_of
 from qnnc.codegen.library.constants import encoded
 from qnnc.codegen.library.interface import Interface, Tensor
-from qnnc.codegen.targets import Target
 
 # Neither a backslash nor the `?` of a trigraph, which could join the next line to a comment.
 _PLAIN = frozenset((ascii_letters + digits + " _.,:/+-*<=()[]'").encode())
@@ -21,7 +20,7 @@ def is_generated(start: bytes) -> bool:
     return _FIRST_LINE.match(start.removeprefix(BOM_UTF8)) is not None
 
 
-def c_header(interface: Interface, target: Target) -> str:
+def c_header(interface: Interface, targets: str) -> str:
     summary = [
         f'size {index}: "{_escaped(name)}"' + ", which may be 0" * (name in interface.may_be_0)
         for index, name in enumerate(interface.symbols)
@@ -39,7 +38,7 @@ def c_header(interface: Interface, target: Target) -> str:
     ]
 
     return _template("header.h").substitute(
-        target=target.name,
+        target=targets,
         summary="\n".join(f"// {line}" for line in summary),
         prefix=interface.prefix,
         PREFIX=interface.prefix.upper(),

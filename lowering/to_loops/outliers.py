@@ -25,7 +25,6 @@ from qnnc.codegen.targets import Target
 from qnnc.codegen.workers import Job, in_parallel
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.dialects.shortcuts import discard, nested_ops, replace_op
 from qnnc.dialects.tensors import Array, Shape, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import packed_tile
@@ -65,7 +64,7 @@ class SplitOutliers(ModulePass):
             for function, generic in products:
                 splitter.plan(function, generic, calls[function.sym_name.data])
             splitter.split()
-            splitter.store(program.main)
+            splitter.old.lay_out_again(program.main, Weights(), splitter.new)
 
 
 def _split(panels: Array, choice: Choice, extents: Shape, strides: list[int]) -> list[Array]:
@@ -123,20 +122,3 @@ class _Splitter:
         view = memref.ViewOp(self.old.argument, index_value(builder, 0), sizes, type)
         self.new[builder.insert(view).result] = array
         return view.result
-
-    def store(self, main: func.FuncOp) -> None:
-        """Lay the weights out again, without those that nothing reads any more."""
-        weights = Weights()
-        for view in [op for op in nested_ops(main) if type(op) is memref.ViewOp]:
-            if view.source is not self.old.argument:
-                continue
-            if view.result.first_use is None:
-                discard(view)
-            else:
-                array = self.new.pop(view.result, None)
-                array = self.old.constant(view.result) if array is None else array
-                assert array is not None
-                view.operands[1] = index_value(before(view), weights.add(array))
-        replace_op(self.old.op, stored := weights.to_global())
-        Rewriter.replace_value_with_new_type(self.old.argument, stored.type)
-        main.update_function_type()

@@ -4,16 +4,28 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
-from xdsl.dialects import llvm, memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, StringAttr, UnitAttr, i8
+from xdsl.context import Context
+from xdsl.dialects import func, llvm, memref
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    i8,
+)
 from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact import aligned_bytes
 from qnnc.dialects.program import WEIGHTS, Program
+from qnnc.dialects.shortcuts import discard, nested_ops, replace_op
 from qnnc.dialects.tensors import Array, dense_array, dense_attribute, dtype_of, shape_of
 from qnnc.garbage import release_freed_memory
-from qnnc.lowering.ir.size_values import size_of
+from qnnc.lowering.ir.nest import before
+from qnnc.lowering.ir.size_values import index_value, size_of
 from qnnc.lowering.to_loops.arena import ALIGNMENT, align
 
 _SAMPLE = 1024
@@ -88,5 +100,37 @@ class StoredWeights:
         """What one of `main`'s buffers holds, if it is a view of the weights."""
         if not isinstance(view := buffer.owner, memref.ViewOp) or view.source is not self.argument:
             return None
-        start, dtype, (count,) = size_of(view.byte_shift), dtype_of(buffer), shape_of(buffer)
+        start, dtype = size_of(view.byte_shift), dtype_of(buffer)
+        (count,) = map(size_of, view.sizes) if view.sizes else shape_of(buffer)
         return self.contents[start : start + count * dtype.itemsize].view(dtype)
+
+    def lay_out_again(
+        self, main: func.FuncOp, weights: Weights, new: dict[SSAValue, Array]
+    ) -> None:
+        """Move what `main` still reads into `weights`. `new` has other contents for some views."""
+        for view in [op for op in nested_ops(main) if type(op) is memref.ViewOp]:
+            if view.source is not self.argument:
+                continue
+            if view.result.first_use is None:
+                discard(view)
+            else:
+                array = new.pop(view.result, None)
+                array = self.constant(view.result) if array is None else array
+                assert array is not None
+                view.operands[1] = index_value(before(view), weights.add(array))
+        replace_op(self.op, stored := weights.to_global())
+        Rewriter.replace_value_with_new_type(self.argument, stored.type)
+        main.update_function_type()
+
+
+@dataclass(frozen=True)
+class ShareWeights(ModulePass):
+    """Move the weights into a block that other modules use too. `qopt` has no others to give it."""
+
+    name = "share-weights"
+
+    shared: Weights
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        program = Program(op)
+        StoredWeights.of(program).lay_out_again(program.main, self.shared, {})

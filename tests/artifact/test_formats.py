@@ -1,11 +1,13 @@
 """What earlier releases stored still opens, with the same bits. Never regenerate the files."""
 
 import platform
+import shutil
 
 import numpy as np
 import pytest
+from c_libraries import build, execute
 from gpus import require_device
-from support import DATA, DIGITS, assert_same_bits
+from support import DATA, DIGITS, ROOT, assert_same_bits
 
 import qnnc
 from qnnc.dialects.program import Program
@@ -43,6 +45,16 @@ def test_model_for_a_gpu(path):
 @pytest.mark.parametrize("path", sorted(DATA.glob("formats/*.mlir")), ids=lambda path: path.name)
 def test_qnn_text(path):
     assert_gives_stored_results(qnnc.compile(path), path)
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="builds a Linux program")
+def test_c_header(tmp_path):
+    qnnc.export(DIGITS, tmp_path / "digits.o")
+    shutil.copy(DATA / "formats" / "digits-v1.h", tmp_path / "digits.h")
+    example = ROOT / "examples" / "c"
+    executable = build(tmp_path, "host", example / "classify.c", tmp_path / "digits.o")
+    printed = execute([executable], (example / "digit.txt").read_bytes()).stdout.split()
+    assert (printed[0], printed[-2:]) == (b"logits:", [b"digit:", b"2"])
 
 
 def test_tuning_log(caplog):

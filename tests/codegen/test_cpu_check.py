@@ -22,7 +22,7 @@ from c_libraries import (
 import qnnc
 from qnnc.artifact.cpu_features import X86_FEATURES
 from qnnc.artifact.host import host_features
-from qnnc.codegen.library import standalone_object
+from qnnc.codegen.library import Build, standalone_object
 from qnnc.codegen.library.cpu_check import cpu_check
 from qnnc.codegen.library.interface import Interface
 from qnnc.codegen.targets import TARGETS, find_target
@@ -72,7 +72,9 @@ def test_library_refuses_a_cpu_that_lacks_its_features(target, tmp_path):
 
 def empty_library(target):
     llvm_ir = "define i32 @qnnc_run(ptr %a, ptr %b, ptr %c, ptr %d) { ret i32 0 }"
-    return standalone_object(llvm_ir, b"", Interface("net", (), (), (), 0, ()), target)
+    return standalone_object(
+        [Build(llvm_ir, Interface("net", (), (), (), 0, ()), target)], b"", b""
+    )
 
 
 @on_x86
