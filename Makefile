@@ -74,7 +74,7 @@ lint: .venv/qnnc-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typing && mkdir -p build/typing/qnnc
-	ln -s $(addprefix ../../../,$(wildcard api/*.py) api/driver $(PACKAGES)) build/typing/qnnc/
+	ln -s $(addprefix ../../../,$(wildcard api/*.py) api/driver api/ort $(PACKAGES)) build/typing/qnnc/
 	$(BIN)/basedpyright
 	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 

@@ -167,4 +167,5 @@ def _array_at(address: int, element_type: ElementType, shape: Sequence[int]) -> 
     dtype = _dtype(element_type)
     if (size := prod(shape) * dtype.itemsize) and not address:
         raise InputError(f"the buffer for a value of shape {tuple(shape)} is null")
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)

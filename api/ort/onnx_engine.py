@@ -114,7 +114,7 @@ def _lacks_shape(value: onnx.ValueInfoProto) -> bool:
 
 def _placeholders_in_agreement(inputs: Sequence[NodeArg], arrays: Arrays) -> Arrays:
     """A cache that is not there yet may come with a batch of 0. It takes the others' batch."""
-    known = {
+    known: dict[object, int] = {
         name: size
         for each in inputs
         for name, size in zip(each.sizes, arrays[each.name].shape, strict=False)
