@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -105,6 +105,9 @@ bench-steered: .venv/qnnc-bench
 
 bench-decoders: .venv/qnnc-bench .venv/qnnc-generate
 	$(BENCH_ENV) $(BIN)/python benchmarks/decoders.py $(BENCH_FLAGS)
+
+bench-whisper: .venv/qnnc-bench .venv/qnnc-speech
+	$(BENCH_ENV) $(BIN)/python benchmarks/whisper.py $(BENCH_FLAGS)
 
 bench-gpu: .venv/qnnc-bench
 	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)

@@ -37,7 +37,7 @@ class Decoder:
             quantize_activations: as for `qnnc.compile`.
         """
         found = Folder(folder)
-        self._text, self._shares_buffer = Text(found), found.shares_buffer
+        self._text = Text(found)
         self.context = found.context
         """The most tokens that a sequence may have, or None if the folder does not say."""
         if found.graph.suffix != ".qnnc":
@@ -56,7 +56,7 @@ class Decoder:
 
     def start(self) -> Sequence:
         """A new sequence, without tokens."""
-        return Sequence(self.model, self.context, self._shares_buffer)
+        return Sequence(self.model, self.context)
 
     def generate(
         self,

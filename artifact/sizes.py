@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 from keyword import iskeyword
 from math import gcd, lcm, prod
 from numbers import Rational, Real
@@ -240,17 +240,18 @@ def evaluate(size: int, values: Mapping[str, Any]) -> Any:
     """With each symbol replaced by its value, which may be anything that has +, * and //."""
     if not isinstance(size, Size):
         return size
-
-    def term(monomial: Monomial, coefficient: int) -> Any:
-        factors = [
-            values[atom] if isinstance(atom, str) else evaluate(atom.dividend, values) // atom[1]
-            for atom in monomial
-        ]
-        if coefficient != 1 or not factors:
-            factors.append(coefficient)
-        return reduce(operator.mul, factors)
-
-    return reduce(operator.add, (term(*each) for each in size.terms))
+    # In plain loops, since each step of a decoder has new sizes, and evaluates hundreds of terms.
+    total: Any = None
+    for monomial, coefficient in size.terms:
+        term: Any = None
+        for atom in monomial:
+            is_named = isinstance(atom, str)
+            factor = values[atom] if is_named else evaluate(atom.dividend, values) // atom.divisor
+            term = factor if term is None else term * factor
+        if term is None or coefficient != 1:
+            term = coefficient if term is None else term * coefficient
+        total = term if total is None else total + term
+    return total
 
 
 def substitute(size: int, values: Mapping[str, int]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, cast
 
 from qnnc.artifact.sizes import (
@@ -69,10 +70,15 @@ class Sizing:
 
     def resolve(self, input_shapes: Sequence[Shape]) -> Resolved:
         """A size that the run decides counts as 1."""
-        values = bind(self.inputs, input_shapes, self.may_be_0)
+        values = self.checked_values(input_shapes)
         everything = values | self._least_decided
-        self._check(everything)
         return Resolved(values, self.shapes_at(everything), evaluate(self.arena_bytes, everything))
+
+    def checked_values(self, input_shapes: Sequence[Shape]) -> dict[str, int]:
+        """Of the symbols, in order."""
+        values = bind(self.inputs, input_shapes, self.may_be_0)
+        self._check(values | self._least_decided)
+        return values
 
     def resolve_empty(
         self, input_shapes: Sequence[Shape], outputs: Sequence[TensorSpec]
@@ -97,17 +103,13 @@ class Sizing:
         return shapes
 
     def shapes_at(self, values: Mapping[str, int]) -> list[Shape]:
-        distinct, kinds = self.distinct_shapes
-        shapes = [tuple(evaluate(size, values) for size in shape) for shape in distinct]
-        return [shapes[kind] for kind in kinds]
+        return self._output_formulas.at(values)
 
     @cached_property
-    def distinct_shapes(self) -> tuple[list[Shape], list[int]]:
-        """Of the outputs, and which of them each has. A decoder's many caches are all alike."""
-        distinct = [*dict.fromkeys(self.output_shapes)]
-        return distinct, [*map(distinct.index, self.output_shapes)]
+    def _output_formulas(self) -> "ShapeFormulas":
+        return ShapeFormulas(self.output_shapes)
 
-    @property
+    @cached_property
     def _least_decided(self) -> dict[str, int]:
         return dict.fromkeys([*self.decided, *map(room_for, self.decided)], 1)
 
@@ -128,15 +130,31 @@ class Sizing:
         return InputError(with_places(message, {spec.name: spec.shape for spec in self.inputs}))
 
 
+class ShapeFormulas:
+    """Evaluates each size and each shape once. A decoder's many caches are all alike."""
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        distinct = [*dict.fromkeys(shapes)]
+        self._sizes = [*dict.fromkeys(chain(*distinct))]
+        self._distinct = [[*map(self._sizes.index, shape)] for shape in distinct]
+        self._kinds = [*map(distinct.index, shapes)]
+
+    def at(self, values: Mapping[str, int]) -> list[Shape]:
+        sizes = [evaluate(size, values) for size in self._sizes]
+        shapes = [tuple(map(sizes.__getitem__, places)) for places in self._distinct]
+        return [*map(shapes.__getitem__, self._kinds)]
+
+
 def bind(
     inputs: Sequence[TensorSpec], shapes: Sequence[Shape], may_be_0: Container[str] = ()
 ) -> dict[str, int]:
     """The value that the shapes give to each symbol."""
     found: dict[str, tuple[int, str]] = {}
-    last = None
+    seen = set[tuple[object, Shape]]()
     for spec, shape in zip(inputs, shapes, strict=True):
-        if last == (last := (spec.shape, shape)):
+        if (pair := (spec.shape, shape)) in seen:
             continue
+        seen.add(pair)
         if not spec.admits(shape):
             raise InputError(f"input {spec.name!r} must have shape {spec.shape}, not {shape}")
         for name, size in zip(spec.shape, shape, strict=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 
-_PAST, _PRESENT = "past_key_values.", "present."
+PAST, _PRESENT = "past_key_values.", "present."
 VARIABLE, NEXT_VARIABLE = "qnnc.variable.", "qnnc.next_variable."
 """With a number, these name the inputs and outputs that a model's own variables become."""
 
@@ -26,8 +26,8 @@ def carried_state(
     pairs = _checked_names({} if state is None else state, input_names, output_names)
     named = {spec.name: spec for spec in outputs if spec.name not in pairs.values()}
     for spec in inputs:
-        present = named.get(_PRESENT + spec.name.removeprefix(_PAST))
-        if spec.name.startswith(_PAST) and present and _are_alike(spec, present):
+        present = named.get(_PRESENT + spec.name.removeprefix(PAST))
+        if spec.name.startswith(PAST) and present and _are_alike(spec, present):
             pairs.setdefault(spec.name, present.name)
         following = NEXT_VARIABLE + spec.name.removeprefix(VARIABLE)
         if spec.name.startswith(VARIABLE) and following in named:

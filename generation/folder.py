@@ -29,8 +29,6 @@ class Folder:
             or self.setting("config.json", "n_positions", int)
         )
         """The most tokens that a sequence may have, if the folder says."""
-        self.shares_buffer = bool(self.setting(_GENAI, "search.past_present_share_buffer", bool))
-        """Whether the graph takes a cache that is longer than its tokens."""
         self.last_tokens = {
             *self._tokens(_GENAI, "model.eos_token_id"),
             *self._tokens("generation_config.json", "eos_token_id"),

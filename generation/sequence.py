@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qnnc.artifact.state import PAST
 from qnnc.errors import InputError, UnsupportedError
 from qnnc.runtime.model import Model
 
 _LONGEST_PIECE = 256
 """A run holds the activations of all its tokens."""
-_LEAST_CAPACITY = 256
 
 _INPUTS: dict[str, Callable[[int, int], ArrayLike]] = {
     "attention_mask": lambda past, total: np.ones((1, total)),
@@ -25,9 +25,8 @@ _INPUTS: dict[str, Callable[[int, int], ArrayLike]] = {
 class Sequence:
     """Get one from `Decoder.start`. It serves one caller at a time."""
 
-    def __init__(self, model: Model, context: int | None, shares_buffer: bool = False) -> None:
-        """With `shares_buffer`, the graph takes a cache that is longer than its tokens."""
-        if not any(spec.name.startswith("past_key_values.") for spec in model.inputs):
+    def __init__(self, model: Model, context: int | None) -> None:
+        if not any(spec.name.startswith(PAST) for spec in model.inputs):
             raise UnsupportedError(
                 "the graph has no inputs past_key_values.*; export it with its cache"
             )
@@ -40,8 +39,6 @@ class Sequence:
             if name not in specs or len(specs[name].shape) != rank:
                 raise UnsupportedError(f"a decoder's graph must have {name!r}, with {rank} axes")
         self._logits, self._vocabulary = [*outputs].index("logits"), outputs["logits"].shape[2]
-        is_all = len(self._stream.in_place) + len(self._inputs) == len(model.inputs)
-        self._caches, self._capacity = self._stream.in_place if shares_buffer and is_all else (), 0
 
     @property
     def length(self) -> int:
@@ -51,33 +48,17 @@ class Sequence:
     def feed(self, tokens: Iterable[int]) -> NDArray[np.float32]:
         """Appends tokens, and returns the logits of the next. Failing appends none of them."""
         ids, before = self._checked(tokens), self._length
-        if self._caches and before + len(ids) > self._capacity:
-            self._reserve(before + len(ids))
         if len(ids) <= self._piece():
             return self._run(ids)
-        state = None if self._caches else self._stream.state
+        state = self._stream.state
         try:
             while len(ids) > (count := self._piece()):
                 self._run(ids[:count])
                 ids = ids[count:]
             return self._run(ids)
         except BaseException:
-            self._length = before
-            if state is not None:
-                self._stream.state = state
+            self._stream.state, self._length = state, before
             raise
-
-    def _reserve(self, length: int) -> None:
-        """With half as much to spare, so that the cache is seldom copied."""
-        capacity = min(max(length * 3 // 2, _LEAST_CAPACITY), self._context or 2**31)
-        state = self._stream.state
-        for spec in self._caches:
-            _, heads, _, width = spec.shape
-            cache = state.get(spec.name, np.zeros((1, int(heads), 0, int(width)), spec.dtype))
-            state[spec.name] = np.pad(
-                cache, [(0, 0), (0, 0), (0, capacity - cache.shape[2]), (0, 0)]
-            )
-        self._stream.state, self._capacity = state, capacity
 
     def _checked(self, tokens: Iterable[int]) -> NDArray[Any]:
         if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):

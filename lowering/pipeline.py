@@ -35,6 +35,7 @@ from qnnc.lowering.to_llvm import ConvertLoopsToLlvm
 from qnnc.lowering.to_loops import ON_BUFFERS
 from qnnc.lowering.to_loops.bufferization import BufferizeToArena
 from qnnc.transforms.folding import FoldConstants
+from qnnc.transforms.fuse_attention import FuseAttention
 from qnnc.transforms.fuse_sliced_products import FuseSlicedProducts
 from qnnc.transforms.legalize_bias import LegalizeBias
 from qnnc.transforms.quantize_activations import QuantizeActivations
@@ -47,6 +48,7 @@ PASSES: dict[Stage, tuple[type[ModulePass], ...]] = {
         SimplifyGraph,
         FakeQuantizationToInteger,
         FuseSlicedProducts,
+        FuseAttention,
         SimplifyGraph,
         LegalizeBias,
     ),

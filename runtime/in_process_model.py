@@ -71,8 +71,8 @@ class InProcessModel(CompiledModel):
 
     def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         if self._steered is None or self._is_checked:  # which runs on copies
-            return self._run(inputs)
-        return self._steered.run_in_place(inputs, self._execute) or self._run(inputs)
+            return super()._run_in_place(inputs)
+        return self._steered.run_in_place(inputs, self._execute) or super()._run_in_place(inputs)
 
     def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
         library = self._library or self.link()

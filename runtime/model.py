@@ -1,7 +1,7 @@
 """What every compiled model offers, whatever runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,13 +62,16 @@ class Model(ABC):
         self,
         run: Callable[[Sequence[NDArray[Any]]], list[NDArray[Any]]],
         inputs: Mapping[str, ArrayLike] | ArrayLike,
+        caches: Container[str] = (),
     ) -> list[NDArray[Any]]:
+        """`caches` name the inputs that `run` takes as they are."""
         if type(inputs) is not dict or inputs.keys() != self._input_names:
             inputs = by_name(inputs, self._all_inputs, "the model")
         arrays = []
         for spec in self._all_inputs:
             array = inputs[spec.name]
-            arrays.append(array if is_ready(array, spec.dtype) else self._checked(spec, array))
+            is_taken = spec.name in caches or is_ready(array, spec.dtype)
+            arrays.append(array if is_taken else self._checked(spec, array))
         for array in arrays:
             if not array.nbytes and (shapes := self._empty_shapes([n.shape for n in arrays])):
                 return [
@@ -88,7 +91,8 @@ class Model(ABC):
         return self._new_stream(self._all_inputs, state)
 
     def _new_stream(self, inputs: Sequence[TensorSpec], state: Mapping[str, str] | None) -> Stream:
-        run, in_place = (partial(self._run_with, each) for each in (self._run, self._run_in_place))
+        run, caches = partial(self._run_with, self._run), {inputs[n].name for n, _ in self._tied}
+        in_place = partial(self._run_with, self._run_in_place, caches=caches)
         return Stream(run, inputs, self._all_outputs, state, self._tied, in_place)
 
     def save(self, path: StrPath) -> None:
@@ -108,8 +112,8 @@ class Model(ABC):
         """
 
     def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """As `_run`, but it may append to each tied input, and return that as its output."""
-        return self._run(inputs)
+        """As `_run`, but each tied input and its output may be views of one larger buffer."""
+        return self._run([np.asarray(each, order="C") for each in inputs])
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         """Of the outputs, if no code runs for these empty inputs."""

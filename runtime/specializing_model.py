@@ -85,7 +85,8 @@ class SpecializingModel(Model):
         return self._model_for(tuple([array.shape for array in inputs]))._run(inputs)
 
     def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        return self._model_for(tuple([array.shape for array in inputs]))._run_in_place(inputs)
+        model = self._model_for(tuple([array.shape for array in inputs]))
+        return (model if model._tied == self._tied else super())._run_in_place(inputs)
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         values = self._bind(shapes)
@@ -163,7 +164,7 @@ def _why_not(model: Model | str, shapes: Sequence[Shape]) -> str | None:
     if isinstance(model, str):
         return model
     try:
-        model.sizing.resolve(shapes)
+        model.sizing.checked_values(shapes)
     except InputError as error:
         return str(error)
     return None

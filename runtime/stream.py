@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qnnc.artifact.state import carried_state
+from qnnc.artifact.state import PAST, carried_state
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import as_array, by_name, checked_array
@@ -34,7 +34,7 @@ class Stream:
             )
         is_own = {*tied} <= {(each.input, each.output) for each in carried}
         self.in_place = tuple(inputs[index] for index, _ in tied) if is_own else ()
-        """The inputs whose state is appended to where it lies, as long as it has the capacity."""
+        """The inputs whose state is appended to where it lies."""
         self._run = run_in_place if run_in_place and self.in_place else run
         self._carried = {inputs[each.input].name: each for each in carried}
         self._specs = {spec.name: spec for spec in inputs if spec.name in self._carried}
@@ -66,7 +66,10 @@ class Stream:
             raise InputError(
                 f"{error}; the stream's state has the shapes {shapes}, until it is set or reset"
             ) from None
-        self._state = {name: outputs[each.output] for name, each in self._carried.items()}
+        state = {name: outputs[each.output] for name, each in self._carried.items()}
+        self._state = state | {
+            name: feeds[name] for name in state if _is_left_out(name, state[name])
+        }
         return [outputs[index] for index in self._returned]
 
     def reset(self) -> None:
@@ -107,3 +110,8 @@ class Stream:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
         return f"<qnnc.Stream of {[*self._carried]}: {inputs} -> {outputs}>"
+
+
+def _is_left_out(name: str, present: NDArray[Any]) -> bool:
+    """A merged decoder gives the encoder's keys and values once, and after that an empty batch."""
+    return not present.size and present.ndim == 4 and not len(present) and name.startswith(PAST)

@@ -18,6 +18,7 @@ from qnnc.artifact.sizes import (
     SizeNeeded,
     evaluate,
     is_fixed,
+    may_be_0,
     may_hold,
     symbols_of,
     terms_of,
@@ -44,7 +45,9 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
     symbolic = [each for each in pair if isinstance(each, Size)]
     are_plain = all(each.name for each in symbolic)
     if error.are_broadcast:
-        is_guess = are_plain or len(symbolic) == 1
+        # One that may be 0 is of an input that the runs which skip this subgraph leave empty.
+        is_optional = node.scope.assumptions is None and any(map(may_be_0, symbolic))
+        is_guess = (are_plain and not is_optional) or len(symbolic) == 1
     else:  # a subgraph may never run, and so says nothing about the inputs
         is_guess = are_plain and node.scope.assumptions is not None
     if is_guess and not node.scope.decides(*pair):

@@ -6,9 +6,11 @@ from itertools import chain
 import onnx
 
 from qnnc.artifact.sizes import OR_0, substitute, symbol, symbols_of
+from qnnc.artifact.state import PAST
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
+from qnnc.frontend.onnx.graph_queries import read_by_one_branch
 from qnnc.frontend.shapes import Shapes, choose_shapes
 
 NO_NAMES = ("", "?", "-1", "None")
@@ -48,7 +50,19 @@ def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
             declared[each.name] = tuple(symbol(f"{each.name}_{axis}") for axis in range(rank))
         else:
             raise ModelError(f"input {each.name!r}: it has no shape; give shapes= or --shape")
-    return choose_shapes(declared, chosen)
+    return choose_shapes(declared | _optional_caches(graph, declared), chosen)
+
+
+def _optional_caches(graph: onnx.GraphProto, declared: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Those of a merged decoder, each with a length of its own.
+
+    Its file names their length after the encoder's states, and yet its first step gets empty ones.
+    """
+    caches = {name for name in declared if name.startswith(PAST)}
+    caches = caches and caches & read_by_one_branch(graph.node)
+    shared = symbols_of(*chain(*(declared[name][1:] for name in declared.keys() - caches)))
+    own = {name: symbol(f"cached_{name}") for name in shared}
+    return {name: tuple(substitute(size, own) for size in declared[name]) for name in caches}
 
 
 def with_optional_inputs(shapes: dict[str, Shape], optional: Container[str]) -> dict[str, Shape]:

@@ -9,6 +9,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from qnnc.artifact.sizes import symbols_of
 from qnnc.dialects.program import Program, inherit_node
 from qnnc.dialects.scopes import BRANCHING
 from qnnc.dialects.shortcuts import discard
@@ -18,6 +19,7 @@ from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import Nest, before, is_nest, producer
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import memory_of, storage
+from qnnc.lowering.ir.size_values import known_size, position_of
 from qnnc.lowering.linalg.fusion import epilogue_of
 
 _COMPUTED = (GenericOp, tensor.PadOp, tensor.InsertSliceOp, func.CallOp, arith.SelectOp)
@@ -42,9 +44,28 @@ def give_each_a_kernel(program: Program) -> None:
         elif isinstance(op, scf.YieldOp) and isinstance(op.parent_op(), scf.WhileOp):
             _copy_to_next_step(op)
         elif isinstance(op, func.ReturnOp | scf.YieldOp):
-            for index, whole in enumerate(map(storage, op.operands)):
-                if not _is_computed_beside(whole, op) or whole in map(storage, op.operands[:index]):
+            for index, value in enumerate(op.operands):
+                is_repeated = memory_of(value) in map(memory_of, op.operands[:index])
+                if is_repeated or not _can_be_written_there(value, op):
                     _copy_operand(op, index)
+
+
+def _can_be_written_there(value: SSAValue, end: func.ReturnOp | scf.YieldOp) -> bool:
+    """A branch's result has room for a value only once the sizes in its own type are set."""
+    whole = memory_of(value)
+    if type(end) is func.ReturnOp and type(whole.owner) is scf.IfOp:
+        return True
+    if (
+        (is_beside := _is_computed_beside(whole, end))
+        and end.parent
+        and whole is not storage(value)
+    ):
+        slots = {*map(position_of, symbols_of(*shape_of(value)))}
+        later = takewhile(lambda op: op is not whole.owner, reversed(end.parent.ops))
+        return slots.isdisjoint(
+            known_size(n.indices[0]) for n in later if type(n) is memref.StoreOp
+        )
+    return is_beside
 
 
 def _is_computed_beside(value: SSAValue, reader: Operation) -> bool:

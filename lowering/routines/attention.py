@@ -27,7 +27,7 @@ _SUMS = 64
 """So many are in registers at once."""
 _KEYS_IN_CACHE = 32
 _KEYS_AHEAD = 16
-_LOWEST = float(np.finfo(np.float32).min)
+LOWEST = float(np.finfo(np.float32).min)
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class _Tile:
         first, end = Cell(code, routine.values[2]), Cell(code, 0)
         with code.loop(0, self.lanes) as lane:
             sequence, head, token = query = self._query(lane)
-            features = self.queries.after(_offset(routine.queries, *query))
+            features = self.queries.after(row_offset(routine.queries, *query))
             with code.loop(0, self.depth) as feature:
                 self.features[feature * self.lanes + lane] = features[feature]
             self.sink[lane] = self.sinks[head]
@@ -158,7 +158,7 @@ class _Tile:
                 first.set(code.minimum(first.get(), self.first.load_index(lane)))
                 end.set(code.compute(arith.MaxUIOp, end.get(), self.end.load_index(lane)))
         with code.lanes(self.lanes) as lane:
-            self.largest[lane] = apply(code, lambda sink: at_least(sink, _LOWEST), self.sink[lane])
+            self.largest[lane] = apply(code, lambda sink: at_least(sink, LOWEST), self.sink[lane])
             self.total[lane] = zero
         with self._each(self.width) as place:
             self.mixed[place] = zero
@@ -201,7 +201,7 @@ class _Tile:
             return
         is_shared = shape[1:3] == (1, 1)
         with code.loop(0, 1 if is_shared else self.lanes) as own:
-            row = self.bias.after(_offset(shape, *self._query(own)))
+            row = self.bias.after(row_offset(shape, *self._query(own)))
             with code.loop(start, stop) as key:
                 bias = row[key * (shape[3] != 1)]
                 with code.lanes(self.lanes if is_shared else 1) as lane:
@@ -256,12 +256,12 @@ class _Tile:
             place = feature * lanes + lane
             self.mixed[place] = code.make(arith.DivfOp, self.mixed[place], self.total[lane])
         with code.loop(0, code.minimum(routine.rows - self.top, lanes)) as lane:
-            result = self.results.after(_offset(routine.results[0][0], *self._query(lane)))
+            result = self.results.after(row_offset(routine.results[0][0], *self._query(lane)))
             with code.loop(0, self.width) as feature:
                 result[feature] = self.mixed[feature * lanes + lane]
 
 
-def _offset(shape: Shape, *indices: Index) -> Index:
+def row_offset(shape: Shape, *indices: Index) -> Index:
     """Of a row, in a tensor that may be broadcast."""
     moving = ((axis, index) for axis, index in enumerate(indices) if shape[axis] != 1)
     return sum(index * prod(shape[axis + 1 :]) for axis, index in moving)

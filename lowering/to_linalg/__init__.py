@@ -12,10 +12,11 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from qnnc.artifact.sizes import OR_0, substitute, symbols_of
+from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects import nn
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import discard, replace_op
-from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.dialects.tensors import shape_of
 from qnnc.lowering.ir.nest import erase_all_unused
 from qnnc.lowering.ir.size_values import DecidedSizes, numbered
 from qnnc.lowering.stages import choose_target
@@ -36,7 +37,8 @@ from qnnc.lowering.to_linalg import (
     sines,
     small_floats,
 )
-from qnnc.lowering.to_linalg.control import held_type, lower_block
+from qnnc.lowering.to_linalg.caches import tie_caches
+from qnnc.lowering.to_linalg.control import held_types, lower_block
 from qnnc.lowering.to_linalg.emitter import Emitter
 from qnnc.lowering.to_linalg.index_checks import report_stray_indices
 from qnnc.lowering.to_linalg.plan import Plan
@@ -70,7 +72,8 @@ _LOWERINGS = (
 class ConvertQnnToLinalg(ModulePass):
     """Lower each `qnn` and `nn` op to `linalg.generic`s. Zero points become row and column sums.
 
-    The result suits any target. `target` only sizes the tiles of routines.
+    The result suits any target. `target` only sizes the tiles of routines, and on a CPU lets caches
+    have spare rows.
     """
 
     name = "convert-qnn-to-linalg"
@@ -85,14 +88,15 @@ class ConvertQnnToLinalg(ModulePass):
         main = program.main
         usual = usual_sizes(program) if program.slots else {}
         program.leave_qnn_stage()
-        if slots := program.slots:
+        target, body, pitches = choose_target(program, self.target), Block(), {}
+        if program.slots:
             _number_symbols(program, usual)
+            pitches = {} if isinstance(target, GpuTarget) else tie_caches(program)
 
-        body = Block(arg_types=[held_type(shape_of(each), dtype_of(each)) for each in main.args])
-        emitter = Emitter(Builder(InsertPoint.at_end(body)), choose_target(program, self.target))
-        arguments, plan = body.args, None
-        for old, new in zip(main.args, arguments, strict=True):
-            new.name_hint = old.name_hint
+        emitter = Emitter(Builder(InsertPoint.at_end(body)), target, pitches=pitches)
+        for old, held in zip(main.args, held_types(main.args, emitter), strict=True):
+            body.insert_arg(held, len(body.args)).name_hint = old.name_hint
+        arguments, slots, plan = body.args, program.slots, None
         if steering := program.steering:
             types = (type for op in program.steps for type in op.result_types)
             in_shapes = symbols_of(*(size for type in types for size in shape_of(type)))
@@ -104,8 +108,7 @@ class ConvertQnnToLinalg(ModulePass):
 
         results = lower_block(main.body.block, arguments, emitter, plan, len(program.symbols))
         if steering and plan:
-            tied = tuple(attention.tied_buffers(program))
-            program.steering = replace(steering, checks=tuple(plan.checks), tied=tied)
+            program.steering = replace(steering, checks=tuple(plan.checks))
         else:
             results += report_stray_indices(program, program.steps, emitter)
         body.add_op(func.ReturnOp(*results))

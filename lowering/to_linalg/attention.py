@@ -1,17 +1,17 @@
 """Attention and its cache, which are routines because each sequence has a length of its own."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 
+from qnnc.artifact.sizes import may_hold
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import nn
-from qnnc.dialects.program import Program
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.lowering.ir.expressions import Expr, maximum, minimum
 from qnnc.lowering.routines.appending import Append
 from qnnc.lowering.routines.attention import Attention, Formula
+from qnnc.lowering.routines.lone_queries import LoneQueries
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.functions import exp_of_negative, tanh
 
@@ -35,9 +35,13 @@ def _score(scale: float, cap: float | None) -> Formula:
 
 @lower.register
 def attention(op: nn.AttentionOp, emitter: Emitter) -> Expr:
-    queries, keys, values, first, end, sink, *bias = (emitter[each] for each in op.operands)
+    queries, first, end, sink, *bias = (emitter[each] for each in (op.queries, *op.operands[3:]))
+    # It reads caches where they lie, and sees none of their spare rows.
+    are_alike = emitter.pitches.get(op.keys) == emitter.pitches.get(op.values)
+    keys, values = ((emitter.values if are_alike else emitter)[each] for each in op.operands[1:3])
     (batch, heads, count, _), lanes = queries.shape, _lanes(emitter.target)
-    routine = Attention(
+    may_be_alone = lanes > 1 and heads == keys.shape[1] and may_hold(1 - count)
+    routine = (LoneQueries if may_be_alone else Attention)(
         queries.shape,
         values.shape,
         (1, 1, 1, 1, *bias[0].shape)[-4:] if bias else None,
@@ -46,23 +50,15 @@ def attention(op: nn.AttentionOp, emitter: Emitter) -> Expr:
         lanes,
         _HELD_KEYS[lanes],
     )
-    spans = (_within(emitter, each, keys.shape[2], (batch, count)) for each in (first, end))
+    spans = (_within(emitter, each, shape_of(op.keys)[2], (batch, count)) for each in (first, end))
     sinks = emitter.store(sink, (heads,))
     return emitter.call(routine, queries, keys, values, *spans, sinks, *bias)[0]
 
 
 @lower.register
 def append(op: nn.AppendOp, emitter: Emitter) -> Expr:
-    (past, new, start), shape = (emitter[each] for each in op.operands), shape_of(op.result)
-    may_share = not isinstance(emitter.target, GpuTarget)
-    routine = Append(shape, past.shape[2], new.shape[2], _lanes(emitter.target), may_share)
-    return emitter.call(routine, past, new, _within(emitter, start, past.shape[2], shape[:1]))[0]
-
-
-def tied_buffers(program: Program) -> Iterator[tuple[int, int]]:
-    """Each input that is only appended to, with the output that it then becomes."""
-    inputs, outputs = program.main.args, program.steps[-1].operands
-    for output, value in enumerate(outputs):
-        past = value.owner.past if isinstance(value.owner, nn.AppendOp) else None
-        if past and past in inputs and past.has_one_use() and outputs.index(value) == output:
-            yield inputs.index(past), output
+    is_tied, shape = op.result in emitter.pitches, emitter.held_shape(op.result)
+    past, new = emitter.values[op.past] if is_tied else emitter[op.past], emitter[op.new]
+    start = _within(emitter, emitter[op.start], shape_of(op.past)[2], shape[:1])
+    routine = Append(shape, past.shape[2], new.shape[2], _lanes(emitter.target), is_tied)
+    return emitter.call(routine, past, new, start)[0]

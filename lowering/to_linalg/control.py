@@ -1,6 +1,6 @@
 """Blocks of ops, and the ops that steer between them. Branches and loops become `scf`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -12,9 +12,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from qnnc.artifact.sizes import SizeNeeded, symbols_of
-from qnnc.artifact.steering import STRAY
+from qnnc.artifact.steering import STRAY, TOKENS
 from qnnc.dialects import nn
 from qnnc.dialects.complaints import stray_index
+from qnnc.dialects.nn.control import yielded
 from qnnc.dialects.program import NODE, describe, inherit_node
 from qnnc.dialects.scopes import conditions_of
 from qnnc.dialects.tensors import DType, Shape, dtype_of, shape_of, signless, tensor_type
@@ -38,7 +39,10 @@ def lower_block(
     """Returns what it yields. Conditions on the first `given` symbols are known to hold."""
     for old, new in zip(block.args, arguments, strict=True):
         emitter.values[old] = _read(new, old)
+    if plan is not None:
+        _make_room(block.args, {}, emitter, plan)
     *ops, terminator = block.ops
+    places = _places(block)
     for op in ops:
         emitter.attributes = {key: op.attributes[key] for key in {NODE} & op.attributes.keys()}
         try:
@@ -48,21 +52,38 @@ def lower_block(
                 assert plan is not None
                 lowered = _steer(op, emitter, plan)
             else:
+                if plan is not None:
+                    _make_room(op.results, places, emitter, plan)
                 lowered = lower(op, emitter)
         except SizeNeeded as error:
             raise error.blame(describe(op)) from None
         exprs = lowered if isinstance(lowered, tuple) else (lowered,)
         for result, expr in zip(op.results, exprs, strict=True):
-            emitter.values[result] = emitter.store(expr, shape_of(result))
-    return _tensors(terminator.operands, emitter)
+            emitter.values[result] = emitter.store(expr, emitter.held_shape(result))
+    return [emitter.tensor(emitter.values[each]) for each in terminator.operands]
+
+
+def _places(block: Block) -> Mapping[SSAValue, SSAValue]:
+    """For a branch, the result that each value which it yields becomes."""
+    if not isinstance(branch := block.parent_op(), nn.IfOp) or block.last_op is None:
+        return {}
+    return dict(zip(block.last_op.operands, branch.results, strict=True))
+
+
+def _make_room(
+    values: Sequence[SSAValue], places: Mapping[SSAValue, SSAValue], emitter: Emitter, plan: Plan
+) -> None:
+    """Sets the sizes of their places. Kernels that come later can then write straight to those."""
+    for value in values:
+        place = places.get(value, value)
+        if value in places and isinstance(branch := place.owner, nn.IfOp):
+            plan.bind(branch, _bindings(branch, [value], [place]))
+        if place in emitter.pitches:
+            plan.set_pitch(emitter.pitches[place], shape_of(value)[TOKENS])
 
 
 def _read(value: SSAValue, like: SSAValue) -> Expr:
     return Read(shape_of(value), carrier(dtype_of(like)), value)
-
-
-def _tensors(values: Sequence[SSAValue], emitter: Emitter) -> list[SSAValue]:
-    return [emitter.tensor(emitter[each]) for each in values]
 
 
 def _check(op: Operation, emitter: Emitter, plan: Plan, given: int) -> None:
@@ -94,8 +115,8 @@ def _inside(block: Block, emitter: Emitter, plan: Plan) -> tuple[Emitter, Plan]:
     return replace(emitter, builder=builder, offsets=dict(emitter.offsets)), plan.inside(builder)
 
 
-def _types(values: Sequence[SSAValue]) -> list[Attribute]:
-    return [held_type(shape_of(each), dtype_of(each)) for each in values]
+def held_types(values: Sequence[SSAValue], emitter: Emitter) -> list[Attribute]:
+    return [held_type(emitter.held_shape(each), dtype_of(each)) for each in values]
 
 
 def _as_types(builder: Builder, values: Sequence[SSAValue], types: Sequence) -> list[SSAValue]:
@@ -114,13 +135,18 @@ def _bindings(op: nn.RegionOp, values: Sequence[SSAValue], places: Sequence[SSAV
 
 
 def _branch(op: nn.IfOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
-    holds, types = plan.compare(emitter.tensor(emitter[op.flag]), "ne", 0), _types(op.results)
+    holds = plan.compare(emitter.tensor(emitter[op.flag]), "ne", 0)
+    types = held_types(op.results, emitter)
     branch = emitter.builder.insert(scf.IfOp(holds, types, [Block()], [Block()]))
     inherit_node(branch, op)
     for old, new in zip(op.regions, branch.regions, strict=True):
         inner, steps = _inside(new.block, emitter, plan)
+        pairs = [*zip(yielded(old), op.results, strict=True)]
+        if any(place in emitter.pitches and value not in emitter.pitches for value, place in pairs):
+            steps.refuse_in_place()
         values = lower_block(old.block, (), inner, steps)
-        steps.decide(op, _bindings(op, values, op.results))
+        for value, place in pairs:
+            _make_room([value], {value: place}, inner, steps)
         inner.builder.insert(scf.YieldOp(*_as_types(inner.builder, values, types)))
     return tuple(map(_read, branch.results, op.results))
 
@@ -128,9 +154,9 @@ def _branch(op: nn.IfOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
 def _loop(op: nn.LoopOp, emitter: Emitter, plan: Plan) -> tuple[Expr, ...]:
     """Each stack of rows is carried too. If the data decides their number, it has room for more."""
     builder, index, carried = emitter.builder, op.index, op.body.block.args
-    stacks, initial = op.results[len(carried) :], _tensors(op.initial, emitter)
+    stacks, initial = op.results[len(carried) :], [emitter.tensor(emitter[n]) for n in op.initial]
     height = plan.room(index) if op.steps == index else op.steps
-    types = _types(carried)
+    types = held_types(carried, emitter)
     types += (held_type((height, *shape_of(each)[1:]), dtype_of(each)) for each in stacks)
 
     plan.decide(op, {op.size.data: 0, **_bindings(op, initial, carried)})

@@ -14,9 +14,10 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import count_of, estimate, evaluate, is_fixed, symbols_of
+from qnnc.artifact.sizes import Size, count_of, estimate, evaluate, is_fixed, symbols_of
+from qnnc.artifact.steering import TOKENS
 from qnnc.codegen.targets import Target
-from qnnc.dialects.base import broadcast_shapes
+from qnnc.dialects.base import broadcast_shapes, with_extent
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import (
     Array,
@@ -78,9 +79,17 @@ class Emitter:
     """Those that the module needs."""
     offsets: dict[tuple[Shape, int], Expr] = field(default_factory=dict)
     """Multiples of an `iota`, which gathers share."""
+    pitches: Mapping[SSAValue, Size] = field(default_factory=dict)
+    """The caches among the values. Each has become a tensor with so many rows for its tokens."""
 
     def __getitem__(self, value: SSAValue) -> Expr:
+        if value in self.pitches:
+            return self.rearrange(self.values[value], dims(len(shape := shape_of(value))), shape)
         return self.values[value]
+
+    def held_shape(self, value: SSAValue) -> Shape:
+        shape, pitch = shape_of(value), self.pitches.get(value)
+        return shape if pitch is None else with_extent(shape, TOKENS, pitch)
 
     def store(self, expr: Expr, shape: Shape | None = None) -> Expr:
         """Compute an expression, broadcast to `shape`, so that reading it costs nothing more."""

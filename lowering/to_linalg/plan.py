@@ -13,7 +13,15 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from qnnc.artifact.sizes import MAX_SIZE, Size, always_holds, symbol, symbols_of
-from qnnc.artifact.steering import FIRST_CHECK, NEEDS_ROOM, STOP, STOPPED, Message
+from qnnc.artifact.steering import (
+    CAPACITY,
+    FIRST_CHECK,
+    NEEDS_ROOM,
+    NOT_IN_PLACE,
+    STOP,
+    STOPPED,
+    Message,
+)
 from qnnc.dialects.complaints import broken_condition, valid_size
 from qnnc.dialects.tensors import dtype_of, element_type
 from qnnc.lowering.ir.checks import check_op
@@ -28,7 +36,7 @@ from qnnc.lowering.ir.size_values import (
 )
 
 Number = int | SSAValue
-"""A size, or a scalar tensor."""
+"""A size, an index, or a scalar tensor."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,11 @@ class Plan:
     checks: dict[Message, int] = field(default_factory=dict)
     checked: dict[frozenset[str], tuple[int, ...]] = field(default_factory=dict)
     """The conditions that hold where the builder is, by their symbols."""
+    bound: set[str] = field(default_factory=set)
+    """The pitches, and the sizes of a branch's results, that are set there."""
 
     def inside(self, builder: Builder) -> "Plan":
-        return replace(self, builder=builder, checked=dict(self.checked))
+        return replace(self, builder=builder, checked=dict(self.checked), bound={*self.bound})
 
     def slot(self, name: str) -> Size:
         return numbered(self.slots.index(name))
@@ -55,6 +65,8 @@ class Plan:
     def index(self, number: Number) -> SSAValue:
         if not isinstance(number, SSAValue):
             return computed_here(self.builder, number)
+        if number.type == INDEX:
+            return number
         element = self.builder.insert(tensor.ExtractOp(number, [], element_type(dtype_of(number))))
         return self.builder.insert(arith.IndexCastOp(element, INDEX)).result
 
@@ -80,12 +92,28 @@ class Plan:
         for size in (symbol(name) for name in numbers if name in self.in_shapes):
             self._assert(self.compare(size, "sle", self.room(size)), NEEDS_ROOM, "room")
 
+    def bind(self, op: Operation, sizes: Mapping[str, int]) -> None:
+        """Decides those that are not yet."""
+        self.decide(op, {name: size for name, size in sizes.items() if name not in self.bound})
+        self.bound.update(sizes)
+
     def require(self, op: Operation, condition: int) -> None:
         known = self.checked.get(names := frozenset(symbols_of(condition)), ())
         if not any(always_holds(condition - each) for each in (0, *known)):
             self.checked[names] = *known, condition
             message = broken_condition(op, with_own_names(condition, self.slots))
             self.check(self.compare(0, "sle", condition), message)
+
+    def set_pitch(self, pitch: Size, length: int) -> None:
+        if str(pitch) not in self.bound:
+            self.bound.add(str(pitch))
+            capacity = self.slot(CAPACITY)
+            larger = self.builder.insert(arith.MaxUIOp(self.index(length), self.index(capacity)))
+            self.store({pitch: larger.result})
+            self.check(self.compare(capacity * pitch, "eq", capacity * capacity), NOT_IN_PLACE)
+
+    def refuse_in_place(self) -> None:
+        self.check(self.compare(self.slot(CAPACITY), "eq", 0), NOT_IN_PLACE)
 
     def check(self, holds: SSAValue, message: Message) -> None:
         fault = self.checks.setdefault(message, FIRST_CHECK + len(self.checks))

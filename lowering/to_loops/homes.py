@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.dialects.program import Program, describe
 from qnnc.dialects.scopes import inner_blocks
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.lowering.ir.reshaping import memory_of, storage
+from qnnc.lowering.ir.reshaping import memory_of
 from qnnc.lowering.to_loops.arena import Lifetime
 
 
@@ -54,7 +54,7 @@ class Homes:
     def _add_regions(self, op: Operation, blocks: list[Block]) -> None:
         given = [block.last_op.operands for block in blocks if type(block.last_op) is scf.YieldOp]
         for values in (*given, *([op.operands] if type(op) is scf.WhileOp else [])):
-            for value, result in zip(map(storage, values), op.results, strict=True):
+            for value, result in zip(map(memory_of, values), op.results, strict=True):
                 if isinstance(value.owner, func.CallOp | arith.SelectOp):
                     self._shared[value] = result
                 elif not isinstance(value.owner, tensor.EmptyOp):

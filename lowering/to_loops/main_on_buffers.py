@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import is_fixed
+from qnnc.artifact.steering import PITCH
 from qnnc.dialects.program import Program, describe, inherit_node
 from qnnc.dialects.shortcuts import copy, create, replace_op
 from qnnc.dialects.tensors import (
@@ -31,6 +32,7 @@ from qnnc.lowering.ir.size_values import (
     computed_here,
     index_value,
     size_of,
+    with_own_names,
 )
 from qnnc.lowering.to_loops.arena import plan_arena
 from qnnc.lowering.to_loops.homes import Homes, size_in_bytes
@@ -67,6 +69,12 @@ def bufferize_main(program: Program) -> None:
         elif value not in external and value not in vector:
             lifetimes[value] = replace(lifetime, size=decided.in_rooms(lifetime.size))
     arena_offsets, program.arena_bytes = plan_arena(lifetimes)
+    if (
+        program.steering
+        and program.steering.tied
+        and PITCH in str(with_own_names(program.arena_bytes, program.slots))
+    ):
+        raise PassFailedException("a cache with spare rows must be an input or an output")
     weights_global = weights.to_global()
 
     sizes = [program.arena_bytes, *shape_of(weights_global.type), *map(size_in_bytes, external)]

@@ -1,7 +1,4 @@
-"""The fused attention kernel, and a cache that is appended to where it lies."""
-
-import copy
-import tracemalloc
+"""The fused attention kernel."""
 
 import numpy as np
 import pytest
@@ -15,10 +12,10 @@ from support import Graph, assert_same_bits, slow
 import qnnc
 
 
-def attention(mask=None, **attributes):
-    """Six heads of 12 features over two, with values of 20."""
+def attention(mask=None, shared=2, width=20, **attributes):
+    """Six heads of 12 features, over so many of keys."""
     g = Graph(25)
-    shapes = (6, "queries", 12), (2, "keys", 12), (2, "keys", 20)
+    shapes = (6, "queries", 12), (shared, "keys", 12), (shared, "keys", width)
     inputs = [
         g.input(n, ("batch", *shape), np.float32) for n, shape in zip("qkv", shapes, strict=True)
     ]
@@ -53,6 +50,24 @@ def test_tiles_and_their_edges(form):
     ):
         feeds = feeds_for(model, batch=batch, queries=queries, keys=keys)
         np.testing.assert_allclose(*model.run(feeds), *reference.run(feeds), atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("mask", "width", "attributes"),
+    [
+        (("batch", 6, "queries", "keys"), 96, {"softcap": 2.0}),
+        slow(("batch", 1, 1, "keys"), 7, {}),
+        slow(None, 20, {"right_window_size": 11}),
+    ],
+)
+def test_a_lone_query_gives_the_bits_of_a_tile(mask, width, attributes):
+    model = qnnc.compile(attention(mask, 6, width, **attributes))
+    for keys in 1, 8, 33, 4100:
+        feeds = feeds_for(model, batch=2, queries=3, keys=keys)
+        if mask:
+            feeds["mask"][1, ..., : keys // 2 + 1] = -np.inf
+        first = {name: each if name in "kv" else each[:, :, :1] for name, each in feeds.items()}
+        assert_same_bits(model.run(first), [model.run(feeds)[0][:, :, :1]])
 
 
 @pytest.mark.slow
@@ -101,24 +116,3 @@ def test_pieces_and_capacity_change_no_bit(decoder, ends, capacity):
     stream, ends = stream_of(decoder, capacity), sorted(ends)
     pieces = [feed(stream, *span) for span in zip([0, *ends], ends, strict=False)]
     assert_same_bits([np.concatenate(pieces, 1)], [feed(decoder.stream(), 0, ends[-1])])
-
-
-def test_a_step_does_not_copy_the_cache(decoder):
-    stream = stream_of(decoder, 50_000)
-    feed(stream, 0, 3)
-    tracemalloc.start()
-    feed(stream, 3, 4)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < stream.state["past_key_values.0.key"].nbytes / 10
-
-
-def test_copies_and_failed_steps_leave_the_cache_alone(decoder):
-    stream = stream_of(decoder, 400)
-    feed(stream, 0, 5)
-    fork = copy.copy(stream)
-    # It takes back three tokens, and writes others in their place.
-    fork.run({"input_ids": np.int64([[1, 2]]), "attention_mask": np.ones((1, 4), np.int64)})
-    with pytest.raises(qnnc.InputError):
-        feed(stream, 5, POSITIONS + 1)
-    assert_same_bits([feed(stream, 5, 6)], [feed(decoder.stream(), 0, 6)[:, 5:]])

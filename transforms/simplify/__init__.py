@@ -15,6 +15,7 @@ from qnnc.transforms.folding import Fold
 from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.rewriting import Rewrite, Rule
 from qnnc.transforms.simplify import convolutions, gelu, layouts, lazy_weights, packed_weights
+from qnnc.transforms.simplify.branches import QuantizeInBranch
 from qnnc.transforms.worklist import apply_rules
 
 
@@ -37,6 +38,7 @@ RULES = [
     Fold(),
     ExpandConcatenate(),
     Rule(nn.MaximumOp | nn.MinimumOp, drop_full_range_clamp),
+    QuantizeInBranch(),
     *layouts.RULES,
     *convolutions.RULES,
     *gelu.RULES,
@@ -50,8 +52,8 @@ class SimplifyGraph(ModulePass):
     """Drop empty pads and clamps, cancel transposes, and fold pads and scales into convolutions.
 
     It also splits `qnn.concatenate` into requantizes and a plain join, shares equal quantizes,
-    recognises a GELU that is spelt out, decodes weights only where they are read, and keeps
-    weights in blocks packed.
+    recognises a GELU that is spelt out, decodes weights and quantizes only where that is read,
+    and keeps weights in blocks packed.
     """
 
     name = "simplify-graph"

@@ -14,13 +14,13 @@
 // CHECK:      cf.assert {{.*}}, "1: room"
 // CHECK:      cf.assert {{.*}}, "4: it keeps too many"
 
-// Each branch sets the size of the result.
+// Each branch sets the size of the result, before it makes that.
 // CHECK:      tensor.extract %flag[]
 // CHECK:      scf.if {{.*}} -> (tensor<?xf32, ["s1_or_0"]>) {
-// CHECK:        tensor.extract_slice %x
 // CHECK:        memref.store {{.*}}, %sizes
 // CHECK:        cf.assert {{.*}}, "1: room"
-// CHECK-NEXT:   tensor.cast {{.*}} : tensor<?xf32, ["s0_or_0"]> to tensor<?xf32, ["s1_or_0"]>
+// CHECK:        tensor.extract_slice %x
+// CHECK:        tensor.cast {{.*}} : tensor<?xf32, ["s0_or_0"]> to tensor<?xf32, ["s1_or_0"]>
 // CHECK:      } else {
 // CHECK:        memref.store {{.*}}, %sizes
 // CHECK:        cf.assert {{.*}}, "1: room"

@@ -2,10 +2,7 @@
 // RUN: qopt %s --target x86-avx2 --stop-after loops | filecheck %s --check-prefix CPU
 // RUN: qopt %s --target cuda-sm80 --stop-after loops | filecheck %s --check-prefix GPU
 
-// The past is copied only if it lies elsewhere. The scores are on the stack.
-// LINALG-LABEL: func.func private @append_
-// LINALG:       memref.extract_aligned_pointer_as_index
-// LINALG:       scf.if
+// The scores are on the stack.
 // LINALG-LABEL: func.func private @attention_
 // LINALG:       scf.parallel
 // LINALG:       memref.alloca
@@ -19,7 +16,6 @@
 // CPU:       kernel.prefetch
 // CPU:       vector.fma {{.*}} : vector<8xf32>
 
-// GPU-NOT:   extract_aligned_pointer
 // GPU:       vector.fma {{.*}} : vector<1xf32>
 func.func @main(
   %q: tensor<1x4x3x8xf32>, %past: tensor<1x2x9x8xf32>, %new: tensor<1x2x3x8xf32>,
