@@ -15,7 +15,7 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 from qnnc.artifact.limits import Allowance
 from qnnc.artifact.placeholders import TELLING_BYTES, refuse_placeholder
 from qnnc.errors import ModelError
-from qnnc.frontend.onnx.sparse_tensors import sparse_tensors
+from qnnc.frontend.onnx.sparse_tensors import bodies, sparse_tensors
 
 
 class Extent(NamedTuple):
@@ -114,8 +114,8 @@ def _size(file: Path) -> int:
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Those that the importer can read. It refuses the ops that have subgraphs."""
-    yield from model.graph.initializer
+    """Those that the importer can read."""
     yield from (part for each in sparse_tensors(model) for part in (each.values, each.indices))
-    for body in (model.graph, *model.functions):
+    for body in bodies([model.graph, *model.functions]):
+        yield from body.initializer if isinstance(body, onnx.GraphProto) else ()
         yield from (each.t for node in body.node for each in node.attribute if each.HasField("t"))

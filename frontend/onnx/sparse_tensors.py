@@ -19,7 +19,7 @@ def without_sparse_tensors(model: onnx.ModelProto) -> onnx.ModelProto:
         return model
     dense, allowance = onnx.ModelProto(), Allowance()
     dense.CopyFrom(model)
-    for body in _bodies([dense.graph, *dense.functions]):
+    for body in bodies([dense.graph, *dense.functions]):
         if isinstance(body, onnx.GraphProto):
             body.initializer.extend(_dense(each, allowance) for each in body.sparse_initializer)
             del body.sparse_initializer[:]
@@ -30,7 +30,7 @@ def without_sparse_tensors(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def sparse_tensors(model: onnx.ModelProto) -> Iterator[onnx.SparseTensorProto]:
-    for body in _bodies([model.graph, *model.functions]):
+    for body in bodies([model.graph, *model.functions]):
         if isinstance(body, onnx.GraphProto):
             yield from body.sparse_initializer
         yield from (attribute.sparse_tensor for attribute in _sparse_values(body))
@@ -39,11 +39,12 @@ def sparse_tensors(model: onnx.ModelProto) -> Iterator[onnx.SparseTensorProto]:
 _Body = onnx.GraphProto | onnx.FunctionProto
 
 
-def _bodies(outermost: Iterable[_Body]) -> Iterator[_Body]:
+def bodies(outermost: Iterable[_Body]) -> Iterator[_Body]:
+    """Those, and the branches and the bodies of loops within them."""
     for body in outermost:
         yield body
         attributes = (attribute for node in body.node for attribute in node.attribute)
-        yield from _bodies(each.g for each in attributes if each.HasField("g"))
+        yield from bodies(each.g for each in attributes if each.HasField("g"))
 
 
 def _sparse_values(body: _Body) -> list[onnx.AttributeProto]:

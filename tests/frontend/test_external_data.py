@@ -41,3 +41,23 @@ def test_a_compile_at_run_reads_only_large_data_again(is_large, tmp_path, monkey
             compiled.run(np.ones((2, 2)))
     else:
         assert compiled.run(np.ones((2, 2)))[0].tolist() == [[4, 5]] * 2
+
+
+def test_within_branches(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (bool flag) => (float[2] y) {
+            y = If(flag) <
+                then_branch = a () => (float[2] t) <float[2] w = {0, 0}> { t = Neg(w) },
+                else_branch = b () => (float[2] e) { e = Constant<value = float[2] {0, 0}>() }
+            >
+        }
+    """)
+    first, second = (each.g for each in model.graph.node[0].attribute)
+    first.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
+    second.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(np.float32([3, 4])))
+    options = {"location": "data", "size_threshold": 0, "convert_attribute": True}
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, **options)
+    assert (tmp_path / "data").stat().st_size >= 16
+    compiled = qnnc.compile(tmp_path / "m.onnx", "reference")
+    assert [compiled.run(flag)[0].tolist() for flag in np.bool_([1, 0])] == [[-1, -2], [3, 4]]
