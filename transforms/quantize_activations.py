@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import shape_of
-from qnnc.transforms.blocked_inputs import quantized_in_blocks
+from qnnc.transforms.packed_operands import quantized_in_blocks
 from qnnc.transforms.rewriting import Rewrite, Rule
 from qnnc.transforms.worklist import apply_rules
 

@@ -74,7 +74,8 @@ def convert(builder: Builder, value: Value, dtype: DType) -> Value:
     if isinstance(value, SSAValue):
         return insert_folded(builder, nn.CastOp(value, dtype))
     with np.errstate(all="ignore"):
-        return value.astype(dtype)
+        # In bytes, which a constant then shares.
+        return np.frombuffer(value.astype(dtype).tobytes(), dtype).reshape(value.shape)
 
 
 def require_supported(dtype: DType) -> None:

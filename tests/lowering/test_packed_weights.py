@@ -164,6 +164,23 @@ def test_blocked_qdq_is_packed_and_keeps_its_bits(name, target):
     assert_same_bits(qnnc.compile(model, target).run({"x": x}), as_written)
 
 
+@pytest.mark.parametrize("name", ["int4", "uint4"])
+@pytest.mark.parametrize("target", ["reference", slow("host")])
+def test_a_table_of_4_bit_integers_is_packed(name, target):
+    """Its rows end within a block."""
+    (_, stored, zero_point), g = BLOCKED[name], Graph()
+    stored, scale, zero_point = stored.T, scales(7, 3), None if name == "int4" else zero_point.T
+    ids = g.input("ids", ("n", 2), np.int64)
+    model = g.model(
+        g.GatherBlockQuantized(stored, ids, scale, zero_point, block_size=16, **MICROSOFT),
+        g.Gather(g.DequantizeLinear(stored, scale, zero_point, block_size=16), ids),
+    )
+    steps = rewritten_program(model, target).steps
+    assert [op.bits.value.data for op in steps if isinstance(op, qnn.PackedGatherOp)] == [4, 4]
+    feed = {"ids": np.int64([[6, 0], [-2, 3]])}
+    assert_same_bits(qnnc.compile(model, target).run(feed), run_onnx_runtime(model, feed))
+
+
 @pytest.mark.parametrize("target", ["reference", slow("host")])
 def test_an_option_gives_the_activations_of_level_4(target, tmp_path):
     feed, path = {"x": rows_to_multiply(5)}, tmp_path / "floats.onnx"

@@ -13,7 +13,7 @@ from qnnc.frontend.emit.lazy_constants import is_empty
 from qnnc.frontend.onnx.element_types import Tensor
 from qnnc.frontend.onnx.node import Node, converts
 from qnnc.frontend.onnx.ops.float16_rounding import rounded
-from qnnc.transforms.blocked_inputs import in_whole_blocks, quantized_in_blocks
+from qnnc.transforms.packed_operands import BlockedMatrix, in_whole_blocks, quantized_in_blocks
 
 _BYTE = np.dtype(np.uint8)
 _IN_BYTES = 4
@@ -108,7 +108,7 @@ def matmul_nbits(node: Node) -> SSAValue:
 
 
 def _packed_rows(node: Node, indices: SSAValue) -> SSAValue | None:
-    """Of a matrix whose rows are whole blocks, as a language model's embedding is."""
+    """Of a matrix of bytes whose rows are whole blocks, as one that a MatMulNBits shares is."""
     shape, block_size = node.shape(0), node.integer("block_size", 128)
     axes = [
         check_axis(node.integer(*each), shape)
@@ -134,7 +134,7 @@ def _table(node: Node) -> tuple[SSAValue, SSAValue]:
     return _unpack(node, 0, "data", shape), _packed_zero_points(node, node.shape(2))
 
 
-def _unpacked_rows(node: Node, indices: SSAValue, gathered_axis: int) -> SSAValue:
+def _other_rows(node: Node, indices: SSAValue, gathered_axis: int) -> SSAValue:
     (stored, zero_point), scale = _table(node), node.floats(2)
     axis = check_axis(node.integer("quantize_axis", 1), shape_of(stored))
     block_size = node.integer("block_size", 128)
@@ -142,9 +142,13 @@ def _unpacked_rows(node: Node, indices: SSAValue, gathered_axis: int) -> SSAValu
     def gathered(value: SSAValue) -> SSAValue:
         return node.gather(value, indices, gathered_axis) if shape_of(value) else value
 
+    whole = qnn.DequantizeBlocksOp(stored, qnn.Quantization(scale, zero_point), axis, block_size)
+    real = node.emit(whole)  # which checks their shapes
     if axis == gathered_axis:
-        source = qnn.Quantization(scale, zero_point)
-        return gathered(node.emit(qnn.DequantizeBlocksOp(stored, source, axis, block_size)))
+        return gathered(real)
+    is_by_row = len(shape_of(stored)) == 2 and gathered_axis == 0
+    if is_by_row and (matrix := BlockedMatrix.of(whole.operands, block_size)):
+        return matrix.rows(node.emit, node.materialize, indices)
     # Only the rows that are read need to become floats.
     source = qnn.Quantization(gathered(scale), gathered(zero_point))
     axis += len(shape_of(indices)) - 1 if axis > gathered_axis else 0
@@ -158,7 +162,7 @@ def gather_block_quantized(node: Node) -> Tensor:
     is_packed_axis = node.tensor(0).stated == _BYTE and axis == len(shape) - 1
     size = shape[axis] * (8 // _bits(node) if is_packed_axis else 1)
     inside = node.clamp(indices, -size, size - 1)
-    rows = _packed_rows(node, inside) or _unpacked_rows(node, inside, axis)
+    rows = _packed_rows(node, inside) or _other_rows(node, inside, axis)
     # Unlike Gather, this op defines an index out of range: it gives zeros.
     by_row = (*shape_of(indices), *[1] * (len(shape) - 1 - axis))
     is_valid = node.reshape(node.equal(indices, inside), by_row)
