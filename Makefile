@@ -58,7 +58,7 @@ test-macos: .venv/qnnc-test
 
 # What .github/workflows/systems.yml checks on real machines.
 system-cases: .venv/qnnc-test
-	$(SYSTEMS)/make_cases.py build/cases $(foreach system,linux macos windows,x86-avx2-$(system) arm-dotprod-$(system))
+	$(SYSTEMS)/make_cases.py build/cases
 
 # The GPU tests on this machine's GPU rather than emulated. The real networks join in if
 # `make bench` has left them in build/models.

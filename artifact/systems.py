@@ -1,10 +1,13 @@
 """What differs between operating systems: both the one that code is for, and the one we are on."""
 
+import ctypes
 import os
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ WINDOWS = System(
             *("CreateThread", "WaitForSingleObject", "CloseHandle", "SwitchToThread"),
             *("AcquireSRWLockExclusive", "ReleaseSRWLockExclusive"),
             *("SleepConditionVariableSRW", "WakeAllConditionVariable"),
-            *("GetCurrentProcessId", "IsProcessorFeaturePresent"),
+            *("GetCurrentProcessId", "IsProcessorFeaturePresent", "QueryPerformanceCounter"),
         ),
     },
     threads_file="windows_threads.ll",
@@ -98,3 +101,22 @@ def system_name(triple: str) -> str:
 def system_of(triple: str) -> System:
     """Any other Unix is taken to work as Linux does."""
     return SYSTEMS.get(system_name(triple), LINUX)
+
+
+class Clock(NamedTuple):
+    """A C function that writes the time into two words: whole seconds, and ticks beyond those."""
+
+    function: str
+    arguments: tuple[int, ...]
+    """Those before the last, which points to the `first_word` that it writes."""
+    first_word: int
+    ticks_per_second: int
+
+
+def monotonic_clock() -> Clock:
+    """This machine's."""
+    if THIS_SYSTEM is not WINDOWS:
+        return Clock("clock_gettime", (time.CLOCK_MONOTONIC,), 0, 10**9)
+    frequency = ctypes.c_int64()
+    ctypes.CDLL("kernel32.dll").QueryPerformanceFrequency(ctypes.byref(frequency))
+    return Clock("QueryPerformanceCounter", (), 1, frequency.value)

@@ -1,5 +1,6 @@
 """Reading and writing the user's files, with errors that name them."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -28,7 +29,9 @@ def reading(path: StrPath, kind: type[QnncError] = QnncError) -> Iterator[Binary
         with Path(path).open("rb") as file:
             yield file
     except OSError as error:
-        raise kind(f"cannot read {path}: {error.strerror or error}") from None
+        is_folder = os.path.isdir(path)  # noqa: PTH112, of which Windows says that access is denied
+        reason = os.strerror(errno.EISDIR) if is_folder else error.strerror or error
+        raise kind(f"cannot read {path}: {reason}") from None
 
 
 def read_bytes(path: StrPath) -> bytes:

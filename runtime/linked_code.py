@@ -9,6 +9,7 @@ from qnnc.artifact import Artifact, abi
 from qnnc.artifact.host import why_not_here
 from qnnc.artifact.systems import THIS_SYSTEM
 from qnnc.errors import ModelError, TargetError
+from qnnc.runtime.coff import without_negative_addends
 from qnnc.runtime.context import EntryPoints
 
 _ENTRIES = abi.CREATE, abi.DESTROY, abi.RUN
@@ -54,6 +55,6 @@ def _with_mcjit(objects: Sequence[bytes]) -> tuple[object, list[int]]:
     machine = llvm.Target.from_default_triple().create_target_machine(codemodel="small")
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
     for each in objects:
-        engine.add_object_file(llvm.ObjectFileRef.from_data(each))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(without_negative_addends(each)))
     engine.finalize_object()
     return engine, [engine.get_function_address(name) for name in _ENTRIES]

@@ -1,6 +1,5 @@
 """A model whose plan keeps count, for each launch, of its time, its calls and its work."""
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.artifact import abi
 from qnnc.artifact.sizes import substitute, symbols_of
+from qnnc.artifact.systems import monotonic_clock
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
@@ -24,9 +24,9 @@ from qnnc.lowering.to_llvm.values import POINTER, Function
 from qnnc.runtime.native_model import NativeModel
 from qnnc.runtime.steered_runs import Arrays
 
-_CLOCK = "clock_gettime"
+_CLOCK = monotonic_clock()
 _COLUMNS = 3
-_NANOSECONDS, _CALLS, _WORK = range(_COLUMNS)
+_TICKS, _CALLS, _WORK = range(_COLUMNS)
 """The plan gets one more output, with such a row for each launch. The clock has a last row."""
 
 
@@ -58,7 +58,8 @@ class TimedModel(NativeModel):
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
         outputs = super()._run(inputs)
-        self.best_seconds = np.minimum(self.best_seconds, self._readings[:-1, _NANOSECONDS] / 1e9)
+        seconds = self._readings[:-1, _TICKS] / _CLOCK.ticks_per_second
+        self.best_seconds = np.minimum(self.best_seconds, seconds)
         return outputs
 
     def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
@@ -83,28 +84,29 @@ def _read_clock_between_launches(program: Program, target: Target, launches: int
     """What the plan does between two launches counts toward the second."""
     functions = (op for op in program.module.ops if isinstance(op, llvm.FuncOp))
     plan = next(op for op in functions if op.sym_name.data == abi.RUN)
-    signature = llvm.LLVMFunctionType([i32, POINTER], i32)
-    declaration = llvm.FuncOp(_CLOCK, signature, llvm.LinkageAttr("external"))
+    signature = llvm.LLVMFunctionType([*[i32] * len(_CLOCK.arguments), POINTER], i32)
+    declaration = llvm.FuncOp(_CLOCK.function, signature, llvm.LinkageAttr("external"))
     Rewriter.insert_op(declaration, InsertPoint.before(plan))
 
     outputs, position = plan.body.blocks[0].args[-1], len(tensor_specs(program)[1])
     calls = [op for op in plan.walk() if isinstance(op, llvm.CallOp)]
     # The first call only begins the run. Its time goes to the spare word of the clock's row.
-    totals = [_COLUMNS * launches + 2, *(_COLUMNS * row + _NANOSECONDS for row in range(launches))]
+    totals = [_COLUMNS * launches + 2, *(_COLUMNS * row + _TICKS for row in range(launches))]
     for call, total in zip(calls, totals, strict=True):
         code = Function(target, Block())
         readings = code.emit(llvm.LoadOp(code.element(outputs, position, POINTER), POINTER, 8))
         places = _COLUMNS * launches, _COLUMNS * launches + 1, total
-        seconds, nanoseconds, so_far = (code.element(readings, each, i64) for each in places)
-        started = _nanoseconds(code, seconds, nanoseconds)
-        clock = code.integer(time.CLOCK_MONOTONIC, i32)
-        code.emit(llvm.CallOp(_CLOCK, clock, seconds, return_type=i32))
-        taken = code.emit(llvm.SubOp(_nanoseconds(code, seconds, nanoseconds), started))
+        *words, so_far = (code.element(readings, each, i64) for each in places)
+        started = _ticks(code, *words)
+        leading = (code.integer(each, i32) for each in _CLOCK.arguments)
+        code.emit(llvm.CallOp(_CLOCK.function, *leading, words[_CLOCK.first_word], return_type=i32))
+        taken = code.emit(llvm.SubOp(_ticks(code, *words), started))
         summed = code.emit(llvm.AddOp(code.emit(llvm.LoadOp(so_far, i64, 8)), taken))
         code.emit(llvm.StoreOp(summed, so_far, 8))
         Rewriter.inline_block(code.block, InsertPoint.after(call))
 
 
-def _nanoseconds(code: Function, *timespec: SSAValue) -> SSAValue:
-    seconds, rest = (code.emit(llvm.LoadOp(each, i64, 8)) for each in timespec)
-    return code.emit(llvm.AddOp(code.emit(llvm.MulOp(seconds, code.integer(10**9))), rest))
+def _ticks(code: Function, *words: SSAValue) -> SSAValue:
+    seconds, rest = (code.emit(llvm.LoadOp(each, i64, 8)) for each in words)
+    whole = code.emit(llvm.MulOp(seconds, code.integer(_CLOCK.ticks_per_second)))
+    return code.emit(llvm.AddOp(whole, rest))

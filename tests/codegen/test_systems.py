@@ -4,14 +4,16 @@ import re
 from dataclasses import replace
 
 import pytest
-from c_libraries import X, product
+from c_libraries import X, execute, product, program
 from runnable import unavailable
 from support import assert_same_bits, slow
 
 import qnnc
 from qnnc.artifact.host import why_not_here
 from qnnc.artifact.systems import LINUX, MACOS, THIS_SYSTEM, WINDOWS, system_of
+from qnnc.codegen.machine_code import plain_object
 from qnnc.codegen.targets import TARGETS, find_target
+from qnnc.runtime.coff import without_negative_addends
 from qnnc.runtime.system_tools import NO_LLD, find_lld
 from qnnc.tools import cli
 
@@ -103,6 +105,20 @@ def test_a_dll_comes_with_its_import_library(target, lld, tmp_path):
     (tmp_path / "my net.lib").write_bytes(b"!<arch>\nprecious")
     with pytest.raises(qnnc.QnncError, match=r"import library of .* qnnc did not write"):
         qnnc.export(product(), tmp_path / "my net.dll", target)
+
+
+def test_windows_loader_gets_no_negative_addend(tmp_path):
+    llvm_ir = """define <8 x i1> @below(<8 x float> %x) nounwind {
+        %is_less = fcmp olt <8 x float> %x, splat (float 3.0)
+        ret <8 x i1> %is_less
+    }"""
+    code = plain_object([llvm_ir], find_target("x86-avx512vnni-windows"))
+    objdump, listings = program("llvm-objdump-22"), []
+    for each in (code, without_negative_addends(code)):
+        (tmp_path / "net.obj").write_bytes(each)
+        listings.append(execute([objdump, "-dr", tmp_path / "net.obj"]).stdout.decode())
+    assert re.search(r"vcmpltps\s+-0x1\(%rip\).*\n.*REL32\s", listings[0])
+    assert re.search(r"vcmpltps\s+\(%rip\).*\n.*REL32_1\s", listings[1])
 
 
 def test_each_system_keeps_caches_in_its_own_folder(monkeypatch, tmp_path):

@@ -9,18 +9,24 @@ import subprocess
 import sys
 import threading
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qnnc
+import qnnc.ort
 from qnnc import compiler
 from qnnc.artifact import Artifact, aligned_bytes
 from qnnc.artifact.systems import THIS_SYSTEM, WINDOWS
 from qnnc.codegen.machine_code import to_object
 from qnnc.codegen.targets import TARGETS, find_target
-from qnnc.runtime.linked_code import Context, LinkedCode
+from qnnc.driver.stopwatch import TimedModel, launches_of
+from qnnc.lowering.pipeline import pipeline, run_passes
+from qnnc.runtime.context import Context
+from qnnc.runtime.linked_code import LinkedCode
+from qnnc.tools import cli
 
 CASES = Path(os.environ["QNNC_CASES"])
 HOST = find_target("host")
@@ -77,6 +83,35 @@ def test_a_file_from_another_system(name):
     assert_gives_the_bits(qnnc.load(BUILT / f"{name}.qnnc", threads=2), name)
 
 
+def test_a_fleet(tmp_path):
+    qnnc.compile(DIGITS, "host,generic").save(path := tmp_path / "net.qnnc")
+    assert qnnc.load(path).target == HOST.name
+    assert_gives_the_bits(qnnc.load(path, threads=2, target="generic"), "digits")
+
+
+def test_onnx_runtimes_interface():
+    session, (inputs, expected) = qnnc.ort.InferenceSession(str(DIGITS)), next(runs_of("digits"))
+    assert described(session.run(None, inputs)) == described(expected)
+
+
+def linked(llvm_ir):
+    cpu = HOST.name, HOST.triple, HOST.features, None
+    return LinkedCode(Artifact(*cpu, (), (), 0, (to_object(llvm_ir, HOST),), aligned_bytes(0)))
+
+
+def test_an_instruction_with_both_a_constant_and_an_immediate():
+    code = linked("""
+        define i32 @qnnc_run(ptr %context, ptr %weights, ptr %inputs, ptr %outputs) nounwind {
+          %x = load <4 x float>, ptr %weights, align 4
+          %is_less = fcmp olt <4 x float> %x, <float 1.0, float 2.0, float 3.0, float 4.0>
+          %bits = bitcast <4 x i1> %is_less to i4
+          %status = zext i4 %bits to i32
+          ret i32 %status
+        }""")
+    x = np.float32([0.999, 2, 2.999, 4])
+    assert code.run(None, x.ctypes.data, None, None) == 0b0101
+
+
 def test_workers_run_side_by_side_and_wake_from_sleep():
     """No task ends until all three have started. The pointer to the weights carries the task."""
     llvm_ir = """
@@ -87,8 +122,7 @@ def test_workers_run_side_by_side_and_wake_from_sleep():
           call void @qnnc_launch(ptr %context, ptr %task, ptr null, i64 3)
           ret i32 0
         }"""
-    cpu = HOST.name, HOST.triple, HOST.features, None
-    code = LinkedCode(Artifact(*cpu, (), (), 0, (to_object(llvm_ir, HOST),), aligned_bytes(0)))
+    code = linked(llvm_ir)
     context, meeting, met = Context(code, 3), threading.Barrier(3, timeout=60), []
 
     @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
@@ -180,6 +214,26 @@ def test_a_library_through_its_c_interface(name):
         assert library[f"{name}_run"](context, sizes, pointers(given), pointers(outputs)) == 0
         assert described(outputs) == described(expected)
     library[f"{name}_destroy"](context)
+
+
+@pytest.mark.parametrize("name", stems(BUILT, f"*{THIS_SYSTEM.library_suffix}"))
+def test_a_library_in_python(name):
+    model = qnnc.load(BUILT / f"{name}{THIS_SYSTEM.library_suffix}", threads=2)
+    assert model.target == qnnc.load(BUILT / f"{name}.qnnc").target
+    assert_gives_the_bits(model, name)
+
+
+def test_a_profile_is_in_seconds():
+    program, (inputs, _) = compiler.rewritten_program(DIGITS), next(runs_of("digits"))
+    run_passes(program.module, pipeline(program, "host", "loops", rewrites=False))
+    model = TimedModel(program, [0] * len(launches_of(program)), threads=1)
+    seconds = min(timeit.repeat(lambda: model.run(inputs), number=1, repeat=50))
+    assert seconds / 50 < model.best_seconds.sum() < seconds
+
+
+def test_the_null_device_takes_outputs():
+    inputs = "--inputs", str(CASES / "digits.0.inputs.npz")
+    assert cli.main(["run", str(BUILT / "digits.qnnc"), *inputs, "--outputs", os.devnull]) == 0
 
 
 def test_the_command_names_a_file_in_any_encoding(tmp_path):

@@ -15,9 +15,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from check_install import PROJECT, ROOT, requirement
-from make_cases import make_cases
+from make_cases import ARM, X86, make_cases
 
 import qnnc
+from qnnc.artifact.systems import LINUX, WINDOWS
 
 PYTHON = "3.12"
 
@@ -96,7 +97,7 @@ def main():
     os.environ.pop("PYTHONPATH", None)
     is_windows, cases = options.system == "windows", options.folder / "cases"
     shutil.rmtree(cases, ignore_errors=True)
-    make_cases(cases, ["x86-avx2-windows" if is_windows else "arm-dotprod-linux"])
+    make_cases(cases, [(X86, WINDOWS) if is_windows else (ARM, LINUX)])
     python = (windows if is_windows else arm)(options.folder)
 
     os.environ["QNNC_CASES"] = f"Z:{cases}" if is_windows else str(cases)

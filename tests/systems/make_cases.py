@@ -16,10 +16,11 @@ from test_steered_runs import loop_while
 from test_symbolic import encoder, tokens
 
 import qnnc
+from qnnc.artifact.systems import LINUX, MACOS, WINDOWS
 from qnnc.codegen.targets import find_target
 from qnnc.runtime.qnnc_file import LEAST_MAPPED_BYTES
 
-CROSS_BUILT = "digits", "encoder"
+X86, ARM = ("x86-avx512vnni", "x86-avx2"), ("arm-i8mm", "arm-dotprod")
 
 
 def cases():
@@ -50,26 +51,29 @@ def write_case(folder, name, source, runs):
         np.savez(folder / f"{name}.{number}.outputs.npz", *model.run(inputs))
 
 
-def cross_build(folder, target):
-    system = find_target(target).system
-    built = folder / f"{system.name}-{find_target(target).architecture}"
+def cross_build(folder, cpus, system):
+    """The digits model is for all those CPUs, and the others for the last."""
+    names = [f"{cpu}-{system.name}" for cpu in cpus]
+    built = folder / f"{system.name}-{find_target(names[0]).architecture}"
     built.mkdir(exist_ok=True)
-    for name in CROSS_BUILT:
+    for name, target in (("digits", ",".join(names)), ("encoder", names[-1])):
         qnnc.compile(folder / f"{name}.onnx", target).save(built / f"{name}.qnnc")
         qnnc.export(folder / f"{name}.onnx", built / f"{name}{system.library_suffix}", target)
-    qnnc.compile(folder / "large.onnx", target).save(built / "large.qnnc")
+    qnnc.compile(folder / "large.onnx", names[-1]).save(built / "large.qnnc")
 
 
-def make_cases(folder, targets):
+def make_cases(folder, machines):
+    """A machine is its CPUs and its system."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, (source, runs) in cases().items():
         write_case(folder, name, source, runs)
-    for target in targets:
-        cross_build(folder, target)
+    for cpus, system in machines:
+        cross_build(folder, cpus, system)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("targets", nargs="+", help="one for each system and architecture")
-    make_cases(**vars(parser.parse_args()))
+    make_cases(
+        parser.parse_args().folder, [(X86, LINUX), (ARM, LINUX), (ARM, MACOS), (X86, WINDOWS)]
+    )
