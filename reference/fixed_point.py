@@ -9,7 +9,7 @@ from qnnc.reference.interpreter import meaning
 from qnnc.reference.windows import window_counts, window_sums
 
 
-def _halved(value: Array, times: ArrayLike, rounding: str) -> Array:
+def _halved(value: Array, times: Array | int, rounding: str) -> Array:
     """`value / 2^times`, from its whole part and its remainder."""
     whole = value >> times
     twice_rest = (value - (whole << times)).astype(np.uint64) * np.uint64(2)

@@ -33,8 +33,8 @@ def tokens_in(buffer: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def _buffer_of(cache: NDArray[Any]) -> NDArray[Any]:
-    is_part = isinstance(cache.base, np.ndarray) and cache.base.ndim == cache.ndim
-    return cache.base if is_part else cache
+    base = cache.base
+    return base if isinstance(base, np.ndarray) and base.ndim == cache.ndim else cache
 
 
 def _moved(cache: NDArray[Any], capacity: int) -> NDArray[Any]:

@@ -119,10 +119,9 @@ def _softmax_behind(shares: SSAValue) -> nn.SoftmaxOp | None:
         return None
     if isinstance(op, nn.SelectOp) and _zeroes_nans(op):
         shares, readers = op.otherwise, 3
-    is_last = isinstance(op := shares.owner, nn.SoftmaxOp) and (
-        op.reduced_axis == len(shape_of(shares)) - 1
-    )
-    return op if is_last and shares.uses.get_length() == readers else None
+    if not isinstance(op := shares.owner, nn.SoftmaxOp) or shares.uses.get_length() != readers:
+        return None
+    return op if op.reduced_axis == len(shape_of(shares)) - 1 else None
 
 
 def _zeroes_nans(op: nn.SelectOp) -> bool:

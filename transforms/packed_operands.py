@@ -45,7 +45,7 @@ class BlockedMatrix:
         span = int(max(stored.max(), zero_point.max())) - low
         fitting = (n for n in qnn.PACKED_BITS if span < 2**n and qnn.can_pack(n, block_size))
         bits = next(fitting, None)
-        if bits is None or block_size > max(2 * stored.shape[1], _USUAL_BLOCK):
+        if bits is None or block_size > max(2 * np.size(stored, axis=1), _USUAL_BLOCK):
             return None
         return BlockedMatrix(stored, scale, zero_point, block_size, low, bits)
 

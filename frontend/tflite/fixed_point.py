@@ -121,7 +121,7 @@ def inverse_square_root(x: Any) -> Multiplier:
     for _ in range(5):
         cube = doubled(times(times(guess, guess), guess), 6)
         guess = doubled(times(guess, 3 << 27) - times(half, cube), 3)
-    digits = times(guess, 1518500250) * look_up(np.int32([1] * 13 + [2, 4]), pairs)
+    digits = times(guess, 1518500250) * look_up(np.array([1] * 13 + [2, 4], np.int32), pairs)
     shift = np.maximum(43 - pairs, 31)
     return Multiplier(np.where(x < 2, np.int32(ONE), digits), np.where(x < 2, np.int32(31), shift))
 

@@ -183,7 +183,9 @@ class _Importer:
         if tensor not in self._constants:
             values = stored_values(tensor, self._allowance)
             is_complex = values.dtype.kind == "c"
-            self._constants[tensor] = Complex(values.real, values.imag) if is_complex else values
+            self._constants[tensor] = (
+                Complex(np.real(values), np.imag(values)) if is_complex else values
+            )
         return self._constants[tensor]
 
     def _add(self, outer: Node, operator: Operator, items: dict[Tensor, Item]) -> None:

@@ -24,9 +24,8 @@ from qnnc.frontend.tflite.graph import (
 )
 
 try:
-    import flatbuffers
     import tflite
-    from flatbuffers import flexbuffers
+    from flatbuffers import flexbuffers, number_types
 except ImportError:
     raise UnsupportedError("reading a TFLite model needs `pip install 'qnnc[tflite]'`") from None
 
@@ -127,7 +126,7 @@ class _Reader:
 
     def _op_type(self, code: Any) -> str:
         # A writer may fill either of two fields, and the accessor knows only some of the cases.
-        field = code._tab.GetSlot(10, 0, flatbuffers.number_types.Int32Flags)
+        field = code._tab.GetSlot(10, 0, number_types.Int32Flags)
         number = max(field, code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
             return self._text(code.CustomCode()) or "CUSTOM"

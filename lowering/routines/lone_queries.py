@@ -48,7 +48,8 @@ class _Query:
         sequence, head, self.top = sheet // heads, sheet % heads, sheet * count
         self.query = queries.after(sheet * self.depth)
         self.result = buffers[-1].after(sheet * self.width)
-        self.bias = routine.bias and buffers[6].after(row_offset(routine.bias, sequence, head))
+        shape = routine.bias
+        self.bias = buffers[6].after(row_offset(shape, sequence, head)) if shape else None
         self.first, self.end = first.load_index(sequence), end.load_index(sequence)
         self.sink = sinks[head]
         self.scores = self._scratch(routine.held_keys + routine.lanes)

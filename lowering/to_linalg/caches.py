@@ -23,8 +23,9 @@ def tie_caches(program: Program) -> dict[SSAValue, Size]:
     tied, lengths = dict[int, int](), dict[SSAValue, int]()
     for index, present in presents(program):
         op, output = present.owner, outputs[index]
-        is_own = isinstance(op, nn.AppendOp) and op.past.has_one_use() and index not in tied
-        if is_own and _is_given_once(present) and _is_given_once(output):
+        if not isinstance(op, nn.AppendOp) or index in tied:
+            continue
+        if op.past.has_one_use() and _is_given_once(present) and _is_given_once(output):
             tied[index] = inputs.index(op.past)
             lengths[op.past] = shape_of(op.past)[TOKENS]
             lengths[present] = lengths[output] = shape_of(output)[TOKENS]

@@ -31,7 +31,7 @@ def _columns(node: Node, matrix: Any, start: int, stop: int) -> Any:
 def _boxes(node: Node, count: int) -> SSAValue:
     """Two corners for each anchor, from the offset of a centre and the logarithm of a size."""
     codes, anchors = (real_values(node, n).reshape(count, -1).astype(FLOAT64) for n in (0, 2))
-    scales = np.float32([node.option(f"{name}_scale") for name in "yxhw"]).astype(FLOAT64)
+    scales = np.array([node.option(f"{name}_scale") for name in "yxhw"], FLOAT32).astype(FLOAT64)
     middles, sizes = _columns(node, anchors, 0, 2), _columns(node, anchors, 2, 4)
     centres = (_columns(node, codes, 0, 2) / scales[:2] * sizes + middles).astype(FLOAT32)
     growth = node.wrap(apply(node, nn.ExpOp, (_columns(node, codes, 2, 4) / scales[2:]).value))

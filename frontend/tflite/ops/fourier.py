@@ -15,7 +15,7 @@ def _basis(node: Node, length: int, outputs: int, inputs: int) -> tuple[Array, A
     node.allowance.check((outputs, inputs), 32)
     turns = np.outer(np.arange(outputs), np.arange(inputs)) % length / length
     roots = np.exp(-2j * np.pi * turns) * (np.arange(inputs) < length)
-    return roots.real.astype(FLOAT32), roots.imag.astype(FLOAT32)
+    return np.real(roots).astype(FLOAT32), np.imag(roots).astype(FLOAT32)
 
 
 @converts("RFFT2D")

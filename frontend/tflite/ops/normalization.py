@@ -75,7 +75,9 @@ def softmax(node: Node) -> Any:
 def _softmax_of_16_bits(node: Node, beta: float) -> Any:
     """Its tables span `e^x` from -10 to 0, and `1 / (1 + x)` from 0 to 1."""
     exponentials = tables.sampled(np.exp, 10 / _SPAN, 2**15 - 1, 2 / _SPAN)
-    inverses = tables.sampled(lambda x: 1 / np.float32(1 + x), 1 / _SPAN, -(2**15), 2 / _SPAN)
+    inverses = tables.sampled(
+        lambda x: 1 / np.asarray(1 + x, np.float32), 1 / _SPAN, -(2**15), 2 / _SPAN
+    )
     factor = Multiplier.of(float(node.tensor(0).scale) * beta / (10 / 65535))
     exponents = np.maximum(rescale(-np.arange(2**16), factor), -(2**16) + 1) + (2**15 - 1)
     table = tables.interpolated(exponentials, np.minimum(exponents, 2**15 - 1))

@@ -48,8 +48,8 @@ def _axes(node: Node) -> list[_Axis]:
         if is_fixed(size, count):
             node.allowance.check([count], 32)
             return _Axis(np.int32(size), np.int32(count), np.arange(count, dtype=np.int32))
-        numbers = (node.wrap(node.scalar(each, np.dtype(np.int32))) for each in (size, count))
-        return _Axis(*numbers, positions(node, count, np.int32, size))
+        source, result = (node.wrap(node.scalar(n, np.dtype(np.int32))) for n in (size, count))
+        return _Axis(source, result, positions(node, count, np.int32, size))
 
     return list(map(axis, sizes, counts))
 
@@ -83,7 +83,7 @@ def nearest(node: Node) -> Any:
     for index, axis in reversed([*enumerate(_axes(node), _ROWS)]):
         places = _real_places(node, axis)
         cells = rounded(places) if node.option("align_corners", False) else places.astype(np.int32)
-        cells = np.minimum(cells, axis.size - 1)
+        cells: Any = np.minimum(cells, axis.size - 1)
         times = 0 if isinstance(cells, Computed) else int(axis.count // axis.size)
         if times and np.array_equal(cells, np.arange(axis.size).repeat(times)):
             counts = [times if each == index else 1 for each in range(4)]
@@ -97,8 +97,8 @@ def _real_taps(node: Node, axis: _Axis) -> _Taps:
     places = _real_places(node, axis) - 0.5 * node.option("half_pixel_centers", False)
     lower = np.maximum(np.floor(places), 0)
     last = axis.size - 1
-    cells = (np.minimum(each.astype(np.int32), last) for each in (lower, np.ceil(places)))
-    return _Taps(*cells, places - lower)
+    below, above = (np.minimum(each.astype(np.int32), last) for each in (lower, np.ceil(places)))
+    return _Taps(below, above, places - lower)
 
 
 def _integer_taps(node: Node, axis: _Axis) -> _Taps:
@@ -108,8 +108,8 @@ def _integer_taps(node: Node, axis: _Axis) -> _Taps:
     if node.option("half_pixel_centers", False):
         places = places + step // 2 - _ONE // 2
     lower = np.maximum(places, 0) // _ONE
-    cells = (np.minimum(each, axis.size - 1) for each in (lower, (places + (_ONE - 1)) // _ONE))
-    return _Taps(*cells, places - lower * _ONE)
+    upper, last = (places + (_ONE - 1)) // _ONE, axis.size - 1
+    return _Taps(np.minimum(lower, last), np.minimum(upper, last), places - lower * _ONE)
 
 
 @converts("RESIZE_BILINEAR")

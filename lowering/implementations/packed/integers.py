@@ -179,7 +179,7 @@ class _Tile:
         loaded = [vectors.load(code, *place, 1, length) for place in places]
         if len(rows) > 1:
             return [shuffles.shuffle(code, loaded, range(len(rows) * length))]
-        return self._operands(shuffles.repeat_word(code, *loaded, self.instruction.lanes), "i")
+        return self._operands(shuffles.repeat_word(code, loaded[0], self.instruction.lanes), "i")
 
     def _parts(self, whole: SSAValue) -> list[SSAValue]:
         """One for each of the instruction's results."""
