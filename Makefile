@@ -103,7 +103,8 @@ bench-any-size: .venv/qnnc-bench
 bench-steered: .venv/qnnc-bench
 	$(BENCH_ENV) $(BIN)/python benchmarks/steered.py $(BENCH_FLAGS)
 
-bench-decoders: .venv/qnnc-bench .venv/qnnc-generate
+# pip builds llama.cpp from source, for this CPU or as CMAKE_ARGS says.
+bench-decoders: .venv/qnnc-bench .venv/qnnc-generate .venv/qnnc-bench-decoders
 	$(BENCH_ENV) $(BIN)/python benchmarks/decoders.py $(BENCH_FLAGS)
 
 bench-whisper: .venv/qnnc-bench .venv/qnnc-speech

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 from accuracy import measure_accuracy
 from costs import measure_costs
-from engines import ENGINES, EXACT, Feed, Runner, open_literal_onnx_runtime
+from engines import ENGINES, EXACT, Feed, Runner, reference_output
 
 MODELS = [
     *("resnet18.qdq", "resnet18.qop", "resnet18.s8", "resnet50.qdq", "mobilenetv2.qdq", "unet.qdq"),
     *("vit-base.qdq", "distilbert-sst2.qdq", "distilbert-sst2.dyn", "minilm.dyn"),
+    *("detector.qdq", "wav2vec2.dyn"),
 ]
-OTHER_FORMS = ["resnet18.qop", "resnet18.s8"]
-"""The same network again, and so left out of the mean."""
+OUTSIDE_THE_MEAN = ["resnet18.qop", "resnet18.s8", "detector.qdq", "wav2vec2.dyn"]
 STEERED = ["bilstm.dyn", "crnn.dyn", "silero.f32", "piper.f32", "piper.dyn", "kokoro.dyn"]
 BUILDERS = {
     **dict.fromkeys([*MODELS, "resnet50.batch", "vit-base.batch"], "make_models.py"),
@@ -48,9 +48,10 @@ def time_interleaved(
     return times
 
 
-def compare(path: Path, feed: Feed, threads: int, rounds: int) -> tuple[list[str], float]:
+def compare(
+    path: Path, feed: Feed, expected: np.ndarray, threads: int, rounds: int
+) -> tuple[list[str], float]:
     """A cell for each engine, and qnnc's speed as a multiple of the fastest other's."""
-    expected = open_literal_onnx_runtime(path)(feed)
     runners: dict[str, Runner] = {}
     for name, open_engine in ENGINES.items():
         with suppress(RuntimeError):  # OpenVINO refuses some files
@@ -92,10 +93,13 @@ def ensure_models(folder: Path, names: list[str]) -> list[Path]:
     return paths
 
 
+def input_files(path: Path) -> list[Path]:
+    """Those of NAME.FORM.onnx are NAME.inputs*.npz."""
+    return sorted(path.parent.glob(f"{path.name.partition('.')[0]}.inputs*.npz"))
+
+
 def feeds_for(path: Path) -> list[Feed]:
-    """Those of NAME.FORM.onnx are in NAME.inputs*.npz."""
-    files = path.parent.glob(f"{path.name.partition('.')[0]}.inputs*.npz")
-    return [dict(np.load(file)) for file in sorted(files)]
+    return [dict(np.load(file)) for file in input_files(path)]
 
 
 def main() -> None:
@@ -111,18 +115,21 @@ def main() -> None:
     options = parser.parse_args()
 
     paths = ensure_models(options.folder, options.models)
-    inputs = {path: path.with_name(f"{path.name.partition('.')[0]}.inputs.npz") for path in paths}
 
-    print(f"{cpu_name()}, batch 1: best / median ms (relative L2 error from the graph as written)")
+    print(
+        f"{cpu_name()}, batch 1: best / median ms (relative L2 distance from the reference target)"
+    )
     if "OpenVINO" not in ENGINES:
         print("OpenVINO is not installed, so it is left out.")
     if options.rounds:
         print_header("Threads", *ENGINES, "Speed-up over the fastest")
         ratios: dict[int, list[float]] = {threads: [] for threads in options.threads}
-        for path, threads in itertools.product(paths, options.threads):
-            cells, ratio = compare(path, dict(np.load(inputs[path])), threads, options.rounds)
-            print_row(path, str(threads), *cells, f"{ratio:.2f}")
-            ratios[threads] += [] if path.stem in OTHER_FORMS else [ratio]
+        for path in paths:
+            expected = reference_output(path, feed := feeds_for(path)[0])
+            for threads in options.threads:
+                cells, ratio = compare(path, feed, expected, threads, options.rounds)
+                print_row(path, str(threads), *cells, f"{ratio:.2f}")
+                ratios[threads] += [] if path.stem in OUTSIDE_THE_MEAN else [ratio]
         for threads, each in ratios.items():
             if each:
                 mean = statistics.geometric_mean(each)
@@ -138,7 +145,7 @@ def main() -> None:
             "ONNX Runtime's",
         )
         for path in paths:
-            print_row(path, *measure_costs(path, inputs[path]))
+            print_row(path, *measure_costs(path, input_files(path)[0]))
 
     if options.accuracy:
         print_header("Top-1, qnnc", f"Top-1, {EXACT}")

@@ -40,12 +40,8 @@ def open_exact_onnx_runtime(path: Path, threads: int, feed: Feed) -> Runner:
     return _open_session(path, threads, options)
 
 
-def open_literal_onnx_runtime(path: Path) -> Runner:
-    """With no optimizations, a QDQ graph is computed as written, in float."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    return _open_session(path, 1, options)
+def reference_output(path: Path, feed: Feed) -> np.ndarray:
+    return qnnc.compile(path, "reference").run(feed)[0]
 
 
 def open_openvino(path: Path, threads: int, feed: Feed) -> Runner:

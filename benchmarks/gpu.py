@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from make_models import PRODUCTS_ONLY, Calibration, Feed, float_network
-from networks import Classifier
+from networks import Transformer
 from onnxruntime import quantization
 
 import qnnc
@@ -55,7 +55,7 @@ def quantize_for_any_batch(network: torch.nn.Module, feeds: list[Feed], folder: 
         dynamic_axes={name: {0: "batch"} for name in feeds[0]},
     )
     options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
-    options |= PRODUCTS_ONLY if isinstance(network, Classifier) else {}
+    options |= PRODUCTS_ONLY if isinstance(network, Transformer) else {}
     quantization.quantize_static(floats, quantized, Calibration(feeds), **options)
     return quantized
 

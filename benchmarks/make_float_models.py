@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from huggingface_hub import snapshot_download
 from make_models import IMAGENET, PRODUCTS_ONLY, Feed, photographs, sentences
-from networks import Classifier, ResNet
+from networks import ResNet, Transformer
 from onnxruntime import quantization
 from revisions import REVISIONS
 from safetensors.torch import load_file
@@ -27,9 +27,11 @@ def float_network(name: str) -> tuple[torch.nn.Module, list[Feed]]:
     print(f"{name}: downloading {repository} at revision {revision}", flush=True)
     folder = snapshot_download(repository, revision=revision, allow_patterns=_FILES)
     if name == "distilbert-sst2":
-        return Classifier("Sequence", folder), sentences(folder, ["input_ids", "attention_mask"])
+        return Transformer("SequenceClassification", folder), sentences(
+            folder, ["input_ids", "attention_mask"]
+        )
     if name == "vit-base":
-        return Classifier("Image", folder), photographs(0.5, 0.5)
+        return Transformer("ImageClassification", folder), photographs(0.5, 0.5)
     network = ResNet([3, 4, 6, 3], True) if name == "resnet50" else ResNet([2, 2, 2, 2], False)
     network.load_state_dict(load_file(Path(folder, "model.safetensors")))
     return network.eval(), photographs(*IMAGENET)
@@ -49,7 +51,7 @@ def build(folder: Path, name: str) -> None:
         torch.onnx.export(network, arguments, floats, opset_version=17, dynamo=False, **names)
         quantization.quant_pre_process(floats, floats)
         options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
-        options |= PRODUCTS_ONLY if isinstance(network, Classifier) else {}
+        options |= PRODUCTS_ONLY if isinstance(network, Transformer) else {}
         reader = make_models.Calibration(calibration)
         quantization.quantize_static(floats, quantized, reader, **options)
         for file in sorted(Path(scratch).iterdir()):

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from networks import Classifier, UNet, mobilenet_v2, pretrained_resnet, seeded
+from networks import Detector, Transformer, UNet, mobilenet_v2, pretrained_resnet, seeded
 from onnxruntime import quantization
 from skimage import data, transform
 
@@ -28,7 +28,9 @@ Feed = dict[str, np.ndarray]
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 MINILM = "Xenova/all-MiniLM-L6-v2"
+SEEDED = {"mobilenetv2": mobilenet_v2, "unet": UNet, "detector": Detector}
 TOKENS = 128
+SAMPLES = 48_000
 SENTENCES = [
     "A patient, funny film that earns every one of its quiet moments.",
     "The plot wanders off in the first act and nobody goes looking for it.",
@@ -53,7 +55,7 @@ PRODUCTS_ONLY = {
 }
 
 
-def photographs(mean: Any, deviation: Any) -> list[Feed]:
+def photographs(mean: Any, deviation: Any, size: int = 224) -> list[Feed]:
     """Square crops of the colour photographs that scikit-image ships with."""
     feeds: list[Feed] = []
     for photograph in (data.chelsea(), data.coffee(), data.astronaut(), data.rocket()):
@@ -61,7 +63,7 @@ def photographs(mean: Any, deviation: Any) -> list[Feed]:
         for side in (min(height, width), min(height, width) * 2 // 3):
             for top, left in ((0, 0), (height - side, width - side)):
                 crop = transform.resize(
-                    photograph[top : top + side, left : left + side], (224, 224)
+                    photograph[top : top + side, left : left + side], (size, size)
                 )
                 pixels = ((crop - mean) / deviation).transpose(2, 0, 1)
                 feeds.append({"pixel_values": np.ascontiguousarray(pixels[None], np.float32)})
@@ -77,14 +79,19 @@ def sentences(repository: str, names: list[str]) -> list[Feed]:
 def float_network(name: str) -> tuple[torch.nn.Module, list[Feed]]:
     if name == "distilbert-sst2":
         feeds = sentences(DISTILBERT, ["input_ids", "attention_mask"])
-        return Classifier("Sequence", DISTILBERT), feeds
+        return Transformer("SequenceClassification", DISTILBERT), feeds
     if name == "vit-base":
-        return Classifier("Image", "google/vit-base-patch16-224"), photographs(0.5, 0.5)
-    feeds = photographs(*IMAGENET)
+        return Transformer("ImageClassification", "google/vit-base-patch16-224"), photographs(
+            0.5, 0.5
+        )
+    if name == "wav2vec2":
+        sound = np.random.default_rng(0).standard_normal((1, SAMPLES), np.float32)
+        return Transformer("CTC", "facebook/wav2vec2-base-960h"), [{"sound": sound}]
+    feeds = photographs(*IMAGENET, 320 if name == "detector" else 224)
     if name.startswith("resnet"):
         return pretrained_resnet(name), feeds
     images = torch.from_numpy(np.concatenate([feed["pixel_values"] for feed in feeds[::2]]))
-    return seeded(UNet() if name == "unet" else mobilenet_v2(), images), feeds
+    return seeded(SEEDED[name](), images), feeds
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -110,10 +117,11 @@ def quantize(name: str, form: str, destination: Path) -> Feed:
     torch.onnx.export(network, arguments, floats, opset_version=17, dynamo=False, **names)
     quantization.quant_pre_process(floats, floats, skip_symbolic_shape=form == "batch")
     if form == "dyn":
-        quantization.quantize_dynamic(floats, destination)
+        kinds = ["MatMul"] if name == "wav2vec2" else None  # its convolutions see raw sound
+        quantization.quantize_dynamic(floats, destination, kinds)
     else:
         options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
-        options |= FORMS[form] | (PRODUCTS_ONLY if isinstance(network, Classifier) else {})
+        options |= FORMS[form] | (PRODUCTS_ONLY if isinstance(network, Transformer) else {})
         quantization.quantize_static(floats, destination, Calibration(feeds), **options)
     return feeds[0]
 

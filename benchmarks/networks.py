@@ -123,6 +123,73 @@ class UNet(nn.Module):
         return torch.sigmoid(self.head(x))
 
 
+def _conv_silu(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Module:
+    return nn.Sequential(_conv_norm(inputs, outputs, kernel, stride), nn.SiLU())
+
+
+class PartialStage(nn.Module):
+    """Only half of its channels take the residual blocks. It joins what each of those gives."""
+
+    def __init__(self, inputs: int, outputs: int, depth: int = 1) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.first, self.last = _conv_silu(inputs, outputs), _conv_silu((2 + depth) * half, outputs)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(*(_conv_silu(half, half, 3) for _ in range(2))) for _ in range(depth)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        kept = [*self.first(x).chunk(2, 1)]
+        for block in self.blocks:
+            kept.append(kept[-1] + block(kept[-1]))
+        return self.last(torch.cat(kept, 1))
+
+
+class Detector(nn.Module):
+    """In the manner of the small YOLOs: 80 classes, and a box's sides as distributions."""
+
+    BINS, CLASSES = 16, 80
+
+    def __init__(self) -> None:
+        super().__init__()
+        stages = [(16, 32, 1), (32, 64, 2), (64, 128, 2), (128, 256, 1)]
+        self.stem = _conv_silu(3, 16, 3, 2)
+        self.stages = nn.ModuleList(
+            nn.Sequential(_conv_silu(inputs, outputs, 3, 2), PartialStage(outputs, outputs, depth))
+            for inputs, outputs, depth in stages
+        )
+        self.narrow, self.pooled = _conv_silu(256, 128), _conv_silu(512, 256)
+        self.neck = nn.ModuleList([PartialStage(384, 128), PartialStage(192, 64)])
+        outputs = 4 * self.BINS + self.CLASSES
+        self.heads = nn.ModuleList(
+            nn.Sequential(_conv_silu(n, 64, 3), _conv_silu(64, 64, 3), nn.Conv2d(64, outputs, 1))
+            for n in (256, 128, 64)
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        pyramid = [self.stem(x)]
+        for stage in self.stages:
+            pyramid.append(stage(pyramid[-1]))
+        pools = [self.narrow(pyramid.pop())]
+        for _ in range(3):
+            pools.append(functional.max_pool2d(pools[-1], 5, 1, 2))
+        levels = [self.pooled(torch.cat(pools, 1))]
+        for merge in self.neck:
+            larger = functional.interpolate(levels[-1], scale_factor=2.0)
+            levels.append(merge(torch.cat([larger, pyramid.pop()], 1)))
+        found = map(self._decode, self.heads, levels, (32, 16, 8))
+        scores, boxes = (torch.cat(each, 2) for each in zip(*found, strict=True))
+        return scores, boxes
+
+    def _decode(self, head: nn.Module, level: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+        ys, xs = torch.meshgrid(*(torch.arange(n) + 0.5 for n in level.shape[2:]), indexing="ij")
+        centres = torch.stack([xs, ys]).flatten(1)
+        bins, classes = head(level).flatten(2).split([4 * self.BINS, self.CLASSES], 1)
+        odds = bins.unflatten(1, (4, self.BINS)).softmax(2)
+        before, after = (odds * torch.arange(self.BINS)[:, None]).sum(2).chunk(2, 1)
+        return classes.sigmoid(), torch.cat([centres - before, centres + after], 1) * stride
+
+
 class Tagger(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -164,12 +231,12 @@ def seeded(network: nn.Module, images: Tensor) -> nn.Module:
     return network.eval()
 
 
-class Classifier(nn.Module):
+class Transformer(nn.Module):
     """A pretrained transformer that takes its inputs by position, and returns only its logits."""
 
-    def __init__(self, kind: str, repository: str) -> None:
+    def __init__(self, task: str, repository: str) -> None:
         super().__init__()
-        loader = getattr(transformers, f"AutoModelFor{kind}Classification")
+        loader = getattr(transformers, f"AutoModelFor{task}")
         self.model = loader.from_pretrained(repository, attn_implementation="eager")
         self.eval()
 
