@@ -16,6 +16,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of, signless, vector_type
+from qnnc.lowering.implementations.dot_product.tiles import MOST_HELD
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernel_pass import StreamingPass
@@ -130,7 +131,8 @@ class _Tile:
         if steps > 1:
             extent, strides = runs[-1]
             runs[-1] = Run(extent // steps, tuple(each * steps for each in strides))
-        multiply = self._multiply_narrow if instruction.saturates else self._multiply
+        narrow = self._multiply_in_turn if self.joined > MOST_HELD else self._multiply_narrow
+        multiply = narrow if instruction.saturates else self._multiply
         initial = zeros(FloatAttr(0, f32) if instruction.is_float else IntegerAttr(0, i32))
 
         def sum_runs(offsets: Sequence[Index]) -> Sequence[SSAValue]:
@@ -153,7 +155,7 @@ class _Tile:
             steps //= 2
         return steps * self.joined
 
-    def _weights(self, code: Code, panel: Index, step: int) -> list[SSAValue]:
+    def _weights(self, code: Code, panel: Index, step: Index) -> list[SSAValue]:
         """Widened, if they are stored narrower than the instruction takes them."""
         instruction, start = self.instruction, panel + step * self.columns * self.instruction.depth
         size = instruction.lanes * instruction.depth
@@ -175,6 +177,30 @@ class _Tile:
             for column in zip(*weights, strict=True):
                 updated.append(_sum_narrow(code, self.instruction, next(totals), inputs, column))
         return updated
+
+    def _multiply_in_turn(
+        self, code: Code, steps: int, offsets: Sequence[Index], sums: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        """A loop over the joined steps carries 16-bit sums."""
+        (panel, *rows), instruction = offsets, self.instruction
+        assert instruction.widened_by is not None
+        zeros, ones = (code.splat(IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
+
+        def add_step(step: Index, narrow: Sequence[SSAValue]) -> list[SSAValue]:
+            weights = self._weights(code, panel, step)
+            depth = instruction.depth
+            words = (vectors.load(code, self.lhs, row + step * depth, 1, depth) for row in rows)
+            inputs = (shuffles.repeat_word(code, word, instruction.lanes) for word in words)
+            pairs = ((input, each) for input in inputs for each in weights)
+            return [
+                code.make(kernel.DotOp, instruction.name, total, *pair)
+                for total, pair in zip(narrow, pairs, strict=True)
+            ]
+
+        first = add_step(0, [zeros] * len(sums))
+        narrow = code.fold(steps - 1, first, lambda step, own: add_step(step + 1, own))
+        pairs = zip(sums, narrow, strict=True)
+        return [code.make(kernel.DotOp, instruction.widened_by.name, *pair, ones) for pair in pairs]
 
     def _multiply(
         self, code: Code, steps: int, offsets: Sequence[Index], sums: Sequence[SSAValue]

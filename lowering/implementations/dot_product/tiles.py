@@ -24,6 +24,10 @@ _MAX_VECTORS = 4
 _LATENCY = 4
 _FEW_WEIGHTS = 64 * 1024
 FEW = 8
+MOST_HELD = 4
+"""Narrow sums keep the weights of so many joined steps in registers, beside 32-bit sums. With more,
+the registers hold 16-bit sums, and the 32-bit ones are in memory.
+"""
 
 
 class Problem(NamedTuple):
@@ -103,12 +107,13 @@ def fitting_tiles(
     for height, width in product(heights, widths):
         tile = Tile(height * instruction.rows, width * instruction.lanes)
         # Beside the sums: the weights, and either every row's inputs or one row's at a time.
-        operands = (width + 1) * joined if instruction.steps == 1 else tile.rows + _MAX_VECTORS
+        held = 1 if joined > MOST_HELD else joined
+        operands = (width + 1) * held if instruction.steps == 1 else tile.rows + _MAX_VECTORS
         registers = (
             height * width
             + operands
             + (not instruction.accumulates)
-            + instruction.saturates * min(joined, 2)
+            + instruction.saturates * min(joined, 2) * (joined <= MOST_HELD)
         )
         if registers <= target.vector_registers and problem.group_width % tile.columns == 0:
             yield _cycles(problem, instruction, tile, joined, target), tile
@@ -131,9 +136,11 @@ def _cycles(
     latency = _LATENCY if instruction.accumulates else 1
     # Past six rows, the addresses no longer fit x86's general registers.
     loads += 4 * max(0, tile.rows - 6) * (target.vector_registers <= 16)
-    step = max(multiplies + widenings / 4, loads / 2, latency)
-    # Narrow sums keep the adders busy too, so whatever else the loop does costs more.
-    step += 0.3 + loads / 8 if instruction.saturates else 0.5 + loads / 16
+    if instruction.saturates:  # which keeps the adders busy too, so that no load is free
+        loads += 3 * height * width / joined * (joined > MOST_HELD)
+        step = 0.72 * (multiplies + loads / 2 + width / 4)  # the weights come from L2
+    else:
+        step = max(multiplies + widenings / 4, loads / 2, latency) + 0.5 + loads / 16
 
     steps = -(-problem.depth // (instruction.depth * joined)) * joined * problem.taps
     down = repeats(problem.rows, tile.rows)

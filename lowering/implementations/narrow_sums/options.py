@@ -16,6 +16,7 @@ from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product.packing import pack_panels, pack_product
 from qnnc.lowering.implementations.dot_product.tiles import (
+    MOST_HELD,
     Problem,
     fitting_tiles,
     product_options,
@@ -36,6 +37,8 @@ NAME = "narrow-sums"
 
 _MOST_TRANSPOSED_BYTES = 256 * 1024  # they are on the stack
 _SAMPLED_WEIGHTS = 2**15
+_FEW_OUTLIERS = 0.001
+"""Of the weights. With more than these, twice as long a sum has far too many."""
 
 
 def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
@@ -54,13 +57,15 @@ def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
 
     problem, weights = Problem.of(contraction), weights.transpose(contraction.weight_axes)
     sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
-    for joined in (1, 2, 4):
+    for joined in (1, 2, 4, 8, 16):
         zeros = np.zeros((*sample.shape[:-1], -sample.shape[-1] % (WORD * joined)), np.int8)
         panels = np.concatenate([sample, zeros], axis=-1).reshape(len(sample), -1, 1, WORD)
         _, columns, _, values = split_outliers(np.ascontiguousarray(panels), joined)
         outliers, bundles = len(values) / len(sample), len(bundled(columns, values)) / len(sample)
         for choice, cycles, per_outlier, per_bundle in _costs(problem, instruction, target, joined):
             yield Option(cycles + per_outlier * outliers + per_bundle * bundles, choice)
+        if joined >= MOST_HELD and len(values) > sample.size * _FEW_OUTLIERS:
+            return
 
 
 @lru_cache(maxsize=1024)
