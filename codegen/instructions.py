@@ -118,3 +118,22 @@ PSHUFB = (
     ByteShuffle("vpshufb/64", 64, 16, "llvm.x86.avx512.pshuf.b.512"),
 )
 TBL = ByteShuffle("tbl", 16, 64, _NEON + "tbl4")
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Saturates two vectors, each of `lanes` signed integers, into one of `narrow` integers."""
+
+    name: str
+    lanes: int
+    narrow: type[np.integer[Any]]
+    intrinsic: str
+
+
+def x86_packs(vector_bytes: int) -> tuple[Pack, ...]:
+    """Left to itself, LLVM shuffles after each of these, or narrows one vector at a time."""
+    pattern = "llvm.x86.avx512.{}.512" if vector_bytes == 64 else "llvm.x86.avx2.{}"
+    return tuple(
+        Pack(f"v{name}", vector_bytes // 2 // narrow().itemsize, narrow, pattern.format(name))
+        for name, narrow in (("packssdw", _I16), ("packsswb", _I8), ("packuswb", _U8))
+    )

@@ -159,7 +159,7 @@ def _shared_variable(op: llvm.GlobalOp) -> str:
 def _intrinsics(target: Target) -> set[str | None]:
     names = {
         *_PORTABLE_INTRINSICS,
-        *(each.intrinsic for each in (*target.instructions, *target.shuffles)),
+        *(each.intrinsic for each in (*target.instructions, *target.shuffles, *target.packs)),
     }
     if isinstance(target, GpuTarget):
         names |= {target.platform.block_id, target.platform.thread_id, target.platform.barrier}

@@ -8,7 +8,7 @@ from qnnc.artifact.host import architecture_of, host_features, why_not_here
 from qnnc.artifact.systems import LINUX, SYSTEMS, System, system_of
 from qnnc.codegen import instructions as isa
 from qnnc.codegen.gpu import hardware
-from qnnc.codegen.instructions import ByteShuffle, DotProduct
+from qnnc.codegen.instructions import ByteShuffle, DotProduct, Pack
 from qnnc.errors import TargetError
 
 HOST = "host"
@@ -30,6 +30,7 @@ class Target:
     """The CPU whose pipeline LLVM schedules for. It never changes which instructions are used."""
     shuffles: tuple[ByteShuffle, ...] = ()
     """The narrowest first."""
+    packs: tuple[Pack, ...] = ()
 
     @property
     def instruction(self) -> DotProduct:
@@ -102,7 +103,8 @@ def _x86(
     instructions = (*integer, isa.fused_multiply_add(width // 4))
     triple, cpu = _triple("x86_64"), f"x86-64-v{level}"
     shuffles = tuple(each for each in isa.PSHUFB if each.lanes <= width)
-    return Target(name, triple, cpu, features, instructions, width, registers, tuned_for, shuffles)
+    vectors = width, registers, tuned_for, shuffles, isa.x86_packs(width)
+    return Target(name, triple, cpu, features, instructions, *vectors)
 
 
 def _arm(name: str, features: tuple[str, ...], tuned_for: str, *integer: DotProduct) -> Target:

@@ -41,7 +41,7 @@ def substitute(llvm_ir: str, target: Target) -> str:
     """The same IR without the target's own intrinsics. Every CPU has the float one's."""
     integer = (each for each in target.instructions if not each.is_float)
     module = llvm.parse_assembly(llvm_ir, llvm.create_context())
-    for number, instruction in enumerate((*integer, *target.shuffles)):
+    for number, instruction in enumerate((*integer, *target.shuffles, *target.packs)):
         if (call := f"@{instruction.intrinsic}(") in llvm_ir:
             name = f"@qnnc.meaning.{number}"
             types = [str(operand.type) for operand in module.get_function(call[1:-1]).arguments]

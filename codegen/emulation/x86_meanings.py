@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from qnnc.codegen.instructions import ByteShuffle, DotProduct
+from qnnc.codegen.instructions import ByteShuffle, DotProduct, Pack
 
 
-def meaning(name: str, instruction: DotProduct | ByteShuffle, operand_types: list[str]) -> str:
+def meaning(
+    name: str, instruction: DotProduct | ByteShuffle | Pack, operand_types: list[str]
+) -> str:
     """The definition of a function that takes and returns what the intrinsic does."""
     if isinstance(instruction, ByteShuffle):
         return _byte_shuffle(name, instruction)
+    if isinstance(instruction, Pack):
+        return _pack(name, instruction)
     return _dot_product(name, instruction, operand_types)
 
 
@@ -76,5 +80,26 @@ next:
 done:
   %result = load {vector}, ptr %lanes
   ret {vector} %result
+}}
+"""
+
+
+def _pack(name: str, instruction: Pack) -> str:
+    limits, lanes = np.iinfo(instruction.narrow), instruction.lanes
+    wide = f"i{2 * limits.bits}"
+    one, both, result = (
+        f"<{lanes} x {wide}>",
+        f"<{2 * lanes} x {wide}>",
+        f"<{2 * lanes} x i{limits.bits}>",
+    )
+    order = np.arange(2 * lanes).reshape(2, -1, 64 // limits.bits).swapaxes(0, 1).flat
+    mask = ", ".join(f"i32 {lane}" for lane in order)
+    return f"""
+define internal {result} {name}({one} %first, {one} %second) alwaysinline {{
+  %both = shufflevector {one} %first, {one} %second, <{2 * lanes} x i32> <{mask}>
+  %capped = call {both} @llvm.smin({both} %both, {both} splat ({wide} {limits.max}))
+  %held = call {both} @llvm.smax({both} %capped, {both} splat ({wide} {limits.min}))
+  %result = trunc {both} %held to {result}
+  ret {result} %result
 }}
 """

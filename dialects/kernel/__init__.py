@@ -14,6 +14,7 @@ from qnnc.dialects.kernel.gpu import (
     LoadMatricesOp,
 )
 from qnnc.dialects.kernel.launch import LaunchOp
+from qnnc.dialects.kernel.pack import PackOp
 from qnnc.dialects.kernel.prefetch import PrefetchOp
 from qnnc.dialects.kernel.shuffle_bytes import ShuffleBytesOp
 from qnnc.dialects.kernel.vectors import CastOp, CompareOp, ExtractElementOp, SelectOp
@@ -27,6 +28,7 @@ _ON_ANY_TARGET = (
     DotOp,
     ExtractElementOp,
     LaunchOp,
+    PackOp,
     PrefetchOp,
     SelectOp,
     ShuffleBytesOp,

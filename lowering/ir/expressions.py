@@ -108,9 +108,10 @@ class Expr:
     def is_zero(self) -> bool:
         return isinstance(self, Known) and not self.array.any()
 
-    def is_within(self, limit: float) -> bool:
-        """Whether every element is known to be no NaN, and no larger in magnitude than `limit`."""
-        return isinstance(self, Known) and bool((abs(self.array) <= limit).all())
+    @property
+    def largest(self) -> float:
+        """A constant's largest magnitude, which may be NaN. Otherwise infinity."""
+        return float(abs(self.array).max(initial=0)) if isinstance(self, Known) else np.inf
 
 
 @dataclass(eq=False, slots=True)

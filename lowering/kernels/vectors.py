@@ -36,6 +36,7 @@ from qnnc.lowering.ir.size_values import INDEX
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.lookups import FEWEST_LANES, is_shuffled, look_up_bytes
+from qnnc.lowering.kernels.narrowing import Saturation, can_pack, pack_bytes
 from qnnc.lowering.kernels.shuffles import shuffle
 from qnnc.lowering.kernels.software_fma import software_fma
 
@@ -202,6 +203,12 @@ def on_vectors(
         return code.splat(op.value, lanes)
     if isinstance(op, memref.LoadOp):
         return _look_up(code, op.memref, values[op.indices[0]])
+    if (
+        (saturation := Saturation.of(op))
+        and saturation.input in values
+        and can_pack(lanes, code.target)
+    ):
+        return pack_bytes(code, values[saturation.input], saturation.dtype)
     operands = [values[operand] for operand in op.operands]
     if kind in _CASTS:
         return code.make(kernel.CastOp, _CASTS[kind], *operands, op.results[0].type)

@@ -6,6 +6,7 @@ from qnnc.dialects import qnn
 from qnnc.dialects.tensors import NARROW_INTEGERS, Array
 from qnnc.lowering.ir.expressions import Expr, Known, Read, known, literal, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
+from qnnc.lowering.to_linalg.rounding import saturated
 from qnnc.transforms.integer_ranges import INT32_MAX, largest_rescaled_input
 
 _HEADROOM = 2
@@ -19,7 +20,7 @@ def rescale(op: qnn.RescaleOp, emitter: Emitter) -> Expr:
     wide = np.int32 if is_twice else np.int64
     value = sum((each.astype(wide) for each in bias), input.astype(wide))
     if is_twice and (total := _in_32_bits(op, emitter, value)) is not None:
-        return _saturated(total, zero_point)
+        return saturated(total, zero_point.dtype)
 
     shift = minimum(maximum(shift, 0), op.LARGEST_SHIFT)
     if is_twice:
@@ -30,7 +31,7 @@ def rescale(op: qnn.RescaleOp, emitter: Emitter) -> Expr:
         steps = _shifted(value * multiplier.astype(np.int64), shift, op.rounding.data)
     if not zero_point.is_zero():
         steps = minimum(maximum(steps, -(2**32)), 2**32) + zero_point.astype(np.int64)
-    return _saturated(steps, zero_point)
+    return saturated(steps, zero_point.dtype)
 
 
 def _shifted(value: Expr, shift: Expr, rounding: str) -> Expr:
@@ -41,13 +42,6 @@ def _shifted(value: Expr, shift: Expr, rounding: str) -> Expr:
         value = where(value < 0, maximum(value, last - (2**63 - 1) - 1) - last, value)
     doubled = value >> (shift - last)
     return (doubled >> last) + (doubled & last)
-
-
-def _saturated(total: Expr, zero_point: Expr) -> Expr:
-    limits = np.iinfo(zero_point.dtype)
-    if total.dtype != zero_point.dtype:
-        total = minimum(maximum(total, limits.min), limits.max)
-    return total.astype(zero_point.dtype)
 
 
 def _in_32_bits(op: qnn.RescaleOp, emitter: Emitter, value: Expr) -> Expr | None:

@@ -7,14 +7,14 @@ from typing import cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qnnc.artifact.sizes import always_holds
+from qnnc.artifact.sizes import always_holds, is_fixed
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.ir.affine import dims
 from qnnc.lowering.ir.expressions import Expr, Known, known, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 from qnnc.lowering.to_linalg.quantized import parameters
-from qnnc.lowering.to_linalg.rounding import SAFE_FACTOR, to_stored
+from qnnc.lowering.to_linalg.rounding import to_stored
 from qnnc.lowering.to_linalg.windows import cell, pad_image, without_idle_taps
 from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude
 
@@ -93,11 +93,8 @@ def quantized_average_pool(op: qnn.AvgPool2DOp, emitter: Emitter) -> Expr:
     sums = _pool(op, emitter, np.zeros((), wide), Expr.__add__)
     steps = sums - zero_point.astype(wide) * _taps_inside(op, emitter, False, wide)
     multiplier = scale / output_scale / _divisors(op, emitter)
-    return to_stored(
-        steps.astype(np.float32) * multiplier,
-        output_zero_point,
-        may_be_nan=not multiplier.is_within(SAFE_FACTOR),
-    )
+    largest = (bound if is_fixed(bound) else 2.0**63) * multiplier.largest
+    return to_stored(steps.astype(np.float32) * multiplier, output_zero_point, largest)
 
 
 @lower.register

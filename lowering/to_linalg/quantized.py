@@ -10,12 +10,11 @@ from qnnc.dialects.tensors import NARROW_INTEGERS, constant_value, dtype_of, sha
 from qnnc.lowering.ir.expressions import Expr, Known, known, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.rounding import (
-    SAFE_FACTOR,
     to_stored,
     to_stored_by_integers,
     to_whole_steps,
 )
-from qnnc.transforms.integer_ranges import total_fits_32_bits
+from qnnc.transforms.integer_ranges import largest_magnitude, total_fits_32_bits
 
 
 def parameters(op: qnn.ScaledOp, emitter: Emitter, *values: SSAValue) -> list[Expr]:
@@ -34,10 +33,14 @@ def _exact_steps(
     return sum((addend.astype(wide) for addend in addends), steps)
 
 
+def _largest_steps(*addends: SSAValue) -> int:
+    return sum(largest_magnitude(each, read_weights=False) for each in addends)
+
+
 @lower.register
 def quantize(op: qnn.QuantizeOp, emitter: Emitter) -> Expr:
     scale, zero_point = parameters(op, emitter, *op.quantization())
-    return to_stored(emitter[op.input] / scale, zero_point, may_be_nan=True)
+    return to_stored(emitter[op.input] / scale, zero_point)
 
 
 @lower.register
@@ -72,12 +75,13 @@ def _requantize_in_floats(
         op, emitter, op.input_scale, *op.quantization("output_")
     )
     steps, multiplier = _biased_steps(op, emitter).astype(np.float32), scale / output_scale
-    is_safe = multiplier.is_within(SAFE_FACTOR)
+    largest = _largest_steps(op.input, op.input_zero_point)
     if op.bias is not None and dtype_of(op.bias) == np.float32:
         (bias,) = parameters(op, emitter, op.bias)
-        steps += bias
-        is_safe &= bias.is_within(SAFE_FACTOR)
-    return rounded(steps * multiplier, output_zero_point, may_be_nan=not is_safe)
+        steps, largest = steps + bias, largest + bias.largest
+    elif op.bias is not None:
+        largest += _largest_steps(op.bias)
+    return rounded(steps * multiplier, output_zero_point, largest * multiplier.largest)
 
 
 def _private_requantize(
@@ -97,13 +101,13 @@ def _private_requantize(
 def add_or_subtract(op: qnn.AdditiveOp, emitter: Emitter) -> Expr:
     output_scale, output_zero_point = parameters(op, emitter, *op.quantization("output_"))
     terms: list[Expr] = []
-    is_safe, has_inlined = True, False
+    largest, has_inlined = 0.0, False
     for stored, (scale, zero_point) in (
         (op.lhs, op.quantization("lhs_")),
         (op.rhs, op.quantization("rhs_")),
     ):
         multiplier = parameters(op, emitter, scale)[0] / output_scale
-        is_safe &= multiplier.is_within(SAFE_FACTOR)
+        largest += _largest_steps(stored, zero_point) * multiplier.largest
         # Only one operand can share this op's kernel. The other is better stored narrow.
         if not has_inlined and (source := _private_requantize(op, stored, zero_point)):
             steps, has_inlined = _requantize_in_floats(source, emitter, to_whole_steps), True
@@ -111,7 +115,7 @@ def add_or_subtract(op: qnn.AdditiveOp, emitter: Emitter) -> Expr:
             steps = _exact_steps(op, emitter, stored, zero_point).astype(np.float32)
         terms.append(steps * multiplier)
     total = terms[0] + terms[1] if isinstance(op, qnn.AddOp) else terms[0] - terms[1]
-    return to_stored(total, output_zero_point, may_be_nan=not is_safe)
+    return to_stored(total, output_zero_point, largest)
 
 
 @lower.register
@@ -120,7 +124,5 @@ def leaky_relu(op: qnn.LeakyReluOp, emitter: Emitter) -> Expr:
     steps = _exact_steps(op, emitter, op.input, op.input_zero_point).astype(np.float32)
     above = scale / output_scale
     below = above * known(np.float32(op.alpha.value.data))
-    is_safe = above.is_within(SAFE_FACTOR) and below.is_within(SAFE_FACTOR)
-    return to_stored(
-        steps * where(steps < 0, below, above), output_zero_point, may_be_nan=not is_safe
-    )
+    largest = _largest_steps(op.input, op.input_zero_point) * (above.largest + below.largest)
+    return to_stored(steps * where(steps < 0, below, above), output_zero_point, largest)

@@ -143,7 +143,7 @@ def quantized_softmax(op: qnn.SoftmaxOp, emitter: Emitter) -> Expr:
     powers = emitter.store(emitter.take(known(table.astype(np.int32)), below))
     total = emitter.store(_sum(emitter, powers.astype(np.int64), axes).astype(np.float32))
     shares = powers.astype(np.float32) / total
-    return to_stored(shares / output_scale, output_zero_point, may_be_nan=True)
+    return to_stored(shares / output_scale, output_zero_point)
 
 
 @lower.register
@@ -160,5 +160,5 @@ def dynamic_quantize(op: qnn.DynamicQuantizeOp, emitter: Emitter) -> tuple[Expr,
         for combine, extremes in zip(ends, by_row, strict=True)
     )
     scale = emitter.store(where(high > low, (high - low) / 255, 1))
-    zero_point = emitter.store(to_stored((0 - low) / scale, known(np.uint8(0)), may_be_nan=True))
-    return to_stored(input / scale, zero_point, may_be_nan=True), scale, zero_point
+    zero_point = emitter.store(to_stored((0 - low) / scale, known(np.uint8(0))))
+    return to_stored(input / scale, zero_point), scale, zero_point

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from qnnc.dialects import qnn
-from qnnc.dialects.tensors import NARROW_INTEGERS, Array
+from qnnc.dialects.tensors import NARROW_INTEGERS, Array, DType
 from qnnc.lowering.ir.expressions import (
     Expr,
     at_least,
@@ -16,44 +16,61 @@ from qnnc.lowering.ir.expressions import (
     where,
 )
 
-SAFE_FACTOR = 2.0**60
-"""Sums and products of a 64-bit integer and floats up to this size are never NaN."""
+_FINITE = 2.0**120
+"""A bound below this leaves room for a formula's roundings: no step of it gives infinity or NaN."""
 
+_ROUNDED = 2.0**22
 _SATURATED_BITS = 36  # a magnitude of this many bits is past any 32-bit output
 
 
-def to_stored(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
+def to_stored(steps: Expr, zero_point: Expr, largest: float = np.inf) -> Expr:
     """`sat(rne(steps) + zero_point)`, in the zero point's type. NaN counts as 0.
 
-    The bounds are integers, so clamping may come first. Adding 1.5 * 2^23 then leaves a float32 no
-    bits for a fraction: the addition itself rounds ties to even, and the sum's low bits are the
-    integer. That needs no rounding instruction, which some CPUs lack. 32-bit results do the same
-    in float64.
+    `largest` bounds the magnitude of `steps`.
+
+    Adding 1.5 * 2^23 leaves a float32 no bits for a fraction: the addition itself rounds ties to
+    even, and the sum's low bits are the integer. That needs no rounding instruction, which some
+    CPUs lack. From 2^22 up the bits are too large, so they saturate alike; only a negative sum
+    must be kept out. 32-bit results do the same in float64, clamped first.
     """
-    is_narrow = zero_point.dtype in NARROW_INTEGERS
-    real, integer = (np.float32, np.int32) if is_narrow else (np.float64, np.int64)
-    shifted = _clamped(steps.astype(real), zero_point, may_be_nan) + _rounder(real)
-    return (shifted.bits_as(integer) + zero_point.astype(integer)).astype(zero_point.dtype)
+    if zero_point.dtype not in NARROW_INTEGERS:
+        shifted = _clamped(steps.astype(np.float64), zero_point, largest) + _rounder(np.float64)
+        return (shifted.bits_as(np.int64) + zero_point.astype(np.int64)).astype(zero_point.dtype)
+    if not largest < _ROUNDED:
+        steps = at_least(_without_nan(steps, largest), -_ROUNDED)
+    rounder = literal(_rounder(np.float32), np.float32)
+    offset = zero_point.astype(np.int32) - rounder.bits_as(np.int32)
+    return saturated((steps + rounder).bits_as(np.int32) + offset, zero_point.dtype)
 
 
-def to_whole_steps(steps: Expr, zero_point: Expr, *, may_be_nan: bool) -> Expr:
+def to_whole_steps(steps: Expr, zero_point: Expr, largest: float) -> Expr:
     """`to_stored(steps) - zero_point` for 8 or 16 bits, which need never leave float32."""
-    return _clamped(steps, zero_point, may_be_nan) + _rounder(np.float32) - _rounder(np.float32)
+    return _clamped(steps, zero_point, largest) + _rounder(np.float32) - _rounder(np.float32)
+
+
+def saturated(total: Expr, dtype: DType) -> Expr:
+    if total.dtype == dtype:
+        return total
+    limits = np.iinfo(dtype)
+    return minimum(maximum(total, limits.min), limits.max).astype(dtype)
 
 
 def _rounder(real: DTypeLike) -> float:
     return 1.5 * 2 ** np.finfo(real).nmant
 
 
-def _clamped(steps: Expr, zero_point: Expr, may_be_nan: bool) -> Expr:
+def _without_nan(steps: Expr, largest: float) -> Expr:
+    return steps if largest < _FINITE else where(steps.equals(steps), steps, 0)
+
+
+def _clamped(steps: Expr, zero_point: Expr, largest: float) -> Expr:
+    """The bounds are integers, so this may come before the rounding."""
     limits, integer = np.iinfo(zero_point.dtype), np.dtype(f"i{steps.dtype.itemsize}")
     low, high = (
         (known(integer.type(end)) - zero_point.astype(integer)).astype(steps.dtype)
         for end in (limits.min, limits.max)
     )
-    if may_be_nan:
-        steps = where(steps.equals(steps), steps, 0)
-    return at_most(at_least(steps, low), high)
+    return at_most(at_least(_without_nan(steps, largest), low), high)
 
 
 def to_stored_by_integers(steps: Expr, ratio: Array, zero_point: Expr, rounding: str) -> Expr:
@@ -78,6 +95,4 @@ def to_stored_by_integers(steps: Expr, ratio: Array, zero_point: Expr, rounding:
     doubled = where(size.equals(0), 0, doubled)
     magnitude = ((minimum(doubled, 2**_SATURATED_BITS) + 1) >> 1).astype(np.int64)
 
-    limits = np.iinfo(zero_point.dtype)
-    total = magnitude * sign + zero_point.astype(np.int64)
-    return minimum(maximum(total, limits.min), limits.max).astype(zero_point.dtype)
+    return saturated(magnitude * sign + zero_point.astype(np.int64), zero_point.dtype)

@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.codegen.instructions import DotProduct, Takes
 from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import create
-from qnnc.dialects.tensors import element_type, shape_of, signless, vector_type
+from qnnc.dialects.tensors import dtype_of, element_type, shape_of, signless, vector_type
 from qnnc.lowering.to_llvm.values import Function, Results, convert
 
 _INSTRUCTIONS: dict[type[Operation], type[Operation]] = {
@@ -150,6 +150,20 @@ def shuffle_bytes(op: kernel.ShuffleBytesOp, function: Function) -> SSAValue:
         for first in range(0, entries, lanes)
     )
     return function.intrinsic(instruction.intrinsic, [*registers, indices], indices.type)
+
+
+@convert.register
+def pack(op: kernel.PackOp, function: Function) -> SSAValue:
+    packs, (lanes,) = (
+        {(each.name, each.lanes): each for each in function.target.packs},
+        shape_of(op.first),
+    )
+    instruction = packs.get((op.instruction.data, lanes))
+    if instruction is None or signless(instruction.narrow) != dtype_of(op.result):
+        raise PassFailedException(
+            f"{function.target.name} has no {op.instruction} of {op.first.type}"
+        )
+    return function.intrinsic(instruction.intrinsic, function.each(op.operands), op.result.type)
 
 
 def _products(
