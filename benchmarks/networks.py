@@ -185,7 +185,7 @@ class Detector(nn.Module):
         ys, xs = torch.meshgrid(*(torch.arange(n) + 0.5 for n in level.shape[2:]), indexing="ij")
         centres = torch.stack([xs, ys]).flatten(1)
         bins, classes = head(level).flatten(2).split([4 * self.BINS, self.CLASSES], 1)
-        odds = bins.unflatten(1, (4, self.BINS)).softmax(2)
+        odds = bins.reshape(len(level), 4, self.BINS, -1).softmax(2)
         before, after = (odds * torch.arange(self.BINS)[:, None]).sum(2).chunk(2, 1)
         return classes.sigmoid(), torch.cat([centres - before, centres + after], 1) * stride
 

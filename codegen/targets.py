@@ -31,6 +31,8 @@ class Target:
     shuffles: tuple[ByteShuffle, ...] = ()
     """The narrowest first."""
     packs: tuple[Pack, ...] = ()
+    cache_bytes: int = 512 * 1024
+    """A core's second cache, on the usual CPUs that have these features."""
 
     @property
     def instruction(self) -> DotProduct:
@@ -103,8 +105,13 @@ def _x86(
     instructions = (*integer, isa.fused_multiply_add(width // 4))
     triple, cpu = _triple("x86_64"), f"x86-64-v{level}"
     shuffles = tuple(each for each in isa.PSHUFB if each.lanes <= width)
-    vectors = width, registers, tuned_for, shuffles, isa.x86_packs(width)
-    return Target(name, triple, cpu, features, instructions, *vectors)
+    target = Target(
+        name, triple, cpu, features, instructions, width, registers, tuned_for, shuffles
+    )
+    cache_bytes = (
+        target.cache_bytes if name == "x86-avx2" else int(os.environ.get("L2", 1024)) * 1024
+    )
+    return replace(target, packs=isa.x86_packs(width), cache_bytes=cache_bytes)
 
 
 def _arm(name: str, features: tuple[str, ...], tuned_for: str, *integer: DotProduct) -> Target:

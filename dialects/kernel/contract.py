@@ -17,6 +17,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     var_operand_def,
@@ -41,6 +42,8 @@ class ContractOp(IRDLOperation):
     A narrower rhs is widened by its sign, unless it is `unsigned`. The sums start from 0, or with
     `accumulate` from what `sums` holds. 64-bit sums gather each run of the last loop in 32 bits.
     An instruction with 16-bit sums adds up `joined` steps in those, which must not overflow.
+
+    Meanwhile it may prefetch the rhs from `ahead` on, so slowly that a panel takes `turns` tiles.
     """
 
     name = "kernel.contract"
@@ -55,9 +58,11 @@ class ContractOp(IRDLOperation):
     extents = var_operand_def(IndexType)
     lhs_strides = var_operand_def(IndexType)
     rhs_strides = var_operand_def(IndexType)
+    ahead = opt_operand_def(IndexType)
     columns = prop_def(IntegerAttr[I64])
     stride = prop_def(IntegerAttr[I64])
     joined = opt_prop_def(IntegerAttr[I64])
+    turns = opt_prop_def(IntegerAttr[I64])
     unsigned = opt_prop_def(UnitAttr)
     accumulate = opt_prop_def(UnitAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -66,8 +71,17 @@ class ContractOp(IRDLOperation):
         "$instruction $lhs `[` $rows `]` `,` $rhs `[` $panel `]` (`unsigned` $unsigned^)? "
         "`over` ` ` `[` $extents `]` `by` ` ` `[` $lhs_strides `]` `,` `[` $rhs_strides `]` "
         "(`joined` $joined^)? `into` $sums `[` $corner `]` `columns` $columns `stride` $stride "
-        "(`accumulate` $accumulate^)? attr-dict `:` type($lhs) `,` type($rhs) `,` type($sums)"
+        "(`accumulate` $accumulate^)? (`fetching` $ahead^ `in` $turns)? "
+        "attr-dict `:` type($lhs) `,` type($rhs) `,` type($sums)"
     )
+
+    def fetching(self, ahead: SSAValue, turns: int) -> "ContractOp":
+        """The same tile, with prefetches."""
+        places = self.lhs, self.rows, self.rhs, self.panel, self.sums, self.corner
+        properties = {**self.properties, "turns": IntegerAttr(turns, i64)}
+        del properties[AttrSizedOperandSegments.attribute_name]
+        loops = self.extents, self.lhs_strides, self.rhs_strides
+        return ContractOp(operands=[*places, *loops, ahead], properties=properties)
 
     def verify_(self) -> None:
         require(
@@ -86,6 +100,8 @@ class ContractOp(IRDLOperation):
             "columns must be from 1 to the stride",
         )
         require(not self.joined or self.joined.value.data >= 1, "joined must be at least 1")
+        turns = self.turns.value.data if self.turns else 0
+        require(not self.ahead or turns >= 1, "fetching ahead takes at least 1 turn")
 
 
 @irdl_op_definition

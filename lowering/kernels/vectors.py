@@ -19,7 +19,7 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.codegen.targets import GpuTarget
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import (
     DType,
@@ -168,6 +168,11 @@ def apply(
 
     `first` is the loop's index in the first lane.
     """
+    if (filled := 1 << (lanes - 1).bit_length()) != lanes and _can_repeat_lanes(body, code.target):
+        # LLVM holds a loop's invariants lane by lane, unless their count is a power of two.
+        order = [lane % lanes for lane in range(filled)]
+        longer = [each and shuffle(code, [each], order) for each in arguments]
+        return shuffle(code, [apply(code, body, longer, filled)], range(lanes))
     values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
     put_off = {} if isinstance(code.target, GpuTarget) else seldom_needed(body)
     branching = set(put_off.values())
@@ -192,6 +197,14 @@ def apply(
         elif op is not body.last_op and op not in put_off:
             compute(op)
     return values[yielded(body)]
+
+
+def _can_repeat_lanes(body: Block, target: Target) -> bool:
+    """Whether LLVM drops the repeats, and they read no memory."""
+    tables = [op.memref for op in body.ops if isinstance(op, memref.LoadOp)]
+    has_index = any(isinstance(op, IndexOp) for op in body.ops)
+    is_cpu = not isinstance(target, GpuTarget)
+    return is_cpu and not has_index and all(is_shuffled(each, target) for each in tables)
 
 
 def on_vectors(

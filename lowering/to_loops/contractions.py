@@ -80,7 +80,8 @@ def _expand(code: Code, op: kernel.ContractOp) -> None:
     wide_runs = None
     if dtype_of(op.sums) == np.int64:
         wide_runs, runs = runs[:-1], runs[-1:]
-    tile = _Tile(instruction, columns, op.lhs, op.rhs, rhs_dtype, runs, wide_runs, joined)
+    ahead = op.ahead and op.turns and (code.index(op.ahead), op.turns.value.data)
+    tile = _Tile(instruction, columns, op.lhs, op.rhs, rhs_dtype, runs, wide_runs, joined, ahead)
     for row, column, sums in tile.sums(code, code.index(op.panel), [*map(code.index, op.rows)]):
         place = code.index(op.corner) + (row * stride + column)
         if op.accumulate:
@@ -101,6 +102,8 @@ class _Tile:
     wide_runs: list[Run] | None
     """For 64-bit sums: further loops around those, whose 32-bit sums they gather."""
     joined: int
+    ahead: tuple[Index, int] | None
+    """Where its prefetches start in the rhs, and how many times slower than the panel they move."""
 
     def sums(
         self, code: Code, panel: Index, rows: Sequence[Index]
@@ -135,8 +138,18 @@ class _Tile:
         multiply = narrow if instruction.saturates else self._multiply
         initial = zeros(FloatAttr(0, f32) if instruction.is_float else IntegerAttr(0, i32))
 
+        def fetch_and_multiply(
+            offsets: Sequence[Index], sums: Sequence[SSAValue]
+        ) -> list[SSAValue]:
+            code.emit(kernel.PrefetchOp(self.rhs, code.value(offsets[-1])))
+            return multiply(code, steps, offsets[:-1], sums)
+
         def sum_runs(offsets: Sequence[Index]) -> Sequence[SSAValue]:
-            return fold_runs(code, runs, offsets, initial, partial(multiply, code, steps))
+            if self.ahead is None:
+                return fold_runs(code, runs, offsets, initial, partial(multiply, code, steps))
+            start, turns = self.ahead
+            slowly = [Run(extent, (*strides, strides[0] // turns)) for extent, strides in runs]
+            return fold_runs(code, slowly, [*offsets, start], initial, fetch_and_multiply)
 
         def add_wide(offsets: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
             wide = (code.emit(kernel.CastOp("sext", part, i64)) for part in sum_runs(offsets))

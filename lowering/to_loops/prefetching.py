@@ -1,28 +1,34 @@
 """Fetching what a product will need next, where the CPU would not see it coming."""
 
 from dataclasses import dataclass
-from math import prod
+from math import log2, prod
 
 from xdsl.dialects import func, memref, scf
 from xdsl.ir import BlockArgument, Operation
 
-from qnnc.artifact.sizes import estimate
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import nested_ops
-from qnnc.dialects.tensors import dtype_of
+from qnnc.dialects.tensors import dtype_of, shape_of
+from qnnc.lowering.implementations.dot_product.tiling import cached_bytes
 from qnnc.lowering.ir.scalars import AHEAD
 from qnnc.lowering.ir.size_values import size_of
 from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.plane import Plane
 
 _LINE_BYTES = 64
 _CACHED_ELEMENTS = 2**21
+_BYTES_PER_CYCLE = 3  # that a core fetches from memory without waiting
+_FEW_WEIGHT_BYTES = 32 * 1024
+_MANY_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class InsertPrefetches(KernelPass):
-    """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next.
+    """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next. Within
+    it, fetch the next weights.
 
     A routine says by itself what to fetch, with loads that are marked `qnnc.ahead`.
     """
@@ -37,11 +43,17 @@ class InsertPrefetches(KernelPass):
             if type(each) is memref.LoadOp and AHEAD in each.attributes and not each.res.first_use:
                 with code.replacing(each):
                     code.emit(kernel.PrefetchOp(*each.operands))
-            is_product = type(each) is kernel.ContractOp and isinstance(each.lhs, BlockArgument)
-            if is_product and (block := _epilogue_of(each)):
-                epilogue = LayerBlock.of(code, block)
-                _prefetch_lhs(code, each, epilogue)  # pyright: ignore[reportArgumentType]
-                _prefetch_epilogue(code, each, epilogue)  # pyright: ignore[reportArgumentType]
+            if type(each) is kernel.ContractOp and each.ahead is None:
+                _prefetch_operands(code, each)
+
+
+def _prefetch_operands(code: Code, tile: kernel.ContractOp) -> None:
+    block = _epilogue_of(tile) if isinstance(tile.lhs, BlockArgument) else None
+    if epilogue := block and LayerBlock.of(code, block):
+        _prefetch_lhs(code, tile, epilogue)
+        _prefetch_epilogue(code, tile, epilogue)
+    if isinstance(tile.rhs, BlockArgument):
+        _prefetch_weights(code, tile, epilogue)
 
 
 def _epilogue_of(tile: Operation) -> kernel.BlockOp | None:
@@ -101,3 +113,41 @@ def _prefetch_epilogue(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock
                 start = plane.offset(stream, row, columns.start)
                 for place in range(0, width, _LINE_BYTES // dtype_of(stream.buffer).itemsize):
                     code.emit(kernel.PrefetchOp(stream.buffer, code.value(start + place)))
+
+
+def _prefetch_weights(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock | None) -> None:
+    """The first tile to read a panel would wait for it, and the others would leave the memory idle.
+
+    So each of the first few fetches a part of the panel that will take this one's place. After the
+    layer's last, those are the next layer's weights.
+    """
+    panel, height = size_of(tile.extents[0]) * size_of(tile.rhs_strides[0]), len(tile.rows)
+    (total,), itemsize, loop = shape_of(tile.rhs), dtype_of(tile.rhs).itemsize, tile.parent_op()
+    if not is_fixed(panel) or total * itemsize < _FEW_WEIGHT_BYTES:
+        return
+    if isinstance(loop, scf.ForOp) and tile.parent not in (
+        tile.panel.owner,
+        tile.panel.owner.parent,
+    ):
+        row, distance = code.index(loop.body.block.args[0]), panel
+    elif epilogue and _has_few_rows_for_all_weights(tile, epilogue.plane, panel):
+        row, panels = epilogue.rows.start, epilogue.blocking.width // tile.columns.value.data
+        distance = total if total * itemsize <= cached_bytes(code.target) else panels * panel
+    else:
+        return
+    instruction = code.target.find_instruction(tile.instruction.data)
+    weights_per_cycle = (
+        instruction.rows * instruction.lanes * instruction.depth / (height * instruction.cycles)
+    )
+    turns = 1 << max(0, round(log2(weights_per_cycle * itemsize / _BYTES_PER_CYCLE)))
+    with code.replacing(tile):
+        part = code.minimum(row // height, turns - 1) * (panel // turns)
+        code.emit(tile.fetching(code.value(code.index(tile.panel) + distance + part), turns))
+
+
+def _has_few_rows_for_all_weights(tile: kernel.ContractOp, plane: Plane, panel: int) -> bool:
+    """A batched product has several rhs, which are no weights. A single tile of rows reads the
+    weights from end to end, as a CPU expects.
+    """
+    is_one_rhs = shape_of(tile.rhs) == (-(-plane.column_count // tile.columns.value.data) * panel,)
+    return is_one_rhs and len(tile.rows) < estimate(plane.row_count) < _MANY_ROWS

@@ -36,7 +36,6 @@ from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer
 from qnnc.lowering.kernels.plane import Plane, Run, merge_loops
 
-_CACHED_WEIGHT_BYTES = 256 * 1024  # half of a small L2
 _MIN_BAND_ROWS = 256
 _MAX_BLOCK_COLUMNS = 256
 _MIN_BLOCK_COLUMNS = 64  # a cache line of bytes, so that threads do not write to the same one
@@ -62,6 +61,11 @@ def packed_tile(nest: Nest, target: Target) -> Tile:
     return tile
 
 
+def cached_bytes(target: Target) -> int:
+    """Of an operand that is read again and again. The other half of the cache is for the rest."""
+    return target.cache_bytes // 2
+
+
 def divide_product(layer: Layer, target: Target, chunk: int | None = None) -> Grid:
     """With `chunk`, each block transposes its lhs, so many rows at a time."""
     assert layer.reduction is not None
@@ -76,7 +80,7 @@ def divide_product(layer: Layer, target: Target, chunk: int | None = None) -> Gr
 
     rows, columns = contraction.row_count, estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
     depth = estimate(prod(nest.reduction))
-    is_cached = columns <= _CACHED_WEIGHT_BYTES // (depth * contraction.rhs_dtype.itemsize)
+    is_cached = columns * depth * contraction.rhs_dtype.itemsize <= cached_bytes(target)
     width = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
     if chunk and not is_cached:
         # Each block transposes the lhs anew, so it is wider wherever that leaves enough tasks.
@@ -89,7 +93,7 @@ def divide_product(layer: Layer, target: Target, chunk: int | None = None) -> Gr
     products_per_task, step = max(_MIN_PRODUCTS_PER_TASK, products // _TASKS), chunk or tile.rows
     height = max(1, products_per_task // (step * width * depth)) * step
     # Weights that outgrow the cache are read once for each band of rows, which stays in the cache.
-    band = 1 if is_cached else -(-max(_MIN_BAND_ROWS, _CACHED_WEIGHT_BYTES // depth) // height)
+    band = 1 if is_cached else -(-max(_MIN_BAND_ROWS, cached_bytes(target) // depth) // height)
     blocking = Blocking(plane, height, width, epilogue_lanes(width, target))
     return Grid(blocking, len(contraction.batch), band)
 
@@ -119,7 +123,7 @@ def emit_contract(
     places = [lhs[0], [*map(code.value, lhs[1])], rhs[0], code.value(rhs[1])]
     code.emit(
         kernel.ContractOp(
-            operands=[*places, sums[0], code.value(sums[1]), extents, lhs_strides, rhs_strides],
+            operands=[*places, sums[0], code.value(sums[1]), extents, lhs_strides, rhs_strides, []],
             properties={
                 "instruction": StringAttr(choice.instruction),
                 **{key: IntegerAttr(count, i64) for key, count in counts.items() if count},

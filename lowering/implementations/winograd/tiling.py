@@ -41,7 +41,7 @@ from qnnc.lowering.kernels.layers import Layer, Reduction, Stream
 from qnnc.lowering.kernels.plane import Plane, Run
 
 _POINTS = PATCH * PATCH
-_CACHED_BYTES = 300 * 1024
+_CACHED_SHARE = 0.6
 _FEW_BLOCKS = 4
 _LINE = 32  # added to the distance between points, so that they fall in different cache sets
 
@@ -84,8 +84,8 @@ def divide_patches(layer: Layer, target: Target, _: ChainRows) -> Grid:
     patches = estimate(plane.row_count, 1) * (1 if is_fixed(*plane.row_extents[1:]) else 3)
     count = -(-patches // tile.rows)
     patch_bytes, tiles = 2 * _POINTS * prod(nest.reduction[-2:]), 1
-    if patch_bytes * plane.column_count > _CACHED_BYTES:
-        most = max(1, min(4, _CACHED_BYTES // (patch_bytes * tile.rows)))
+    if patch_bytes * plane.column_count > (cached := int(_CACHED_SHARE * target.cache_bytes)):
+        most = max(1, min(4, cached // (patch_bytes * tile.rows)))
         tiles = -(-count // -(-count // most))
     width = min(plane.column_count, 64 if count < _FEW_BLOCKS * tiles else 256)
     width += -width % tile.columns
@@ -140,13 +140,14 @@ class _Winograd:
         lanes, (steps, step) = gcd(tile.columns, code.target.vector_bytes // 4), nest.reduction[-2:]
         choice, runs = Choice.of(nest), [Run(steps, (tile.columns * step, step))]
         with code.loop(*columns, tile.columns) as column:
-            with code.loop(0, _POINTS) as point, self._each(code, patches, tile.rows) as (slot, _):
+            with code.loop(0, _POINTS) as point:
                 panel = (column * _POINTS + point * tile.columns) * self.depth
-                last = patches.stop - patches.start - 1
-                slots = (code.minimum(slot + row, last) for row in range(tile.rows))
-                lhs = inputs, [point * input_step + each * self.depth for each in slots]
-                place = sums, point * sum_step + slot * tile.columns, tile.columns
-                emit_contract(code, choice, runs, lhs, (self.weights.buffer, panel), place)
+                with self._each(code, patches, tile.rows) as (slot, _):
+                    last = patches.stop - patches.start - 1
+                    slots = (code.minimum(slot + row, last) for row in range(tile.rows))
+                    lhs = inputs, [point * input_step + each * self.depth for each in slots]
+                    place = sums, point * sum_step + slot * tile.columns, tile.columns
+                    emit_contract(code, choice, runs, lhs, (self.weights.buffer, panel), place)
 
             with self._each(code, patches) as (slot, _), code.loop(0, tile.columns, lanes) as lane:
                 start = slot * tile.columns + lane
