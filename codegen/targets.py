@@ -108,9 +108,8 @@ def _x86(
     target = Target(
         name, triple, cpu, features, instructions, width, registers, tuned_for, shuffles
     )
-    cache_bytes = (
-        target.cache_bytes if name == "x86-avx2" else int(os.environ.get("L2", 1024)) * 1024
-    )
+    is_recent = any(feature.endswith("vnni") for feature in features)
+    cache_bytes = 2**20 if is_recent else target.cache_bytes
     return replace(target, packs=isa.x86_packs(width), cache_bytes=cache_bytes)
 
 

@@ -12,7 +12,7 @@ from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.implementations.dot_product.tiling import cached_bytes
 from qnnc.lowering.ir.scalars import AHEAD
-from qnnc.lowering.ir.size_values import size_of
+from qnnc.lowering.ir.size_values import known_size, size_of
 from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
@@ -125,10 +125,7 @@ def _prefetch_weights(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock 
     (total,), itemsize, loop = shape_of(tile.rhs), dtype_of(tile.rhs).itemsize, tile.parent_op()
     if not is_fixed(panel) or total * itemsize < _FEW_WEIGHT_BYTES:
         return
-    if isinstance(loop, scf.ForOp) and tile.parent not in (
-        tile.panel.owner,
-        tile.panel.owner.parent,
-    ):
+    if not epilogue and isinstance(loop, scf.ForOp) and _counts_rows_of_one_panel(loop, tile):
         row, distance = code.index(loop.body.block.args[0]), panel
     elif epilogue and _has_few_rows_for_all_weights(tile, epilogue.plane, panel):
         row, panels = epilogue.rows.start, epilogue.blocking.width // tile.columns.value.data
@@ -143,6 +140,12 @@ def _prefetch_weights(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock 
     with code.replacing(tile):
         part = code.minimum(row // height, turns - 1) * (panel // turns)
         code.emit(tile.fetching(code.value(code.index(tile.panel) + distance + part), turns))
+
+
+def _counts_rows_of_one_panel(loop: scf.ForOp, tile: kernel.ContractOp) -> bool:
+    """As Winograd's does, over its transformed patches."""
+    is_invariant = tile.parent not in (tile.panel.owner, tile.panel.owner.parent)
+    return is_invariant and known_size(loop.lb) == 0
 
 
 def _has_few_rows_for_all_weights(tile: kernel.ContractOp, plane: Plane, panel: int) -> bool:

@@ -103,6 +103,15 @@ def test_shuffle_keeps_to_its_half_and_clears_negative_lanes():
     assert chosen.tolist() == [100, 115, 103, 0] * 4 + [116, 131, 119, 0] * 4
 
 
+@pytest.mark.parametrize("target", X86)
+def test_emulated_packs_saturate_and_keep_the_order(target):
+    b, x = qnnc.Builder(), np.arange(-320, 320, dtype="i4") ** 3 // 5000
+    model = b.build(b.requantize(b.input("x", x.shape, "int32"), input_scale=1, output_scale=1))
+    (result,) = qnnc.compile(model, target, emulate=True).run({"x": x})
+    limits = np.iinfo(result.dtype)
+    np.testing.assert_array_equal(result, np.clip(x, limits.min, limits.max))
+
+
 HANDLING_FAULTS = """
 import ctypes, faulthandler, signal
 faulthandler.enable()

@@ -11,6 +11,7 @@ import qnnc
 from qnnc.codegen.targets import TARGETS
 from qnnc.dialects.program import Program
 from qnnc.lowering.implementations import ranked_options
+from qnnc.lowering.implementations.narrow_sums import options as narrow_options
 from qnnc.lowering.implementations.narrow_sums.saturation import fits_16_bits, split_outliers
 from qnnc.lowering.implementations.winograd import transforms as winograd
 from qnnc.lowering.linalg.selection import undecided
@@ -62,7 +63,7 @@ def in_panels(weights, width):
     return np.ascontiguousarray(words.transpose(0, 2, 1, 3))
 
 
-@pytest.mark.parametrize("joined", [1, 2, 4])
+@pytest.mark.parametrize("joined", [1, 2, 4, 16])
 @pytest.mark.parametrize("spread", [10, 50, 400])
 def test_a_split_keeps_the_weights_and_passes_the_proof(joined, spread):
     weights = np.random.default_rng(0).normal(0, spread, (21, 48)).clip(-128, 127).astype(np.int8)
@@ -86,8 +87,9 @@ def weights_at_the_bound(joined, depth):
 
 
 @pytest.mark.parametrize("way", ["by-element", "by-vector"])
-@pytest.mark.parametrize("joined", [1, 2, 4])
-def test_narrow_sums_on_each_bound_and_one_beyond(joined, way):
+@pytest.mark.parametrize("joined", [1, 2, 4, 16])
+def test_narrow_sums_on_each_bound_and_one_beyond(joined, way, monkeypatch):
+    monkeypatch.setattr(narrow_options, "_FEW_OUTLIERS", 1)  # or long sums are not even offered
     weights = weights_at_the_bound(joined, 64)
     assert set(split_outliers(in_panels(weights, 2), joined).columns) == set(range(12, 26))
     module = convolution((1, 64, 3, 3), weights[:, :, None, None])

@@ -63,6 +63,19 @@ def test_requantize_neither_truncates_nor_wraps(b, rounding, target):
     b.check(target)
 
 
+@on_all_targets
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_requantize_saturates_on_both_sides_of_the_bound_that_spares_a_clamp(b, dtype, target):
+    """Below 2^22 steps nothing is clamped in floats, and from -1.5 x 2^23 down that would wrap."""
+    counts = np.append([-(2**15), 2**15 - 1], b.draw(110, "int16") >> np.arange(110) % 16)
+    x, limits = b.given(counts, "int16"), np.iinfo(dtype)
+    for ratio in (0.5, 127.99, 128, 383, -385, 600, 1e30):
+        steps = np.rint(counts.astype(F32) * F32(ratio)).astype(np.float64)
+        result = b.requantize(x, **scales(ratio, 0, 1, 7), dtype=dtype)
+        b.expect(result, np.clip(steps + 7, limits.min, limits.max))
+    b.check(target)
+
+
 def in_fixed_point(count, ratio, rounding):
     """Shifts of Python's integers, which have no width to overflow."""
     fraction, exponent = math.frexp(ratio)

@@ -15,6 +15,8 @@ func.func @ops(%sums: vector<8xi32>, %pair: vector<2xi16>, %weights: vector<16xi
   %one = kernel.extractelement %larger[%lane] : (vector<8xf32>, i32) -> f32
   // CHECK: %found = kernel.shuffle_bytes "vpshufb/16" %bytes[%bytes] : vector<16xi8>, vector<16xi8>
   %found = kernel.shuffle_bytes "vpshufb/16" %bytes[%bytes] : vector<16xi8>, vector<16xi8>
+  // CHECK: %halves = kernel.pack "vpackssdw" %dot, %dot : vector<8xi32> to vector<16xi16>
+  %halves = kernel.pack "vpackssdw" %dot, %dot : vector<8xi32> to vector<16xi16>
   // CHECK: kernel.prefetch %buffer[%tasks] : memref<64xi8>
   kernel.prefetch %buffer[%tasks] : memref<64xi8>
   // CHECK: kernel.launch @layer[%tasks] (%buffer) : memref<64xi8>

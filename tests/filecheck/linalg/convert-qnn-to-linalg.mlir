@@ -10,18 +10,19 @@ func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xui8> {
 // The signature keeps the signedness that the types lose.
 // CHECK:      qnnc.signature = (tensor<2x3xf32>) -> tensor<2x3xui8>, qnnc.stage = "linalg"
 // CHECK:      func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xi8>
-// The bounds, less the zero point, are data.
-// CHECK:      arith.constant dense<-5.000000e+00> : tensor<f32>
-// CHECK:      arith.constant dense<2.500000e+02> : tensor<f32>
+// The zero point, less the bits of 1.5 x 2^23, is data.
+// CHECK:      arith.constant dense<-1262485499> : tensor<i32>
 // CHECK:      linalg.generic {{.*}} affine_map<(d0, d1) -> (d1)>
 // CHECK:      %[[STEPS:.*]] = arith.divf
 // CHECK-NEXT: arith.cmpf oeq, %[[STEPS]], %[[STEPS]]
 // CHECK:      arith.cmpf ogt
-// CHECK:      arith.cmpf olt
 // CHECK:      arith.constant 0x4B400000 : f32
 // CHECK-NEXT: arith.addf
 // CHECK-NEXT: arith.bitcast
 // CHECK-NEXT: arith.addi
+// CHECK:      arith.maxsi
+// CHECK:      arith.constant 255 : i32
+// CHECK-NEXT: arith.minsi
 // CHECK-NEXT: arith.trunci {{.*}} : i32 to i8
 
 // -----

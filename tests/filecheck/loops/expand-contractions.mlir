@@ -38,6 +38,25 @@ builtin.module attributes {qnnc.stage = "linalg", qnnc.target = "x86-avx2", qnnc
     return
   }
 
+  // Past four steps, a loop of their own carries the 16-bit sums. Each turn of the outer loop reads
+  // 256 weights, and fetches a quarter of that ahead.
+  // CHECK-LABEL:   func.func private @long(
+  // CHECK:         scf.for %[[TURN:.*]] = {{.*}} -> (vector<8xi32>)
+  // CHECK:         kernel.prefetch %w[
+  // CHECK:         kernel.dot "vpmaddubsw"
+  // CHECK:         %[[NARROW:.*]] = scf.for {{.*}} -> (vector<16xi16>)
+  // CHECK:         kernel.dot "vpmaddubsw"
+  // CHECK:         kernel.dot "vpmaddwd" %{{.*}}, %[[NARROW]],
+  func.func private @long(%x: memref<64xi8>, %w: memref<1024xi8>, %sums: memref<8xi32>, %next: index) {
+    %c0 = arith.constant 0 : index
+    %c4 = arith.constant 4 : index
+    %c16 = arith.constant 16 : index
+    %c32 = arith.constant 32 : index
+    kernel.contract "vpmaddubsw" %x[%c0], %w[%c0] over [%c16] by [%c4], [%c32] joined 8
+      into %sums[%c0] columns 8 stride 8 fetching %next in 4 : memref<64xi8>, memref<1024xi8>, memref<8xi32>
+    return
+  }
+
   func.func @main() {
     return
   }

@@ -24,4 +24,4 @@ func.func @main(%x: tensor<3x7xf32>) -> tensor<3x7xf32> {
 }
 
 // PLAIN: arith.mulf {{.*}} : vector<16xf32>
-// PLAIN: arith.mulf {{.*}} : vector<5xf32>
+// PLAIN: vector.store {{.*}} vector<5xf32>

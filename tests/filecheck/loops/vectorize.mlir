@@ -9,7 +9,9 @@ builtin.module attributes {qnnc.stage = "linalg", qnnc.target = "x86-avx2", qnnc
   // CHECK:       vector.load %x{{.*}} vector<8xi32>
   // CHECK-NEXT:  kernel.cast "sitofp" {{.*}} to vector<8xf32>
   // CHECK:       vector.store {{.*}}, %y{{.*}} vector<8xf32>
-  // CHECK:       kernel.cast "sitofp" {{.*}} to vector<5xf32>
+  // CHECK:       vector.load %x{{.*}} vector<5xi32>
+  // CHECK-NEXT:  vector.shuffle {{.*}} [0, 1, 2, 3, 4, 0, 1, 2]
+  // CHECK:       vector.store {{.*}}, %y{{.*}} vector<5xf32>
   func.func private @rows(%x: memref<84xi32>, %y: memref<84xf32>, %first: index, %end: index) {
     %in = memref.reinterpret_cast %x to offset: [0], sizes: [4, 21], strides: [21, 1] : memref<84xi32> to memref<4x21xi32>
     %out = memref.reinterpret_cast %y to offset: [0], sizes: [4, 21], strides: [21, 1] : memref<84xf32> to memref<4x21xf32>
