@@ -135,6 +135,20 @@ def test_expand_stretches_either_side(target):
 
 
 @slow_on_host
+def test_a_square_mask_is_widened_to_a_past_of_symbolic_width(target):
+    """As onnxruntime-genai's builder writes a decoder around MultiHeadAttention."""
+    g = Graph()
+    past, x = g.input("past", (1, 1, "past", "width"), F32), g.input("x", (1, 1, "n", 3), F32)
+    present = g.Concat(past, x, axis=2)
+    shape = g.Concat(g.Shape(x, end=3), g.Shape(present, start=2, end=3), axis=0)
+    source = g.model(g.Expand(g.MatMul(x, g.Transpose(x, perm=(0, 1, 3, 2))), shape), present)
+    runs = [(floats(1, 1, past, 3), floats(1, 1, n, 3)) for past, n in [(0, 4), (4, 1), (0, 1)]]
+    model = compiled_once(source, target, *runs)
+    with pytest.raises(qnnc.InputError):
+        model.run({"past": floats(1, 1, 4, 3), "x": floats(1, 1, 2, 3)})
+
+
+@slow_on_host
 def test_a_decided_size_that_the_graph_makes_1_is_stretched(target):
     g = Graph()
     x, count = g.input("x", ("n", 4), F32), g.input("count", (1,), I64)

@@ -141,6 +141,21 @@ def test_agrees_with_onnx_runtime(name, target):
     assert_like_onnx_runtime(graph, target, feeds)
 
 
+def test_norms_within_group_query_attention():
+    """ONNX Runtime's CPU kernel refuses them, so it is given operands that are normalized."""
+    weights, epsilons = (floats(7, 16), floats(8, 16)), (0.5, 0.25)
+    plain, feeds = group_query([4, 2], 5, *tables(8), **ROTARY)
+    for name, weight, epsilon in zip(("x0", "x1"), weights, epsilons, strict=True):
+        heads = feeds[name].reshape(2, 1, -1, 16)
+        heads = heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon) * weight
+        feeds[name] = heads.reshape(2, 1, -1)
+    others, options = (*tables(8), *[None] * 5, *weights), {"qk_norm_epsilon": 0.5, **ROTARY}
+    graph, given = group_query([4, 2], 5, *others, k_norm_epsilon=0.25, **options)
+    outputs = qnnc.compile(graph, "reference").run(given)
+    for ours, theirs in zip(outputs, run_onnx_runtime(plain, feeds), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
 def test_packed_operands_of_multi_head_attention():
     graph, feeds = multi_head()
     parts = [each.reshape(2, 3, 2, 4) for each in feeds.values()]

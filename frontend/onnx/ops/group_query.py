@@ -33,16 +33,16 @@ from qnnc.frontend.onnx.ops.attention_operands import (
     split_heads,
 )
 from qnnc.frontend.onnx.ops.indexing import let_start_empty
+from qnnc.frontend.onnx.ops.normalization import inverse_rms
 from qnnc.frontend.onnx.ops.rotary import look_up_angles, positions_from, rotate
 
 _PAST, _LAST_KEYS, _TOTAL, _TABLES, _POSITIONS, _BIAS, _SINKS = 3, 5, 6, 7, 9, 10, 11
+_NORMS = {"q": 14, "k": 15}
 _INT64 = np.dtype(np.int64)
 
 
 def _refuse_other_forms(node: Node) -> None:
-    refuse_inputs(
-        node, k_scale=12, v_scale=13, q_norm_weight=14, k_norm_weight=15, query_seqlens=16
-    )
+    refuse_inputs(node, k_scale=12, v_scale=13, query_seqlens=16)
     if {node.string(f"{each}_quant_type", "NONE") for each in "kv"} != {"NONE"}:
         raise UnsupportedError("a quantized cache is not supported")
     if node.integer("sliding_window_cache", 0) and node.has_input(_BIAS):
@@ -57,6 +57,15 @@ def _operands(node: Node) -> list[SSAValue]:
     packed = split_heads(node, "packed input", node.floats(0), heads + 2 * shared)
     spans = (0, heads), (heads, heads + shared), (heads + shared, heads + 2 * shared)
     return [take_range(node, packed, 1, range(*span)) for span in spans]
+
+
+def _normalized(node: Node, role: str, heads: SSAValue) -> SSAValue:
+    """By the root mean square of each head, if the node has weights for that."""
+    if not any(map(node.has_input, _NORMS.values())):
+        return heads
+    check_shape(f"{role}_norm_weight", weight := node.floats(_NORMS[role]), shape_of(heads)[3:])
+    epsilon = node.real(f"{role}_norm_epsilon", node.real("qk_norm_epsilon", 1e-6))
+    return node.mul(node.mul(heads, inverse_rms(node, heads, (3,), epsilon)), weight)
 
 
 def _past_length(node: Node, keys: SSAValue) -> int:
@@ -172,6 +181,7 @@ def group_query_attention(node: Node) -> list[Result]:
     check_heads(queries, keys, values)
     tokens = shape_of(queries)[2]
     check_shape("key, by head,", keys, (None, None, tokens, None))
+    queries, keys = _normalized(node, "q", queries), _normalized(node, "k", keys)
     past = _past_length(node, keys)
 
     if not node.integer("sliding_window_cache", 0):

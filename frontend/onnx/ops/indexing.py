@@ -9,12 +9,13 @@ from qnnc.artifact.sizes import (
     OR_0,
     always_holds,
     bounds,
+    is_fixed,
     may_hold,
     sized_range,
     whole_range,
 )
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.base import check_axes, check_axis, check_tensor_type, with_extent
+from qnnc.dialects.base import SizesDiffer, check_axes, check_axis, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT16, FLOAT32, constant_value, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.indices import (
@@ -78,12 +79,22 @@ def concat(node: Node) -> Value:
     values, axis = node.values(), node.integer("axis")
     if values[1:]:
         let_start_empty(node, values[0], axis)
+        _fix_width_of_cache(node, axis)
     if filled := [node.materialize(each) for each in values if not is_empty(each)]:
         return node.emit(nn.ConcatenateOp(filled, axis))
     size = sum(shape[check_axis(axis, shape)] for shape in map(shape_of_value, values))
     return node.empty(
         with_extent(node.shape(0), check_axis(axis, node.shape(0)), size), node.dtype(0)
     )
+
+
+def _fix_width_of_cache(node: Node, axis: int) -> None:
+    """A file may leave the last size of a cache symbolic, though the new keys fix it."""
+    past, new = node.shape(0), node.shape(1)
+    if not (len(past) == len(new) == 4 and axis in (2, -2)) or node.scope.assumptions is None:
+        return
+    if getattr(past[3], "name", None) in node.scope.given and is_fixed(new[3]) and new[3]:
+        raise SizesDiffer.between(past[3], new[3])
 
 
 def let_start_empty(node: Node, value: Value, axis: int) -> None:

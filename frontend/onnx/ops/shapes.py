@@ -8,10 +8,10 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from qnnc.artifact.sizes import is_fixed, may_hold
+from qnnc.artifact.sizes import is_fixed, may_hold, symbols_of
 from qnnc.dialects import nn
 from qnnc.dialects.base import broadcast_shapes, check_axes, check_rank
-from qnnc.dialects.tensors import BOOL
+from qnnc.dialects.tensors import BOOL, Shape
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit.lazy_constants import Value, is_empty
 from qnnc.frontend.emit.repeats import repeat
@@ -112,10 +112,17 @@ def expand(node: Node) -> Value:
         pair = own[axis], wanted[axis]
         if pair[0] != pair[1] and {0, 1}.isdisjoint(pair) and node.scope.decides(*pair):
             own[axis] = wanted[axis] = _expanded_size(node, *pair)
+        elif _widens_square(node.shape(0), *pair):
+            own[axis] = wanted[axis]
     shape = broadcast_shapes(tuple(own), tuple(wanted))
     if 0 in shape:
         return node.empty(shape, node.dtype(0))
     return node.emit(nn.BroadcastOp(stretched(node, node.input(0), own), shape))
+
+
+def _widens_square(shape: Shape, own: int, wanted: int) -> bool:
+    """As a decoder's mask is widened to its past. That suits one token, and also no past."""
+    return not is_fixed(own) and shape.count(own) > 1 and symbols_of(own) < symbols_of(wanted)
 
 
 def _expanded_size(node: Node, own: int, wanted: int) -> int:
