@@ -1,6 +1,6 @@
 """The operands of the ops on packed weights, as an importer or a rewrite prepares them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,74 +9,99 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import whole_range
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import TensorOp
-from qnnc.dialects.tensors import Array, constant_value, shape_of
+from qnnc.dialects.tensors import Array, shape_of
 
 Emit = Callable[[TensorOp], SSAValue]
 Constant = Callable[[Array], SSAValue]
 
-_USUAL_BLOCK = 256
-"""A longer one that is mostly empty would take more room than the floats do."""
+_SHORTEST_BLOCK = 3
+"""A word and a scale for each shorter one would take as much room as the floats do."""
 
 
 @dataclass(frozen=True)
-class BlockedMatrix:
-    """Constant integers, one to an element, with blocks along each row."""
+class PackedMatrix:
+    """Constant weights as `qnn.PackedOp` takes them. Spare ones fill each block to whole words."""
 
-    stored: Array
+    weights: Array
     scale: Array
     zero_point: Array
-    block_size: int
-    lowest: int
     bits: int
-    """The fewest that hold them and their zero points, less `lowest`."""
+    depth: int
+    block_size: int
+    """Like `depth`, without the spare weights."""
 
     @staticmethod
-    def of(
-        operands: Sequence[SSAValue], block_size: int, order: Sequence[int] = (0, 1)
-    ) -> "BlockedMatrix | None":
-        """From those of a `qnn.dequantize_blocks`, with their axes in that order."""
-        arrays = [each for each in map(constant_value, operands) if each is not None]
-        if len(arrays) < len(operands):
+    def pack(
+        stored: Array, scale: Array, zero_point: Array, bits: int, block_size: int
+    ) -> "PackedMatrix | None":
+        """From a byte for each weight, with blocks along each row."""
+        units, depth = stored.shape
+        block_size = min(block_size, depth)
+        spare = -block_size % (32 // bits)
+        if block_size < _SHORTEST_BLOCK or not qnn.can_pack(bits, block_size + spare):
             return None
-        stored, scale, zero_point = (
-            each.transpose(order) if each.ndim == 2 else each.reshape(()) for each in arrays
-        )
-        low = int(min(stored.min(), zero_point.min()))
-        span = int(max(stored.max(), zero_point.max())) - low
-        fitting = (n for n in qnn.PACKED_BITS if span < 2**n and qnn.can_pack(n, block_size))
-        bits = next(fitting, None)
-        if bits is None or block_size > max(2 * np.size(stored, axis=1), _USUAL_BLOCK):
+        blocks = np.pad(stored, [(0, 0), (0, -depth % block_size)]).reshape(units, -1, block_size)
+        fields = np.pad(blocks, [(0, 0), (0, 0), (0, spare)]).reshape(-1, 8 // bits)
+        packed = np.bitwise_or.reduce([each << bits * n for n, each in enumerate(fields.T)])
+        weights = packed.reshape(*blocks.shape[:2], -1)
+        return PackedMatrix(weights, scale, zero_point, bits, depth, block_size)
+
+    @staticmethod
+    def narrowest(
+        stored: Array, scale: Array, zero_point: Array, block_size: int, most_bits: int = 8
+    ) -> "PackedMatrix | None":
+        """From integers of any type, in the fewest bits that hold them and their zero points."""
+        lowest = int(min(stored.min(), zero_point.min()))
+        span = int(max(stored.max(), zero_point.max())) - lowest
+        if span >= 2**most_bits:
             return None
-        return BlockedMatrix(stored, scale, zero_point, block_size, low, bits)
+        bits = next(each for each in qnn.PACKED_BITS if span < 2**each)
+        stored, zero_point = (np.asarray(n - lowest).astype(np.uint8) for n in (stored, zero_point))
+        return PackedMatrix.pack(stored, scale, zero_point, bits, block_size)
 
-    @property
-    def missing(self) -> int:
-        """From a row's last block."""
-        return -self.stored.shape[1] % self.block_size
-
-    def packed(self, constant: Constant) -> tuple[SSAValue, qnn.Quantization]:
-        stored, zero_point = (
-            np.asarray(each - self.lowest).astype(np.uint8)
-            for each in (self.stored, self.zero_point)
-        )
-        fields = np.pad(stored, [(0, 0), (0, self.missing)]).reshape(-1, 8 // self.bits)
-        packed = np.bitwise_or.reduce([each << self.bits * n for n, each in enumerate(fields.T)])
-        weights = constant(packed.reshape(len(stored), -1, self.block_size * self.bits // 8))
-        return weights, qnn.Quantization(constant(self.scale), constant(zero_point))
+    def product(
+        self, emit: Emit, constant: Constant, input: SSAValue, quantizes_input: bool = False
+    ) -> SSAValue:
+        """Of float rows with the transpose of the weights."""
+        (blocks, room), rows, scale = self._blocks, shape_of(input)[:-1], None
+        input = _filled(emit, constant, input, blocks * self.block_size)
+        if room > self.block_size:
+            input = emit(nn.ReshapeOp(input, (*rows, blocks, self.block_size)))
+            input = emit(nn.ReshapeOp(_filled(emit, constant, input, room), (*rows, blocks * room)))
+        if quantizes_input:
+            input, scale = quantized_in_blocks(emit, constant, input, blocks)
+        return emit(qnn.PackedDenseOp(input, *self._operands(constant), self.bits, scale))
 
     def rows(self, emit: Emit, constant: Constant, indices: SSAValue) -> SSAValue:
         """As floats."""
-        rows = emit(qnn.PackedGatherOp(indices, *self.packed(constant), self.bits))
-        ranges = [*map(whole_range, shape_of(indices)), range(self.stored.shape[1])]
-        return emit(nn.SliceOp(rows, ranges))
+        (blocks, room), outer = self._blocks, shape_of(indices)
+        rows = emit(qnn.PackedGatherOp(indices, *self._operands(constant), self.bits))
+        if room > self.block_size:
+            rows = _cut(emit, emit(nn.ReshapeOp(rows, (*outer, blocks, room))), self.block_size)
+            rows = emit(nn.ReshapeOp(rows, (*outer, blocks * self.block_size)))
+        return _cut(emit, rows, self.depth)
+
+    @property
+    def _blocks(self) -> tuple[int, int]:
+        """How many a row has, and how many weights each has room for."""
+        _, blocks, size = self.weights.shape
+        return blocks, size * 8 // self.bits
+
+    def _operands(self, constant: Constant) -> tuple[SSAValue, qnn.Quantization]:
+        weights, *parameters = map(constant, (self.weights, self.scale, self.zero_point))
+        return weights, qnn.Quantization(*parameters)
 
 
-def in_whole_blocks(emit: Emit, constant: Constant, input: SSAValue, missing: int) -> SSAValue:
-    """With so many zeros to fill its last block."""
-    if not missing:
-        return input
-    none = (0,) * len(shape_of(input))
-    return emit(nn.PadOp(input, constant(np.zeros((), np.float32)), none, (*none[1:], missing)))
+def _filled(emit: Emit, constant: Constant, value: SSAValue, size: int) -> SSAValue:
+    """With zeros, until its last axis has that size."""
+    if not (missing := size - shape_of(value)[-1]):
+        return value
+    none = (0,) * len(shape_of(value))
+    return emit(nn.PadOp(value, constant(np.zeros((), np.float32)), none, (*none[1:], missing)))
+
+
+def _cut(emit: Emit, value: SSAValue, size: int) -> SSAValue:
+    return emit(nn.SliceOp(value, [*map(whole_range, shape_of(value)[:-1]), range(size)]))
 
 
 def quantized_in_blocks(

@@ -16,7 +16,7 @@ from qnnc.transforms.worklist import apply_rules
 
 
 def _quantize_input(op: qnn.PackedDenseOp, rewrite: Rewrite) -> SSAValue | None:
-    if op.input_scale or op.has_levels:
+    if op.input_scale or not op.has_integer_steps:
         return None
     emit = partial(rewrite.emit, origin=op)
     stored, scale = quantized_in_blocks(emit, rewrite.constant, op.input, shape_of(op.weights)[1])
@@ -28,8 +28,8 @@ def _quantize_input(op: qnn.PackedDenseOp, rewrite: Rewrite) -> SSAValue | None:
 class QuantizeActivations(ModulePass):
     """Quantize the float input of each product with packed weights, as `accuracy_level=4` does.
 
-    This changes results, so it runs only if the user asks for it. Weights with float levels have no
-    integer product.
+    This changes results, so it runs only if the user asks for it. Weights with float levels or zero
+    points have no integer product.
     """
 
     name = "quantize-activations"

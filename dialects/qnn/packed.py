@@ -1,8 +1,9 @@
 """Weights of 2, 4 or 8 bits that stay packed, with a scale and a zero point for each block.
 
 They are constant bytes of shape `(units, blocks, bytes of a block)`, filled low bits first, and a
-block is whole 32-bit words. A weight `w` stands for `f32(w - zero_point) * scale`. A vector
-of float levels, one for each `w`, may take the zero point's place: `levels[w] * scale`.
+block is whole 32-bit words. A weight `w` stands for `f32(w - zero_point) * scale`. The zero
+points are bytes, or a matrix of floats. A vector of float levels, one for each `w`, may take their
+place: `levels[w] * scale`.
 """
 
 from abc import ABC
@@ -46,8 +47,12 @@ class PackedOp(TensorOp, ABC):
         return shape_of(self.weights)[2] * 8 // self.bits.value.data
 
     @property
+    def has_integer_steps(self) -> bool:
+        return dtype_of(self.zero_point) != FLOAT32
+
+    @property
     def has_levels(self) -> bool:
-        return dtype_of(self.zero_point) == FLOAT32
+        return not self.has_integer_steps and len(shape_of(self.zero_point)) != 2
 
     @property
     def matrix(self) -> Shape:
@@ -72,7 +77,7 @@ class PackedOp(TensorOp, ABC):
             shape = shape_of(self.zero_point)
             require(shape == (2**bits,), f"{bits} bits need {2**bits} levels, not shape {shape}")
         else:
-            forms.check("zero_point", self.zero_point, [_BYTE])
+            forms.check("zero_point", self.zero_point, [_BYTE, FLOAT32])
         require(
             all(constant_value(each) is not None for each in self.operands[-3:]),
             "the weights, their scale and their zero point must be constants",
@@ -88,8 +93,8 @@ class PackedDenseOp(PackedOp):
     Each block's sum of `input * (w - zero_point)` is then exact, and the blocks are added in order:
     `y = fma(f32(sum), f32(input_scale * scale), y)`.
 
-    With a float input, a vector of float levels may take the zero point's place. A weight `w` then
-    stands for `levels[w] * scale`.
+    With a float input, the zero points may be a matrix of floats. Or a vector of float levels may
+    take their place, and a weight `w` then stands for `levels[w] * scale`.
     """
 
     name = "qnn.packed_dense"
@@ -117,7 +122,7 @@ class PackedDenseOp(PackedOp):
         require(shape, message)
         require_equal(shape[-1], depth, message)
         if self.input_scale:
-            require(not self.has_levels, "weights with levels need a float input")
+            require(self.has_integer_steps, "levels and float zero points need a float input")
             forms = Forms(shape, axis=-1, block_size=self.block_size)
             forms.check("input_scale", self.input_scale, [FLOAT32])
         return (*shape[:-1], units)

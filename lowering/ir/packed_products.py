@@ -75,10 +75,10 @@ class Scales(Enum):
 
     @staticmethod
     def exact_for(scales: Array) -> "Scales":
-        likely = (form for form in Scales if form._holds(scales.flat[:PANEL]))
-        return next(form for form in likely if form._holds(scales))
+        likely = (form for form in Scales if form.holds(scales.flat[:PANEL]))
+        return next(form for form in likely if form.holds(scales))
 
-    def _holds(self, scales: Array) -> bool:
+    def holds(self, scales: Array) -> bool:
         restored = self.widened(known(self.narrowed(scales)))
         return isinstance(restored, Known) and np.array_equal(
             restored.array.view(_U32), scales.view(_U32)
@@ -109,6 +109,12 @@ class Scales(Enum):
         return stored
 
 
+def narrowed_zero_points(zero_points: Array) -> Array:
+    """Floats take 16 bits where that is exact."""
+    is_half = zero_points.dtype == _F32 and Scales.FLOAT16.holds(zero_points)
+    return Scales.FLOAT16.narrowed(zero_points) if is_half else zero_points
+
+
 def stored_weight(bits: int, word: Expr, shift: Expr) -> Expr:
     return (word >> shift & 2**bits - 1).astype(_I32)
 
@@ -119,7 +125,10 @@ def real_weight(
     stored = stored_weight(bits, word, shift)
     if levels is not None:
         return element_of(levels, _F32, stored) * scale
-    return (stored - zero_point.astype(_I32)).astype(_F32) * scale
+    if zero_point.dtype == _U8:
+        return (stored - zero_point.astype(_I32)).astype(_F32) * scale
+    form = Scales.FLOAT16 if zero_point.dtype == _U16 else Scales.FLOAT32
+    return (stored.astype(_F32) - form.widened(zero_point)) * scale
 
 
 def block_start(zero_point: Expr, input_sum: Expr) -> Expr:
@@ -148,6 +157,7 @@ class PackedProduct:
     scales: Scales
     has_one_zero_point: bool
     levels: SSAValue | None
+    zero_point_dtype: DType
 
     @staticmethod
     def match(nest: Nest) -> "PackedProduct | None":
@@ -161,7 +171,9 @@ class PackedProduct:
         lookups = (op for op in nest.body.ops if isinstance(op, tensor.ExtractOp | memref.LoadOp))
         levels = next((op.operands[0] for op in lookups), None)
         products = (
-            PackedProduct(32 // per_word, words, is_quantized, form, is_uniform, levels)
+            PackedProduct(32 // per_word, words, is_quantized, form, is_uniform, levels, dtype)
+            for dtype in ((_U8,) if is_quantized else (_U8, _U16, _F32))
+            if dtype.itemsize == dtype_of(values[ZERO_POINT]).itemsize
             for form in Scales
             if form.dtype.itemsize == dtype_of(values[SCALE]).itemsize
         )
@@ -193,7 +205,7 @@ class PackedProduct:
 
     @property
     def dtypes(self) -> list[DType]:
-        weights = [_U32, _U32, _U8, self.scales.dtype]
+        weights = [_U32, _U32, self.zero_point_dtype, self.scales.dtype]
         return [_I8, *weights, _F32, _I32, _U8] if self.is_quantized else [_F32, *weights]
 
     @property

@@ -31,6 +31,7 @@ def _panels(op: qnn.PackedOp, emitter: Emitter) -> _Panels:
     levels = None
     if op.has_levels:
         levels, zero_point = emitter.tensor(known(zero_point)), np.zeros((), np.uint8)
+    zero_point = packed.narrowed_zero_points(zero_point)
     first, form = zero_point.flat[0], Scales.exact_for(scale)
     return _Panels(
         packed.as_words(weights, op.bits.value.data),
@@ -45,7 +46,9 @@ def _panels(op: qnn.PackedOp, emitter: Emitter) -> _Panels:
 def packed_dense(op: qnn.PackedDenseOp, emitter: Emitter) -> Expr:
     (words, zero_point, scale, form, levels), bits = _panels(op, emitter), op.bits.value.data
     (panels, blocks, count, _), (*outer, units) = words.shape, shape_of(op.result)
-    product = PackedProduct(bits, count, bool(op.input_scale), form, not zero_point.shape, levels)
+    product = PackedProduct(
+        bits, count, bool(op.input_scale), form, not zero_point.shape, levels, zero_point.dtype
+    )
     rows, reduction, tables = prod(outer), (blocks, count, 32 // bits), product.tables
 
     input = emitter[op.input]

@@ -10,12 +10,13 @@ from runnable import compile_runnable
 from support import Graph, assert_same_bits, run_onnx_runtime, slow
 
 import qnnc
-from qnnc.codegen.targets import TARGETS
+from qnnc.codegen.targets import GPU_TARGETS, TARGETS
 from qnnc.compiler import rewritten_program
 from qnnc.dialects import qnn
 from qnnc.lowering.ir.packed_products import Scales
 from qnnc.tools import cli
 
+F16 = np.float16
 USUAL = (4, 4, 32, True), (0, 4, 32, True)
 OTHERS = (
     (4, 4, 128, False),
@@ -32,8 +33,8 @@ def rows_to_multiply(count):
     return x
 
 
-def assert_close(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * abs(expected).max())
+def assert_close(actual, expected, share=1e-5):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=share * abs(expected).max())
 
 
 def assert_like_reference(outputs, forms, x):
@@ -179,6 +180,72 @@ def test_a_table_of_4_bit_integers_is_packed(name, target):
     assert [op.bits.value.data for op in steps if isinstance(op, qnn.PackedGatherOp)] == [4, 4]
     feed = {"ids": np.int64([[6, 0], [-2, 3]])}
     assert_same_bits(qnnc.compile(model, target).run(feed), run_onnx_runtime(model, feed))
+
+
+def rarer_form(name):
+    """The product of `x` with 4-bit weights of 96 by 48."""
+    random, g, real = np.random.default_rng(0), Graph(), F16 if "float16" in name else F32
+    x, sizes = g.input("x", ("n", 96), real), {"K": 96, "N": 48, "block_size": 32, **MICROSOFT}
+    weights, scale, _ = packed_weights(random, 48, 3, 32, 4, False)
+    stored, scale = random.integers(-8, 8, (48, 96)).astype(INT4), scale.astype(real)
+    if "zero points" in name:
+        zero_point = random.uniform(0, 15, scale.shape).astype(real)
+        return g.model(g.MatMulNBits(x, weights, scale, zero_point, accuracy_level=4, **sizes))
+    if name == "g_idx":
+        groups = random.permutation(np.arange(96, dtype=np.int32) // 32)
+        return g.model(g.MatMulNBits(x, weights, scale, None, groups, **sizes))
+    if name == "reshaped":
+        blocks = g.DequantizeLinear(
+            stored.reshape(48, 3, 32), scale[..., None], axis=2, block_size=32
+        )
+        return g.model(g.MatMul(x, g.Transpose(g.Reshape(blocks, np.int64([48, 96])))))
+    block = {"float16 QDQ": 32, "odd blocks": 35, "one long block": 4096}[name]
+    scale = scale[:, : -(-96 // block)]
+    return g.model(g.MatMul(x, g.DequantizeLinear(stored.T, scale.T, axis=0, block_size=block)))
+
+
+RARER = ["zero points", "float16 zero points", "g_idx", "reshaped"]
+RARER += ["float16 QDQ", "odd blocks", "one long block"]
+
+
+@pytest.mark.parametrize("name", RARER)
+@pytest.mark.parametrize(
+    "target", ["reference", *map(slow, ("host", "x86-avx2", "arm-neon", "cuda-sm80", "vulkan"))]
+)
+def test_rarer_forms_stay_packed(name, target):
+    model, is_half = rarer_form(name), "float16" in name
+    compiled = (compile_for_gpu if target in GPU_TARGETS else compile_runnable)(model, target)
+    steps = rewritten_program(model, target).steps
+    assert [op.bits.value.data for op in steps if isinstance(op, qnn.PackedDenseOp)] == [4]
+    if target in TARGETS:
+        assert compiled.artifact.weights.nbytes < 1.2 * model.ByteSize()
+    feed = {"x": rows_to_multiply(5).astype(F16 if is_half else F32)}
+    (ours,), (theirs,) = compiled.run(feed), run_onnx_runtime(model, feed)
+    assert_close(ours, theirs, 2e-3 if is_half else 1e-5)
+
+
+def test_blocks_that_are_not_whole_words_keep_their_level():
+    weights, scale, _ = packed_weights(np.random.default_rng(0), 8, 8, 12, 4, False)
+    x, options = rows_to_multiply(5), {"N": 8, "accuracy_level": 4, **MICROSOFT}
+    odd = graph_of(x, lambda g, x: g.MatMulNBits(x, weights, scale, K=96, block_size=12, **options))
+    wide = np.pad(x.reshape(5, 8, 12), [(0, 0), (0, 0), (0, 4)]).reshape(5, 128)
+    filled = np.pad(weights, [(0, 0), (0, 0), (0, 2)])
+    even = graph_of(
+        wide, lambda g, x: g.MatMulNBits(x, filled, scale, K=128, block_size=16, **options)
+    )
+    expected = qnnc.compile(even, "reference").run({"x": wide})
+    assert_same_bits(qnnc.compile(odd, "reference").run({"x": x}), expected)
+
+
+@pytest.mark.parametrize("target", ["reference", slow("host")])
+def test_a_float16_table_in_odd_blocks_is_packed_and_rounded(target):
+    g, stored = Graph(), BLOCKED["int4"][1].T
+    table = g.DequantizeLinear(stored, F16(scales(7, 3)), block_size=14)
+    model = g.model(g.Cast(g.Gather(table, g.input("ids", ("n",), np.int64)), to=1))
+    assert any(isinstance(op, qnn.PackedGatherOp) for op in rewritten_program(model, target).steps)
+    feed = {"ids": np.int64([6, 0, -2])}
+    as_written = qnnc.compile(model, "reference", rewrites=False).run(feed)
+    assert_same_bits(qnnc.compile(model, target).run(feed), as_written)
 
 
 @pytest.mark.parametrize("target", ["reference", slow("host")])

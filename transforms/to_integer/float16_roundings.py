@@ -40,7 +40,7 @@ _Smooth = nn.AddOp | nn.SubtractOp | nn.AvgPool2DOp | nn.ReduceMeanOp | nn.Softm
 """Their results move by no more than their operands do in all, and a softmax's by half of that."""
 
 
-def _rounded(value: SSAValue, rewrite: Rewrite, origin: Operation) -> SSAValue:
+def rounded(value: SSAValue, rewrite: Rewrite, origin: Operation) -> SSAValue:
     return rewrite.emit(nn.CastOp(rewrite.emit(nn.CastOp(value, FLOAT16), origin), FLOAT32), origin)
 
 
@@ -61,7 +61,7 @@ def sink_through_movement(op: Movement | Extreme, rewrite: Rewrite) -> SSAValue 
         unrounded.owner, qnn.DequantizeOp | qnn.DequantizeBlocksOp
     ):
         return None
-    return _rounded(rewrite.emit(apply_to(op, unrounded), op), rewrite, op)
+    return rounded(rewrite.emit(apply_to(op, unrounded), op), rewrite, op)
 
 
 def sink_through_merge(op: Merge, rewrite: Rewrite) -> SSAValue | None:
@@ -74,7 +74,7 @@ def sink_through_merge(op: Merge, rewrite: Rewrite) -> SSAValue | None:
         each and each.quantization().is_known_to_equal(first.quantization()) for each in sources
     ):
         return None
-    return _rounded(rewrite.emit(apply_to(op, *_unrounded(operands)), op), rewrite, op)
+    return rounded(rewrite.emit(apply_to(op, *_unrounded(operands)), op), rewrite, op)
 
 
 def fold_bias(op: nn.CastOp, rewrite: Rewrite) -> SSAValue | None:
@@ -93,18 +93,21 @@ def _unrounded(values: Sequence[SSAValue]) -> list[SSAValue]:
     return [before_float16(each) or each for each in values]
 
 
+def require_float16_range(op: TensorOp, magnitude: float, scale: Array | None) -> None:
+    """Declines unless rounding a dequantized operand changes only its last digit."""
+    if magnitude > LARGEST_FLOAT16:
+        raise Declined(op, "its operand could overflow float16")
+    if scale is not None and not _is_float16(scale[abs(scale) < _SMALLEST_NORMAL]):
+        raise Declined(op, "its operand could underflow float16")
+
+
 def _without_roundings(op: TensorOp, rewrite: Rewrite) -> SSAValue:
-    """Declines unless each rounding is only of the last digit."""
     for source in filter(None, map(_source, op.operands)):
-        scale = constant_value(source.scale)
-        if largest(source) > LARGEST_FLOAT16:
-            raise Declined(op, "its operand could overflow float16")
-        if scale is not None and not _is_float16(scale[abs(scale) < _SMALLEST_NORMAL]):
-            raise Declined(op, "its operand could underflow float16")
+        require_float16_range(op, largest(source), constant_value(source.scale))
     return rewrite.emit(rebuilt(op, _unrounded(op.operands), shape_of(op.result), FLOAT32), op)
 
 
-def _is_seen_coarsely(result: SSAValue) -> bool:
+def is_seen_coarsely(result: SSAValue) -> bool:
     """Whether nothing after it resolves more than float16 or an 8-bit quantize does."""
     pending, seen = [(result, False)], set[tuple[Operation, bool]]()
     while pending:
@@ -130,7 +133,7 @@ def drop_before_product(op: nn.FloatProduct, rewrite: Rewrite) -> SSAValue | Non
     """
     if not any(map(_source, op.operands)) or not all(map(dequantized, _unrounded(op.operands))):
         return None
-    if not _is_seen_coarsely(op.result):
+    if not is_seen_coarsely(op.result):
         raise Declined(op, "its operands are rounded to float16, and its result would show that")
     return _without_roundings(op, rewrite)
 
@@ -141,7 +144,7 @@ def drop_before_factor(op: nn.MulOp | nn.DivideOp, rewrite: Rewrite) -> SSAValue
         return None
     if not _source(step.input) or not only_feeds(op.result, nn.FloatProduct, Movement | nn.PadOp):
         return None
-    return _without_roundings(op, rewrite) if _is_seen_coarsely(op.result) else None
+    return _without_roundings(op, rewrite) if is_seen_coarsely(op.result) else None
 
 
 def drop_before_smooth(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:

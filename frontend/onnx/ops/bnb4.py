@@ -5,10 +5,12 @@ from math import gcd
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qnnc.dialects import nn, qnn
+from qnnc.dialects import nn
 from qnnc.dialects.base import require
 from qnnc.dialects.tensors import FLOAT32, Array, DType
 from qnnc.frontend.onnx.node import Node, converts
+from qnnc.frontend.onnx.ops.block_quantized import rows_of_depth
+from qnnc.transforms.packed_operands import PackedMatrix
 
 _BITS = 4
 _FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
@@ -35,17 +37,15 @@ def matmul_bnb4(node: Node) -> SSAValue:
 
     piece = gcd(depth, block_size)  # which lies within one block and one row
     scales = absmax.repeat(min(block_size, count) // piece)[: count // piece].reshape(units, -1)
-    if (is_transposed := node.integer("transB", 1)) and qnn.can_pack(_BITS, piece):
-        weights = node.materialize((packed >> 4 | packed << 4).reshape(*scales.shape, -1))
-        source = qnn.Quantization(node.materialize(scales), node.materialize(levels))
-        return node.emit(qnn.PackedDenseOp(node.floats(0), weights, source, _BITS))
-
     codes = np.stack([packed >> 4, packed & 15], axis=1).ravel()[:count].reshape(units, depth)
+    is_transposed = node.integer("transB", 1)
+    if is_transposed and (matrix := PackedMatrix.pack(codes, scales, levels, _BITS, piece)):
+        return matrix.product(node.emit, node.materialize, rows_of_depth(node, depth))
+
     with np.errstate(all="ignore"):
         real = levels[codes] * scales.repeat(piece, axis=1)
-    return node.emit(
-        nn.DenseOp(node.floats(0), node.materialize(real if is_transposed else real.T))
-    )
+    weights = node.materialize(real if is_transposed else real.T)
+    return node.emit(nn.DenseOp(node.floats(0), weights))
 
 
 def _operand(node: Node, index: int, role: str, dtype: DType, size: int) -> Array:

@@ -111,8 +111,20 @@ func.func @f(%x: tensor<5x32xi8>, %sq: tensor<5x2xf32>) {
   %w = arith.constant dense<33> : tensor<3x2x8xui8>
   %s = arith.constant dense<0.5> : tensor<3x2xf32>
   %levels = arith.constant dense<1.0> : tensor<16xf32>
-  // expected-error@+1 {{weights with levels need a float input}}
+  // expected-error@+1 {{levels and float zero points need a float input}}
   %y = qnn.packed_dense %x scale %sq, %w from(%s, %levels) bits 4
     : (tensor<5x32xi8>, tensor<5x2xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<16xf32>) -> tensor<5x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<5x32xi8>, %sq: tensor<5x2xf32>) {
+  %w = arith.constant dense<33> : tensor<3x2x8xui8>
+  %s = arith.constant dense<0.5> : tensor<3x2xf32>
+  %z = arith.constant dense<7.5> : tensor<3x2xf32>
+  // expected-error@+1 {{levels and float zero points need a float input}}
+  %y = qnn.packed_dense %x scale %sq, %w from(%s, %z) bits 4
+    : (tensor<5x32xi8>, tensor<5x2xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<5x3xf32>
   return
 }
