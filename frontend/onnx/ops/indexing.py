@@ -89,7 +89,10 @@ def concat(node: Node) -> Value:
 
 
 def _fix_width_of_cache(node: Node, axis: int) -> None:
-    """A file may leave the last size of a cache symbolic, though the new keys fix it."""
+    """A file may leave the last size of a cache symbolic, though the new keys fix it.
+
+    The error has the graph imported again, with the two sizes equal.
+    """
     past, new = node.shape(0), node.shape(1)
     if not (len(past) == len(new) == 4 and axis in (2, -2)) or node.scope.assumptions is None:
         return
