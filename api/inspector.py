@@ -124,7 +124,8 @@ def _precision(op: Operation) -> str:
     if isinstance(op, nn.Product):
         return f"{dtype_of(op.input)} x {dtype_of(op.weights)} -> {result}"
     if isinstance(op, qnn.PackedDenseOp):
-        return f"{dtype_of(op.input)} x uint{op.bits.value.data} -> {result}"
+        weights = f"{'float' if op.has_floats else 'uint'}{op.bits.value.data}"
+        return f"{dtype_of(op.input)} x {weights} -> {result}"
     variables = [operand for operand in op.operands if constant_value(operand) is None]
     source = dtype_of((variables or [*op.operands, *op.results])[0])
     return str(result) if source == result else f"{source} -> {result}"

@@ -9,6 +9,8 @@ from qnnc.reference.interpreter import meaning
 
 def _steps(op: qnn.PackedOp, weights: Array, zero_point: Array) -> Array:
     """By unit, block and place in the block."""
+    if op.has_floats:
+        return np.ascontiguousarray(weights).view("<f4")
     bits = op.bits.value.data
     fields = weights[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & 2**bits - 1
     stored = fields.reshape(*weights.shape[:-1], -1)

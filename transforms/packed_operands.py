@@ -59,6 +59,16 @@ class PackedMatrix:
         stored, zero_point = (np.asarray(n - lowest).astype(np.uint8) for n in (stored, zero_point))
         return PackedMatrix.pack(stored, scale, zero_point, bits, block_size)
 
+    @staticmethod
+    def of_floats(real: Array) -> "PackedMatrix | None":
+        """Of float32. Each row is one block."""
+        units, depth = real.shape
+        if not qnn.can_pack(qnn.FLOAT_BITS, depth):
+            return None
+        weights = np.ascontiguousarray(real).view(np.uint8).reshape(units, 1, -1)
+        one, zero = np.ones((), np.float32), np.zeros((), np.uint8)
+        return PackedMatrix(weights, one, zero, qnn.FLOAT_BITS, depth, depth)
+
     def product(
         self, emit: Emit, constant: Constant, input: SSAValue, quantizes_input: bool = False
     ) -> SSAValue:

@@ -28,7 +28,7 @@ def _quantize_input(op: qnn.PackedDenseOp, rewrite: Rewrite) -> SSAValue | None:
 class QuantizeActivations(ModulePass):
     """Quantize the float input of each product with packed weights, as `accuracy_level=4` does.
 
-    This changes results, so it runs only if the user asks for it. Weights with float levels or zero
+    This changes results, so it runs only if the user asks for it. Float weights, levels and zero
     points have no integer product.
     """
 

@@ -30,7 +30,14 @@ from qnnc.dialects.qnn.functions import (
     TableOp,
     TanhOp,
 )
-from qnnc.dialects.qnn.packed import PACKED_BITS, PackedDenseOp, PackedGatherOp, PackedOp, can_pack
+from qnnc.dialects.qnn.packed import (
+    FLOAT_BITS,
+    PACKED_BITS,
+    PackedDenseOp,
+    PackedGatherOp,
+    PackedOp,
+    can_pack,
+)
 from qnnc.dialects.qnn.parameters import Forms, Quantization, ScaledOp, are_known_equal, is_scalar
 from qnnc.dialects.qnn.pooling import AvgPool2DOp
 from qnnc.dialects.qnn.products import (

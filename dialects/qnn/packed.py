@@ -3,7 +3,7 @@
 They are constant bytes of shape `(units, blocks, bytes of a block)`, filled low bits first, and a
 block is whole 32-bit words. A weight `w` stands for `f32(w - zero_point) * scale`. The zero
 points are bytes, or a matrix of floats. A vector of float levels, one for each `w`, may take their
-place: `levels[w] * scale`.
+place: `levels[w] * scale`. Weights of 32 bits are floats, `w * scale`, and their zero point is 0.
 """
 
 from abc import ABC
@@ -25,6 +25,7 @@ from qnnc.dialects.qnn.parameters import Forms, Quantization
 from qnnc.dialects.tensors import FLOAT32, INTEGERS, Shape, constant_value, dtype_of, shape_of
 
 PACKED_BITS = (2, 4, 8)
+FLOAT_BITS = 32
 LONGEST_BLOCK = 2**16
 """This many products of bytes still fit 32 bits."""
 
@@ -47,12 +48,16 @@ class PackedOp(TensorOp, ABC):
         return shape_of(self.weights)[2] * 8 // self.bits.value.data
 
     @property
+    def has_floats(self) -> bool:
+        return self.bits.value.data == FLOAT_BITS
+
+    @property
     def has_integer_steps(self) -> bool:
-        return dtype_of(self.zero_point) != FLOAT32
+        return not self.has_floats and dtype_of(self.zero_point) != FLOAT32
 
     @property
     def has_levels(self) -> bool:
-        return not self.has_integer_steps and len(shape_of(self.zero_point)) != 2
+        return dtype_of(self.zero_point) == FLOAT32 and len(shape_of(self.zero_point)) != 2
 
     @property
     def matrix(self) -> Shape:
@@ -62,7 +67,10 @@ class PackedOp(TensorOp, ABC):
 
     def check_weights(self) -> Shape:
         bits = self.bits.value.data
-        require(bits in PACKED_BITS, f"bits must be one of {PACKED_BITS}, not {bits}")
+        require(
+            bits in PACKED_BITS or self.has_floats,
+            f"bits must be one of {PACKED_BITS}, or {FLOAT_BITS} for floats, not {bits}",
+        )
         check_dtype("weights", self.weights, [_BYTE])
         check_dtype("result", self.result, [FLOAT32])
         check_rank("weights", self.weights, 3, "units, blocks, bytes")
@@ -73,7 +81,11 @@ class PackedOp(TensorOp, ABC):
         )
         forms = Forms(self.matrix, axis=1, block_size=self.block_size)
         forms.check("scale", self.scale, [FLOAT32])
-        if self.has_levels:
+        if self.has_floats:
+            zero = constant_value(self.zero_point)
+            is_zero = zero is not None and (zero.shape, zero.dtype) == ((), _BYTE) and not zero
+            require(is_zero, "float weights need one zero point of type ui8, which is 0")
+        elif self.has_levels:
             shape = shape_of(self.zero_point)
             require(shape == (2**bits,), f"{bits} bits need {2**bits} levels, not shape {shape}")
         else:
@@ -94,7 +106,8 @@ class PackedDenseOp(PackedOp):
     `y = fma(f32(sum), f32(input_scale * scale), y)`.
 
     With a float input, the zero points may be a matrix of floats. Or a vector of float levels may
-    take their place, and a weight `w` then stands for `levels[w] * scale`.
+    take their place, and a weight `w` then stands for `levels[w] * scale`. Or, with 32 bits and a
+    zero point of 0, the weights are themselves floats.
     """
 
     name = "qnn.packed_dense"
@@ -122,7 +135,9 @@ class PackedDenseOp(PackedOp):
         require(shape, message)
         require_equal(shape[-1], depth, message)
         if self.input_scale:
-            require(self.has_integer_steps, "levels and float zero points need a float input")
+            require(
+                self.has_integer_steps, "weights or zero points that are floats need a float input"
+            )
             forms = Forms(shape, axis=-1, block_size=self.block_size)
             forms.check("input_scale", self.input_scale, [FLOAT32])
         return (*shape[:-1], units)

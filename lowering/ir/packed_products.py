@@ -11,7 +11,8 @@ column, and then the block, the word and the weight.
 With a float input the result so far is a float. With an int8 input it has 64 bits: the float total
 of the finished blocks in the low half, and the integer sum of the current block in the high half.
 
-Levels are a table in which the body looks each weight up. It then reads no zero point.
+Levels are a table in which the body looks each weight up. It then reads no zero point, and nor
+does it for float weights, of which a word holds one, or two that 16 bits state exactly.
 """
 
 from dataclasses import dataclass
@@ -40,11 +41,14 @@ PANEL = 16
 INPUT, WORDS, SHIFTS, ZERO_POINT, SCALE, INPUT_SCALE, INPUT_SUM, ENDS = range(8)
 """The generic's inputs. Only one with an int8 input has the last three."""
 
+_PIECE = 2**16
 _U8, _U16, _U32, _U64, _I8, _I32, _F32 = map(np.dtype, ("u1", "u2", "u4", "u8", "i1", "i4", "f4"))
 
 
 def shifts(bits: int) -> Array:
     """Where each weight of a word starts."""
+    if bits > 8:
+        return np.arange(0, 32, bits, dtype=_U32)
     field, byte = np.divmod(np.arange(32 // bits, dtype=_U32), 4)
     return 8 * byte + bits * field
 
@@ -59,14 +63,21 @@ def in_panels(array: Array) -> Array:
 def as_words(weights: Array, bits: int) -> Array:
     """From bytes that are filled low bits first."""
     given = np.ascontiguousarray(weights).view("<u4")
+    if bits >= 8:
+        return in_panels(given)
     words = np.zeros_like(given)
     for place, shift in enumerate(shifts(bits)):
         words |= (given >> bits * place & 2**bits - 1) << shift
     return in_panels(words)
 
 
+def _pieces(array: Array) -> list[Array]:
+    """Short ones, so that what is computed from a large array takes little memory."""
+    return np.array_split(array.ravel(), array.size // _PIECE + 1)
+
+
 class Scales(Enum):
-    """How they are stored. Those of a checkpoint in bfloat16 or float16 fit 16 bits."""
+    """How they, and other floats, are stored. Those of a 16-bit checkpoint fit 16 bits."""
 
     BFLOAT16 = auto()
     FLOAT16 = auto()
@@ -75,8 +86,8 @@ class Scales(Enum):
 
     @staticmethod
     def exact_for(scales: Array) -> "Scales":
-        likely = (form for form in Scales if form.holds(scales.flat[:PANEL]))
-        return next(form for form in likely if form.holds(scales))
+        pieces = _pieces(scales)
+        return next(form for form in Scales if all(map(form.holds, pieces)))
 
     def holds(self, scales: Array) -> bool:
         restored = self.widened(known(self.narrowed(scales)))
@@ -88,7 +99,13 @@ class Scales(Enum):
     def dtype(self) -> DType:
         return _F32 if self is Scales.FLOAT32 else _U16
 
+    @property
+    def bits(self) -> int:
+        return 8 * self.dtype.itemsize
+
     def narrowed(self, scales: Array) -> Array:
+        if self is not Scales.FLOAT32 and scales.size > _PIECE:
+            return np.concatenate([*map(self.narrowed, _pieces(scales))]).reshape(scales.shape)
         if self is Scales.BFLOAT16:
             return (scales.view(_U32) >> 16).astype(_U16)
         if self is Scales.FLOAT16:
@@ -119,18 +136,6 @@ def stored_weight(bits: int, word: Expr, shift: Expr) -> Expr:
     return (word >> shift & 2**bits - 1).astype(_I32)
 
 
-def real_weight(
-    bits: int, levels: SSAValue | None, word: Expr, shift: Expr, zero_point: Expr, scale: Expr
-) -> Expr:
-    stored = stored_weight(bits, word, shift)
-    if levels is not None:
-        return element_of(levels, _F32, stored) * scale
-    if zero_point.dtype == _U8:
-        return (stored - zero_point.astype(_I32)).astype(_F32) * scale
-    form = Scales.FLOAT16 if zero_point.dtype == _U16 else Scales.FLOAT32
-    return (stored.astype(_F32) - form.widened(zero_point)) * scale
-
-
 def block_start(zero_point: Expr, input_sum: Expr) -> Expr:
     """What the zero point adds to a block's sum."""
     return (0 - zero_point.astype(_I32)) * input_sum
@@ -158,6 +163,8 @@ class PackedProduct:
     has_one_zero_point: bool
     levels: SSAValue | None
     zero_point_dtype: DType
+    floats: Scales | None
+    """How the weights are stored, if they are floats."""
 
     @staticmethod
     def match(nest: Nest) -> "PackedProduct | None":
@@ -165,17 +172,21 @@ class PackedProduct:
         if len(nest.inputs) not in (INPUT_SCALE, ENDS + 1) or len(nest.extents) != 6:
             return None
         (_, words, per_word), values = nest.extents[3:], [each.value for each in nest.inputs]
-        if nest.shape[2:] != (PANEL,) or per_word not in (4, 8, 16):
+        if nest.shape[2:] != (PANEL,) or per_word not in (1, 2, 4, 8, 16):
             return None
         is_quantized, is_uniform = len(values) > INPUT_SCALE, not shape_of(values[ZERO_POINT])
         lookups = (op for op in nest.body.ops if isinstance(op, tensor.ExtractOp | memref.LoadOp))
         levels = next((op.operands[0] for op in lookups), None)
+        bits, sizes = 32 // per_word, [dtype_of(each).itemsize for each in values]
+        dtypes = (_U8,) if is_quantized else (_U8, _U16, _F32)
+        dtype = next((each for each in dtypes if each.itemsize == sizes[ZERO_POINT]), None)
+        if dtype is None or (is_quantized and bits > 8):
+            return None
         products = (
-            PackedProduct(32 // per_word, words, is_quantized, form, is_uniform, levels, dtype)
-            for dtype in ((_U8,) if is_quantized else (_U8, _U16, _F32))
-            if dtype.itemsize == dtype_of(values[ZERO_POINT]).itemsize
-            for form in Scales
-            if form.dtype.itemsize == dtype_of(values[SCALE]).itemsize
+            PackedProduct(bits, words, is_quantized, scales, is_uniform, levels, dtype, floats)
+            for scales in Scales
+            if scales.dtype.itemsize == sizes[SCALE]
+            for floats in [each for each in Scales if each.bits == bits] or [None]
         )
         return next((each for each in products if each._is_stated_by(nest)), None)
 
@@ -217,11 +228,24 @@ class PackedProduct:
         quantized = [(row, block), (row, block), (word, weight)]
         return [*shared, of_block, *quantized * self.is_quantized]
 
+    def real_weight(self, word: Expr, shift: Expr, zero_point: Expr, scale: Expr) -> Expr:
+        if self.floats is Scales.FLOAT32:
+            return word.bits_as(_F32) * scale
+        if self.floats is not None:
+            return self.floats.widened((word >> shift).astype(_U16)) * scale
+        stored = stored_weight(self.bits, word, shift)
+        if self.levels is not None:
+            return element_of(self.levels, _F32, stored) * scale
+        if zero_point.dtype == _U8:
+            return (stored - zero_point.astype(_I32)).astype(_F32) * scale
+        form = Scales.FLOAT16 if zero_point.dtype == _U16 else Scales.FLOAT32
+        return (stored.astype(_F32) - form.widened(zero_point)) * scale
+
     def step(self, so_far: Expr, input: Expr, *elements: Expr) -> Expr:
         word, shift, zero_point, stored_scale, *of_input = elements
         scale = self.scales.widened(stored_scale)
         if not self.is_quantized:
-            weight = real_weight(self.bits, self.levels, word, shift, zero_point, scale)
+            weight = self.real_weight(word, shift, zero_point, scale)
             return fma(input, weight, so_far)
         input_scale, input_sum, ends = of_input
         product = input.astype(_I32) * stored_weight(self.bits, word, shift)

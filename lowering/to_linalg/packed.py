@@ -4,7 +4,6 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.ir import SSAValue
 
 from qnnc.dialects import qnn
 from qnnc.dialects.tensors import Array, constant_value, shape_of
@@ -21,35 +20,43 @@ class _Panels(NamedTuple):
     zero_point: Array
     """One that all share is a scalar."""
     scale: Array
-    scales: Scales
-    levels: SSAValue | None
+    product: PackedProduct
 
 
-def _panels(op: qnn.PackedOp, emitter: Emitter) -> _Panels:
+def _narrowed_floats(weights: Array) -> tuple[Array, Scales]:
+    """As bytes again. In 16 bits, a block too must be whole words."""
+    real = weights.view(np.float32)
+    form = Scales.FLOAT32 if real.shape[-1] % 2 else Scales.exact_for(real)
+    return form.narrowed(real).view(np.uint8), form
+
+
+def _panels(op: qnn.PackedOp, emitter: Emitter, is_quantized: bool = False) -> _Panels:
     weights, scale, zero_point = map(constant_value, op.operands[-3:])
     assert weights is not None and scale is not None and zero_point is not None
-    levels = None
+    bits, levels, floats = op.bits.value.data, None, None
+    if op.has_floats:
+        weights, floats = _narrowed_floats(weights)
+        bits = floats.bits
     if op.has_levels:
         levels, zero_point = emitter.tensor(known(zero_point)), np.zeros((), np.uint8)
     zero_point = packed.narrowed_zero_points(zero_point)
-    first, form = zero_point.flat[0], Scales.exact_for(scale)
+    is_uniform, form = bool((zero_point == zero_point.flat[0]).all()), Scales.exact_for(scale)
+    words = packed.as_words(weights, bits)
     return _Panels(
-        packed.as_words(weights, op.bits.value.data),
-        np.asarray(first) if (zero_point == first).all() else packed.in_panels(zero_point),
+        words,
+        np.asarray(zero_point.flat[0]) if is_uniform else packed.in_panels(zero_point),
         packed.in_panels(form.narrowed(np.broadcast_to(scale, weights.shape[:2]))),
-        form,
-        levels,
+        PackedProduct(
+            bits, words.shape[2], is_quantized, form, is_uniform, levels, zero_point.dtype, floats
+        ),
     )
 
 
 @lower.register
 def packed_dense(op: qnn.PackedDenseOp, emitter: Emitter) -> Expr:
-    (words, zero_point, scale, form, levels), bits = _panels(op, emitter), op.bits.value.data
+    words, zero_point, scale, product = _panels(op, emitter, bool(op.input_scale))
     (panels, blocks, count, _), (*outer, units) = words.shape, shape_of(op.result)
-    product = PackedProduct(
-        bits, count, bool(op.input_scale), form, not zero_point.shape, levels, zero_point.dtype
-    )
-    rows, reduction, tables = prod(outer), (blocks, count, 32 // bits), product.tables
+    rows, reduction, tables = prod(outer), (blocks, count, 32 // product.bits), product.tables
 
     input = emitter[op.input]
     inputs = [emitter.reshape(input, (rows, *reduction))]
@@ -71,7 +78,7 @@ def packed_dense(op: qnn.PackedDenseOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def packed_gather(op: qnn.PackedGatherOp, emitter: Emitter) -> Expr:
-    (words, zero_point, scale, form, levels), bits = _panels(op, emitter), op.bits.value.data
+    words, zero_point, scale, product = _panels(op, emitter)
     indices = emitter[op.indices]
     indices = emitter.reshape(indices, (prod(indices.shape), 1, 1, 1))
     unit = emitter.store(counted_from_front(emitter, indices, op.matrix[0]))
@@ -84,6 +91,6 @@ def packed_gather(op: qnn.PackedGatherOp, emitter: Emitter) -> Expr:
         start = unit // PANEL * panels[0].size + (unit & PANEL - 1)
         return emitter.store(emitter.take(known(panels), start + known(places)))
 
-    parameters = known(packed.shifts(bits)), of_unit(zero_point), form.widened(of_unit(scale))
-    real = packed.real_weight(bits, levels, of_unit(words), *parameters)
+    shifts, scales = known(packed.shifts(product.bits)), product.scales.widened(of_unit(scale))
+    real = product.real_weight(of_unit(words), shifts, of_unit(zero_point), scales)
     return emitter.reshape(emitter.store(real), shape_of(op.result))

@@ -136,6 +136,51 @@ def test_float16_scales_and_embeddings_stay_so(level):
     assert_close(ours / largest, theirs / largest)
 
 
+def with_float_head(kind, depth=64):
+    """An embedding, a packed product, and a head that shares the embedding."""
+    random, g = np.random.default_rng(0), Graph()
+    real, table = (
+        F16 if kind == "float16" else F32,
+        random.normal(0, 0.1, (1100, depth)).astype(F32),
+    )
+    table[0, :3] = 2.0**-24, -0.0, 63
+    if kind == "bfloat16":
+        table = (table.view(np.uint32) & 0xFFFF0000).view(F32)
+    weights, scale, _ = packed_weights(random, depth, 2, 32, 4, True)
+    table, sizes = g.Identity(table.astype(real)), {"K": depth, "N": depth, "block_size": 32}
+    rows = g.Gather(table, g.input("ids", ("n",), np.int64))
+    hidden = g.MatMulNBits(rows, weights, scale.astype(real), **sizes, **MICROSOFT)
+    return g.model(rows, g.MatMul(hidden, g.Transpose(table)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "depth", "share"),
+    [
+        ("float16", 64, 1.05),
+        slow("float32", 64, 1.05),
+        slow("bfloat16", 64, 0.55),
+        slow("bfloat16", 63, 1.05),
+    ],
+)
+@pytest.mark.parametrize("target", ["host", *map(slow, ("generic", "x86-avx2", "arm-neon"))])
+def test_a_float_head_is_stored_once_and_keeps_its_bits(kind, depth, share, target):
+    model = with_float_head(kind, depth)
+    compiled, as_written = compile_runnable(model, target), qnnc.compile(model, rewrites=False)
+    assert compiled.artifact.weights.nbytes < share * model.ByteSize()
+    for ids in [0, 1099, -3, 17], [5]:
+        feed = {"ids": np.int64(ids)}
+        assert_same_bits(compiled.run(feed), as_written.run(feed))
+
+
+@pytest.mark.parametrize("target", ["reference", slow("cuda-sm80"), slow("vulkan")])
+@pytest.mark.parametrize("kind", ["float32", "bfloat16"])
+def test_a_float_head_is_like_onnx_runtime(kind, target):
+    model, feed = with_float_head(kind), {"ids": np.int64([1099, 0])}
+    compiled = (compile_for_gpu if target in GPU_TARGETS else compile_runnable)(model, target)
+    for pair in zip(compiled.run(feed), run_onnx_runtime(model, feed), strict=True):
+        assert_close(*pair)
+
+
 def test_products_share_the_quantizing_of_their_input():
     model = packed_products((4, 4, 64, True), (4, 8, 64, False), (4, 4, 32, True))
     names = [op.name for op in rewritten_program(model, "reference").steps]

@@ -14,7 +14,14 @@ from qnnc.transforms.expansion.composites import ExpandConcatenate
 from qnnc.transforms.folding import Fold
 from qnnc.transforms.merge_duplicates import merge_duplicates
 from qnnc.transforms.rewriting import Rewrite, Rule
-from qnnc.transforms.simplify import convolutions, gelu, layouts, lazy_weights, packed_weights
+from qnnc.transforms.simplify import (
+    convolutions,
+    float_weights,
+    gelu,
+    layouts,
+    lazy_weights,
+    packed_weights,
+)
 from qnnc.transforms.simplify.branches import QuantizeInBranch
 from qnnc.transforms.worklist import apply_rules
 
@@ -53,7 +60,7 @@ class SimplifyGraph(ModulePass):
 
     It also splits `qnn.concatenate` into requantizes and a plain join, shares equal quantizes,
     recognises a GELU that is spelt out, decodes weights and quantizes only where that is read,
-    and keeps weights in blocks packed.
+    and keeps weights in blocks packed, with the float ones beside them where that saves room.
     """
 
     name = "simplify-graph"
@@ -62,4 +69,5 @@ class SimplifyGraph(ModulePass):
         apply_rules(op, RULES)
         while merge_duplicates(op):
             apply_rules(op, RULES)
+        float_weights.pack_floats(op)
         lazy_weights.delay_decoding(op)

@@ -30,7 +30,9 @@ def why_float(op: Operation) -> str:
     if isinstance(reason := op.attributes.get(STAYS_FLOAT), StringAttr):
         return reason.data
     if isinstance(op, qnn.PackedDenseOp):
-        return "its weights operand is quantized in blocks"
+        return (
+            f"its weights operand is {'not quantized' if op.has_floats else 'quantized in blocks'}"
+        )
     if _rounds_dequantize(op):
         return "it rounds its result to 16 bits; export the model with float32 scales"
     inputs = [

@@ -5,7 +5,6 @@ A row by itself unpacks each weight in registers. Several rows share a panel of 
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import partial
 from math import prod
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, i32
@@ -23,7 +22,6 @@ from qnnc.lowering.ir.packed_products import (
     WORDS,
     ZERO_POINT,
     PackedProduct,
-    real_weight,
     shifts,
 )
 from qnnc.lowering.ir.structured import Index
@@ -69,7 +67,7 @@ def _weights(panel: Panel, block: Index, word: Index) -> Iterator[SSAValue]:
     zero_point = panel.load(ZERO_POINT, block)
     for shift in shifts(bits).tolist():
         amount = code.splat(IntegerAttr(shift, i32), PANEL)
-        yield panel.apply(partial(real_weight, bits, levels), words, amount, zero_point, scale)
+        yield panel.apply(panel.product.real_weight, words, amount, zero_point, scale)
 
 
 def _sum_apart(panel: Panel, rows: Span, strip: SSAValue) -> None:

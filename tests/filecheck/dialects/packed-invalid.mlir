@@ -4,7 +4,7 @@ func.func @f(%x: tensor<5x32xf32>) {
   %w = arith.constant dense<33> : tensor<3x2x8xui8>
   %s = arith.constant dense<0.5> : tensor<3x2xf32>
   %z = arith.constant dense<8> : tensor<ui8>
-  // expected-error@+1 {{bits must be one of (2, 4, 8), not 3}}
+  // expected-error@+1 {{bits must be one of (2, 4, 8), or 32 for floats, not 3}}
   %y = qnn.packed_dense %x, %w from(%s, %z) bits 3
     : (tensor<5x32xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<ui8>) -> tensor<5x3xf32>
   return
@@ -111,7 +111,7 @@ func.func @f(%x: tensor<5x32xi8>, %sq: tensor<5x2xf32>) {
   %w = arith.constant dense<33> : tensor<3x2x8xui8>
   %s = arith.constant dense<0.5> : tensor<3x2xf32>
   %levels = arith.constant dense<1.0> : tensor<16xf32>
-  // expected-error@+1 {{levels and float zero points need a float input}}
+  // expected-error@+1 {{that are floats need a float input}}
   %y = qnn.packed_dense %x scale %sq, %w from(%s, %levels) bits 4
     : (tensor<5x32xi8>, tensor<5x2xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<16xf32>) -> tensor<5x3xf32>
   return
@@ -123,8 +123,20 @@ func.func @f(%x: tensor<5x32xi8>, %sq: tensor<5x2xf32>) {
   %w = arith.constant dense<33> : tensor<3x2x8xui8>
   %s = arith.constant dense<0.5> : tensor<3x2xf32>
   %z = arith.constant dense<7.5> : tensor<3x2xf32>
-  // expected-error@+1 {{levels and float zero points need a float input}}
+  // expected-error@+1 {{that are floats need a float input}}
   %y = qnn.packed_dense %x scale %sq, %w from(%s, %z) bits 4
     : (tensor<5x32xi8>, tensor<5x2xf32>, tensor<3x2x8xui8>, tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<5x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<5x2xf32>) {
+  %w = arith.constant dense<33> : tensor<3x1x8xui8>
+  %s = arith.constant dense<0.5> : tensor<f32>
+  %z = arith.constant dense<8> : tensor<ui8>
+  // expected-error@+1 {{float weights need one zero point of type ui8, which is 0}}
+  %y = qnn.packed_dense %x, %w from(%s, %z) bits 32
+    : (tensor<5x2xf32>, tensor<3x1x8xui8>, tensor<f32>, tensor<ui8>) -> tensor<5x3xf32>
   return
 }
