@@ -73,6 +73,7 @@ from qnnc.runtime.fleet_model import native_model
 from qnnc.runtime.model import Model
 from qnnc.runtime.specializing_model import FIX_IT, SpecializingModel, admits
 from qnnc.transforms.folding import FoldConstants
+from qnnc.transforms.last_logits import KeepLastLogits
 
 _Onnx = onnx.ModelProto | OnnxFile
 
@@ -91,6 +92,7 @@ def compile(
     extra_passes: ExtraPasses | None = None,
     compile_at_run: bool = True,
     quantize_activations: bool = False,
+    last_logits: bool = False,
 ) -> Model:
     """Compile a path (`.onnx`, `.tflite` or `.mlir`), an ONNX model, or a module from the builder.
 
@@ -111,6 +113,7 @@ def compile(
             an error here, and inputs that break one of the model's conditions are one there.
         quantize_activations: multiply weights in blocks with 8-bit activations, as MatMulNBits
             does with `accuracy_level=4`. That is faster, and changes results.
+        last_logits: give only the last token's row of a decoder's output `logits`.
     """
     if (strict or quantize_activations) and not rewrites:
         option = "strict" if strict else "quantize_activations"
@@ -135,6 +138,7 @@ def compile(
         None if tuning is None else os.fspath(Path(tuning).absolute()),
         {} if extra_passes is None else check_extra_passes(extra_passes),
         quantize_activations,
+        last_logits,
     )
     is_borrowed = not isinstance(model, str | os.PathLike | OnnxFile)
     compiled = _compile(job, shapes or {}, is_borrowed, compile_at_run)
@@ -276,6 +280,7 @@ class _Job:
     tuning: str | None = None
     extra_passes: PassesByStage = field(default_factory=dict)
     quantize_activations: bool = False
+    last_logits: bool = False
 
     def compile(self, shapes: Shapes) -> Model:
         # The IR dies with the inner call, so that one collection afterwards frees all of it.
@@ -352,6 +357,8 @@ class _Job:
                 raise TargetError(
                     f"the reference target evaluates the qnn stage, not the {program.stage} stage"
                 )
+            if self.last_logits:
+                run_passes(program.module, [KeepLastLogits()])
             return program
 
         if not isinstance(self.source, _Onnx | TfliteModel):
@@ -381,6 +388,7 @@ class _Job:
             self.rewrites,
             self.strict,
             self.quantize_activations,
+            self.last_logits,
         )
         log = b"" if self.tuning is None else read_bytes(self.tuning)
         return cache.cache_key(digest, repr(options).encode(), log)

@@ -1,8 +1,6 @@
 """`qnnc.Decoder`."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +11,7 @@ from qnnc.generation.sampling import Sampler, check_count
 from qnnc.generation.sequence import Sequence
 from qnnc.generation.text import Prompt, Text
 from qnnc.loader import load
-from qnnc.runtime.files import StrPath, read_bytes
-from qnnc.runtime.model import Model
+from qnnc.runtime.files import StrPath
 
 
 class Decoder:
@@ -41,11 +38,14 @@ class Decoder:
         self.context = found.context
         """The most tokens that a sequence may have, or None if the folder does not say."""
         if found.graph.suffix != ".qnnc":
-            self.model = _compile(
+            from qnnc.compiler import compile  # here, so that a saved model needs no compiler
+
+            self.model = compile(
                 found.graph,
                 target=target,
                 threads=threads,
                 quantize_activations=quantize_activations,
+                last_logits=found.graph.suffix != ".mlir",  # whose text may be past the qnn stage
             )
         elif target is None and not quantize_activations:
             self.model = load(found.graph, threads=threads)
@@ -92,16 +92,3 @@ class Decoder:
                 logits = sequence.feed([token])
 
         return self._text.decode(following(sequence.feed(tokens)), before=tokens)
-
-
-def _compile(path: Path, **options: Any) -> Model:
-    # Here, so that a saved model needs no compiler.
-    from qnnc.compiler import compile
-    from qnnc.frontend.onnx.files import OnnxFile
-    from qnnc.generation.last_logits import keep_last_logits
-
-    if path.suffix == ".mlir":
-        return compile(path, **options)
-    file = OnnxFile.parse(read_bytes(path), path)
-    keep_last_logits(file.model)
-    return compile(file, **options)

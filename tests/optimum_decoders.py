@@ -74,13 +74,16 @@ def _past(g, kind, length, heads=HEADS):
     return [g.input(name, ("batch", heads, length, DEPTH), F32) for name in names]
 
 
-def _self_attention(g, ids, past, attend=as_pytorch, heads=HEADS):
+def _self_attention(g, ids, past, attend=as_pytorch, heads=HEADS, mask=None):
     """The tokens' states, and the present."""
     x = g.Gather(4 * _weights(0, WORDS, WIDTH), ids)
     queries, present = _by_head(g, x, 1), [_by_head(g, x, seed, heads) for seed in (2, 3)]
     if past:
         present = [g.Concat(*pair, axis=-2) for pair in zip(past, present, strict=True)]
-    attended = attend(g, queries, *present, _is_seen(g, queries, present[0]))
+    is_seen = _is_seen(g, queries, present[0])
+    if mask:
+        is_seen = g.And(is_seen, g.Unsqueeze(g.Cast(mask, to=9), [1, 2]))
+    attended = attend(g, queries, *present, is_seen)
     return g.Add(x, _joined(g, attended)), present
 
 
@@ -106,10 +109,11 @@ def merged_decoder():
     ids = g.input("input_ids", ("batch", "tokens"), np.int64)
     states = g.input("encoder_hidden_states", ("batch", "frames", WIDTH), F32)
     mask = g.input("encoder_attention_mask", ("batch", "frames"), bool)
+    own_mask = g.input("attention_mask", ("batch", "tokens"), np.int64)
     past, heard = _past(g, "decoder", "past"), _past(g, "encoder", "frames")
 
     def branch(g, past, heard):
-        x, present = _self_attention(g, ids, past)
+        x, present = _self_attention(g, ids, past, mask=own_mask)
         attended = as_pytorch(g, _by_head(g, x, 5), *heard, g.Unsqueeze(mask, [1, 2]))
         return [g.MatMul(g.Add(x, _joined(g, attended)), _weights(4, WIDTH, WORDS)), *present]
 

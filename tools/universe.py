@@ -12,10 +12,13 @@ from qnnc.dialects.qnn import QNN
 from qnnc.lowering.aliases import ALIASES
 from qnnc.lowering.pipeline import PASSES
 from qnnc.transforms.expansion import ExpandCompositeOps
+from qnnc.transforms.last_logits import KeepLastLogits
 from qnnc.transforms.quantize_activations import QuantizeActivations
 from qnnc.transforms.specialize import SpecializeSizes
 
 _T = TypeVar("_T")
+
+_OUTSIDE_THE_PIPELINE = ExpandCompositeOps, KeepLastLogits, QuantizeActivations, SpecializeSizes
 
 
 def _getter(value: _T) -> Callable[[], _T]:
@@ -25,9 +28,6 @@ def _getter(value: _T) -> Callable[[], _T]:
 UNIVERSE = Universe(
     all_dialects={dialect.name: _getter(dialect) for dialect in (KERNEL, NN, QNN)},
     all_passes={
-        each.name: _getter(each)
-        for each in chain(
-            [ExpandCompositeOps, QuantizeActivations, SpecializeSizes], *PASSES.values(), ALIASES
-        )
+        each.name: _getter(each) for each in chain(_OUTSIDE_THE_PIPELINE, *PASSES.values(), ALIASES)
     },
 )

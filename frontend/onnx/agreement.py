@@ -14,11 +14,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.artifact.sizes import (
+    OR_0,
     Size,
     SizeNeeded,
     evaluate,
     is_fixed,
-    may_be_0,
     may_hold,
     symbols_of,
     terms_of,
@@ -43,11 +43,9 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
     """
     first, second = pair = error.pair
     symbolic = [each for each in pair if isinstance(each, Size)]
-    are_plain = all(each.name for each in symbolic)
+    are_plain, is_in_mode = all(each.name for each in symbolic), _is_in_mode(node)
     if error.are_broadcast:
-        # One that may be 0 is of an input that the runs which skip this subgraph leave empty.
-        is_optional = node.scope.assumptions is None and any(map(may_be_0, symbolic))
-        is_guess = (are_plain and not is_optional) or len(symbolic) == 1
+        is_guess = (are_plain and not is_in_mode) or len(symbolic) == 1
     else:  # a subgraph may never run, and so says nothing about the inputs
         is_guess = are_plain and node.scope.assumptions is not None
     if is_guess and not node.scope.decides(*pair):
@@ -57,8 +55,17 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
     present = [each for each in symbolic if any(each in _shape(tensor) for tensor in node.tensors)]
     if not present or not _may_agree(first, second):
         return None
-    # A multiple comes from upsampling. The other is a convolution's, which is best left to fuse.
-    dropped = max(present, key=lambda size: (node.scope.decides(size), unit_of(size)[0]))
+
+    def dispensability(size: Size) -> tuple[int, ...]:
+        """Attention's scores and a convolution's result keep their sizes, so that they fuse.
+
+        A mask has fewer axes than the scores, and a multiple comes from upsampling.
+        """
+        holders = (shape for shape in map(_shape, node.tensors) if size in shape)
+        axes = max(len(shape) - shape.count(1) for shape in holders) if is_in_mode else 0
+        return node.scope.decides(size), -axes, unit_of(size)[0]
+
+    dropped = max(present, key=dispensability)
 
     def agreeing(tensor: Tensor | None) -> Tensor | None:
         if tensor is None or dropped not in (shape := _shape(tensor)):
@@ -67,6 +74,12 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
         return tensor._replace(value=_respelt(node, node.materialize(tensor.value), spelt))
 
     return replace(node, tensors=[*map(agreeing, node.tensors)])
+
+
+def _is_in_mode(node: Node) -> bool:
+    """Where inputs may be empty, as in a merged decoder, each branch takes sizes of its own."""
+    scope = node.scope
+    return scope.assumptions is None and any(name.endswith(OR_0) for name in scope.given)
 
 
 def _with_stretched_inputs(node: Node, first: int, second: int) -> Node | None:

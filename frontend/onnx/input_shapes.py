@@ -50,19 +50,25 @@ def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
             declared[each.name] = tuple(symbol(f"{each.name}_{axis}") for axis in range(rank))
         else:
             raise ModelError(f"input {each.name!r}: it has no shape; give shapes= or --shape")
-    return choose_shapes(declared | _optional_caches(graph, declared), chosen)
+    return choose_shapes(declared | _as_merged(graph, declared), chosen)
 
 
-def _optional_caches(graph: onnx.GraphProto, declared: Mapping[str, Shape]) -> dict[str, Shape]:
-    """Those of a merged decoder, each with a length of its own.
+def _as_merged(graph: onnx.GraphProto, declared: Mapping[str, Shape]) -> dict[str, Shape]:
+    """A merged decoder's caches and its mask, with lengths of their own.
 
-    Its file names their length after the encoder's states, and yet its first step gets empty ones.
+    Its file has names that hold in only one branch. It names a cache's length after the encoder's
+    states, though the first step gets empty caches, and may name the mask's after the new tokens.
     """
     caches = {name for name in declared if name.startswith(PAST)}
-    caches = caches and caches & read_by_one_branch(graph.node)
-    shared = symbols_of(*chain(*(declared[name][1:] for name in declared.keys() - caches)))
-    own = {name: symbol(f"cached_{name}") for name in shared}
-    return {name: tuple(substitute(size, own) for size in declared[name]) for name in caches}
+    if not caches or not (caches := caches & read_by_one_branch(graph.node)):
+        return {}
+    renamed: dict[str, Shape] = {}
+    for prefix, names in ("cached", caches), ("total", {"attention_mask"} & declared.keys()):
+        others = declared.keys() - caches - names
+        shared = symbols_of(*chain(*(declared[name][1:] for name in others)))
+        own = {name: symbol(f"{prefix}_{name}") for name in shared}
+        renamed |= {name: tuple(substitute(n, own) for n in declared[name]) for name in names}
+    return renamed
 
 
 def with_optional_inputs(shapes: dict[str, Shape], optional: Container[str]) -> dict[str, Shape]:

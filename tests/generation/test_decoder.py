@@ -223,7 +223,9 @@ def test_one_graph_of_several(tmp_path):
 
 def test_graphs_that_are_no_decoders(tmp_path):
     g, crossed = Graph(), positioned_graph()
-    plain = g.model(g.Neg(g.input("input_ids", (1, 1), np.int64)))
+    g.Cast(g.Unsqueeze(g.input("input_ids", (1, 1), np.int64), [2]), to=1)
+    g.nodes[-1].output[0] = "logits"
+    plain = g.model("logits")
     crossed.graph.input.add().CopyFrom(plain.graph.input[0])
     crossed.graph.input[-1].name = "encoder_hidden_states"
     for graph, cause in [(plain, "export it with its cache"), (crossed, "encoder_hidden_states")]:

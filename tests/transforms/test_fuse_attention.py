@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from optimum_decoders import F32, as_bart, as_gpt2, as_llama, as_pytorch, decoder
+from optimum_decoders import F32, as_bart, as_gpt2, as_llama, as_pytorch, decoder, merged_decoder
 from support import run_onnx_runtime
 
 import qnnc
@@ -28,6 +28,11 @@ def test_each_spelling_reads_the_cache_where_it_lies(attend):
     (attention,) = (op for op in program.steps if op.name == "nn.attention")
     assert [each.owner.name for each in (attention.keys, attention.values)] == ["nn.append"] * 2
     assert_keeps_meaning(graph)
+
+
+def test_both_branches_of_a_merged_decoder_fuse_though_their_masks_have_other_sizes():
+    names = [op.name for op in rewritten_program(merged_decoder()).module.walk()]
+    assert (names.count("nn.attention"), names.count("nn.softmax")) == (4, 0)
 
 
 def mildly_hidden(g, scores, is_seen):
