@@ -96,10 +96,11 @@ def _finished(g, outputs):
     return g.model(*names)
 
 
-def decoder(attend=as_pytorch):
+def decoder(attend=as_pytorch, is_masked=False):
     g, heads = Graph(), HEADS // 2 if attend is as_llama else HEADS
     ids = g.input("input_ids", ("batch", "tokens"), np.int64)
-    x, present = _self_attention(g, ids, _past(g, "decoder", "past", heads), attend, heads)
+    mask = g.input("attention_mask", ("batch", "total"), np.int64) if is_masked else None
+    x, present = _self_attention(g, ids, _past(g, "decoder", "past", heads), attend, heads, mask)
     return _finished(g, [g.MatMul(x, _weights(4, WIDTH, WORDS)), *present])
 
 

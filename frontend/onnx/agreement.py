@@ -43,9 +43,9 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
     """
     first, second = pair = error.pair
     symbolic = [each for each in pair if isinstance(each, Size)]
-    are_plain, is_in_mode = all(each.name for each in symbolic), _is_in_mode(node)
+    are_plain = all(each.name for each in symbolic)
     if error.are_broadcast:
-        is_guess = (are_plain and not is_in_mode) or len(symbolic) == 1
+        is_guess = (are_plain and not _is_in_mode(node)) or len(symbolic) == 1
     else:  # a subgraph may never run, and so says nothing about the inputs
         is_guess = are_plain and node.scope.assumptions is not None
     if is_guess and not node.scope.decides(*pair):
@@ -57,13 +57,13 @@ def with_agreeing_inputs(node: Node, error: SizesDiffer) -> Node | None:
         return None
 
     def dispensability(size: Size) -> tuple[int, ...]:
-        """Attention's scores and a convolution's result keep their sizes, so that they fuse.
+        """A convolution's result and attention's scores keep their sizes, so that they fuse.
 
-        A mask has fewer axes than the scores, and a multiple comes from upsampling.
+        A multiple comes from upsampling, and a mask has fewer axes than the scores.
         """
         holders = (shape for shape in map(_shape, node.tensors) if size in shape)
-        axes = max(len(shape) - shape.count(1) for shape in holders) if is_in_mode else 0
-        return node.scope.decides(size), -axes, unit_of(size)[0]
+        axes = max(len(shape) - shape.count(1) for shape in holders)
+        return node.scope.decides(size), unit_of(size)[0], -axes
 
     dropped = max(present, key=dispensability)
 

@@ -30,9 +30,10 @@ def test_each_spelling_reads_the_cache_where_it_lies(attend):
     assert_keeps_meaning(graph)
 
 
-def test_both_branches_of_a_merged_decoder_fuse_though_their_masks_have_other_sizes():
-    names = [op.name for op in rewritten_program(merged_decoder()).module.walk()]
-    assert (names.count("nn.attention"), names.count("nn.softmax")) == (4, 0)
+def test_it_fuses_where_a_mask_has_another_name_for_the_keys_count():
+    for graph, count in (decoder(is_masked=True), 1), (merged_decoder(), 4):
+        names = [op.name for op in rewritten_program(graph).module.walk()]
+        assert (names.count("nn.attention"), names.count("nn.softmax")) == (count, 0)
 
 
 def mildly_hidden(g, scores, is_seen):
