@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+from packed_models import packed_weights
 from support import Graph
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
@@ -48,18 +49,44 @@ def _finished(g, x, attended):
     return g.model("logits", *present)
 
 
-def grouped_graph():
-    g = Graph()
-    x, mask = _embedded(g), g.input("attention_mask", ("batch", "total"), np.int64)
+def _grouped_attention(g, projected):
+    mask = g.input("attention_mask", ("batch", "total"), np.int64)
     last = g.Cast(g.Sub(g.ReduceSum(mask, [1], keepdims=0), [1]), to=6)
     total = g.Cast(g.Gather(g.Shape(mask), 1), to=6)
     angles = np.outer(np.arange(POSITIONS), 0.5 ** np.arange(8))
-    attended, *_ = g.GroupQueryAttention(
-        *(g.MatMul(x, _weights(2, WIDTH, 2 * WIDTH)), None, None, *_past(g, 1, "kv_cache_dim")),
+    return g.GroupQueryAttention(
+        *(projected, None, None, *_past(g, 1, "kv_cache_dim")),
         *(last, total, F32(np.cos(angles)), F32(np.sin(angles))),
         **{"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1, "outputs": 3, **MICROSOFT},
     )
+
+
+def grouped_graph():
+    g = Graph()
+    x = _embedded(g)
+    attended, *_ = _grouped_attention(g, g.MatMul(x, _weights(2, WIDTH, 2 * WIDTH)))
     return _finished(g, x, attended)
+
+
+def four_bit_graph():
+    """A layer as onnxruntime-genai writes it. Only its head takes float activations."""
+    g, random, block = Graph(), np.random.default_rng(0), {"block_size": 16, **MICROSOFT}
+    factors = F32(random.uniform(0.5, 2, WIDTH))
+
+    def weights(units):
+        return packed_weights(random, units, WIDTH // 16, 16, 4, is_plain=True)[:2]
+
+    def product(x, units, level=4):
+        return g.MatMulNBits(x, *weights(units), K=WIDTH, N=units, accuracy_level=level, **block)
+
+    ids, (table, scale) = g.input("input_ids", ("batch", "tokens"), np.int64), weights(VOCABULARY)
+    x = g.GatherBlockQuantized(table.reshape(VOCABULARY, -1), ids, scale, bits=4, **block)
+    projected = product(g.SimplifiedLayerNormalization(x, factors), 2 * WIDTH)
+    attended, *_ = _grouped_attention(g, projected)
+    g.nodes[-1].output[1:] = present = "present.0.key", "present.0.value"
+    x = g.SkipSimplifiedLayerNormalization(x, attended, factors, **MICROSOFT)
+    logits = product(g.Mul(x, g.Sigmoid(x)), 40, level=0)
+    return g.model(logits, *present)
 
 
 def positioned_graph():

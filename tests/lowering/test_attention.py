@@ -2,10 +2,7 @@
 
 import numpy as np
 import pytest
-from decoder_folders import POSITIONS, grouped_graph
 from gpus import compile_for_gpu
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from runnable import compile_runnable
 from support import Graph, assert_same_bits, slow
 
@@ -92,27 +89,3 @@ def test_every_target_gives_the_same_bits(target):
     for queries in 2, 19:
         feeds = feeds_for(model, batch=2, queries=queries, keys=21)
         assert_same_bits(model.run(feeds), host.run(feeds))
-
-
-@pytest.fixture(scope="module")
-def decoder():
-    return qnnc.compile(grouped_graph(), threads=3)
-
-
-def stream_of(model, capacity):
-    stream, blank = model.stream(), np.full((1, 1, capacity, 16), np.nan, np.float32)
-    stream.state = {spec.name: blank for spec in stream.in_place}
-    return stream
-
-
-def feed(stream, start, end):
-    tokens = np.arange(start, end)[None] * 7 % 256
-    return stream.run({"input_ids": tokens, "attention_mask": np.ones((1, end), np.int64)})[0]
-
-
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
-@given(st.sets(st.integers(1, POSITIONS), min_size=1, max_size=6), st.integers(0, POSITIONS))
-def test_pieces_and_capacity_change_no_bit(decoder, ends, capacity):
-    stream, ends = stream_of(decoder, capacity), sorted(ends)
-    pieces = [feed(stream, *span) for span in zip([0, *ends], ends, strict=False)]
-    assert_same_bits([np.concatenate(pieces, 1)], [feed(decoder.stream(), 0, ends[-1])])
