@@ -10,11 +10,13 @@ from fuzz.stages import lowered
 from fuzz.stepping import are_same, assert_all, exposing, laid_out
 from qnnc import reference
 from qnnc.codegen.targets import GPU_TARGETS, find_target
-from qnnc.dialects import nn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.program import describe
 from qnnc.dialects.tensors import dtype_of
 
 _TOLERANCE = 1e-5
+_SCORE_ERROR = 2.0**-22
+"""Of an attention's score, as a share of its terms."""
 _SUMS = nn.Product | nn.ReduceSumOp | nn.ReduceMeanOp | nn.AvgPool2DOp
 _FUNCTIONS = nn.UnaryOp | nn.PowerOp | nn.SoftmaxOp | nn.ReduceProductOp
 _EXACT_FUNCTIONS = nn.AbsOp | nn.FloorOp | nn.RoundOp | nn.LeakyReluOp
@@ -69,7 +71,12 @@ def assert_matches_reference(program, feeds, target, *options):
 def _is_approximate(value):
     op = value.owner
     is_inexact = isinstance(op, _SUMS | _FUNCTIONS) and not isinstance(op, _EXACT_FUNCTIONS)
+    is_inexact |= isinstance(op, nn.AttentionOp) or _is_packed_float_product(op)
     return is_inexact and dtype_of(value).kind == "f"
+
+
+def _is_packed_float_product(op):
+    return isinstance(op, qnn.PackedDenseOp) and not op.input_scale
 
 
 def _are_same_bits(actual, expected):
@@ -98,9 +105,24 @@ def _is_close(op, operands, actual, expected):
     if isinstance(op, _SUMS):  # terms may cancel, but their roundings do not
         (sizes,) = reference.evaluate(op, [abs(each) for each in operands])
         may_overflow = np.isinf(sizes)
+    elif _is_packed_float_product(op):
+        (weights,) = reference.evaluate(op, [np.eye(op.matrix[1], dtype=np.float32), *operands[1:]])
+        with np.errstate(all="ignore"):
+            may_overflow = np.isinf(sizes := abs(operands[0]) @ abs(weights))
+    elif isinstance(op, nn.AttentionOp):
+        sizes = _attention_size(op, *operands)
+        may_overflow = ~np.isfinite(sizes)
     elif isinstance(op, nn.GeluOp):  # in the negative tail, 1 and the error function cancel
         sizes = np.minimum(abs(operands[0]), np.maximum(sizes, 1))
     bound = _TOLERANCE * sizes[np.isfinite(sizes)].max(initial=0) + np.finfo(np.float32).tiny
     with np.errstate(invalid="ignore"):
         is_close = abs(actual.astype(float) - expected) <= bound
     return is_close | are_same(actual, expected) | may_overflow
+
+
+def _attention_size(op, queries, keys, values, first, end, sink, bias=0):
+    """An error in a score is a relative one in its weight, and so grows with the score's terms."""
+    with np.errstate(all="ignore"):
+        longest = [np.linalg.norm(each, axis=-1).max() for each in (queries, keys)]
+        terms = np.prod(longest) * op.scale.value.data + np.abs(bias).max()
+        return np.array([abs(values).max() * (1 + terms * _SCORE_ERROR / _TOLERANCE)])

@@ -21,13 +21,18 @@ class TokenGraph(OnnxGraph):
         features = choose.channels()
         if not choose.one_in(6):
             return self.fresh((*shape, features))
-        table = self.weights((11, features), choose.pick(0, 1), 1)
         words = self.given(choose.random().integers(0, 11, shape), self.symbols)
+        if choose.one_in(3):
+            table, scale, _ = packed_weights(choose.random(), 11, choose.pick(1, 3), 16, 4, True)
+            operands = table.reshape(11, -1), words, scale
+            return self.contrib("GatherBlockQuantized", *operands, bits=4, block_size=16)
+        table = self.weights((11, features), choose.pick(0, 1), 1)
         return self.g.Gather(self.g.dq(*table, table.axis), words)
 
     def layers(self):
         layers = {self.linear: 7, self.normalize: 5, self.attend: 2, self.feed_forward: 1}
-        return layers | {self.gate: 1, self.softmax: 1, self.sliced_heads: 1, self.packed: 2}
+        layers |= {self.gate: 1, self.softmax: 1, self.sliced_heads: 1, self.packed: 3}
+        return layers | {self.multi_head: 2, self.group_query: 2}
 
     def quantized(self, x):
         """As the graph's form has it between two ops."""
@@ -58,8 +63,9 @@ class TokenGraph(OnnxGraph):
         choose, depth = self.choose, self.shape(x)[-1]
         units, bits, block = choose.channels(), choose.pick(4, 2, 8), choose.pick(32, 16, 128)
         form = units, -(-depth // block), block, bits, choose.one_in(2)
-        sizes = {"K": depth, "N": units, "bits": bits, "block_size": block, "accuracy_level": 4}
-        return self.contrib("MatMulNBits", x, *packed_weights(choose.random(), *form), **sizes)
+        sizes = {"K": depth, "N": units, "bits": bits, "block_size": block}
+        weights, level = packed_weights(choose.random(), *form), choose.pick(4, 4, 0)
+        return self.contrib("MatMulNBits", x, *weights, accuracy_level=level, **sizes)
 
     def normalize(self, x):
         g, choose, features = self.g, self.choose, self.shape(x)[-1]
@@ -117,6 +123,36 @@ class TokenGraph(OnnxGraph):
         if self.form != "dynamic":
             shares = self.dequantize(self.quantize(shares))
         return g.Reshape(g.Transpose(g.MatMul(shares, values), perm=[0, 2, 1, 3]), [0, 0, -1])
+
+    def pasts(self, x, heads, length, size):
+        shape = self.shape(x)[0], heads, length, size
+        return [self.given(self.choose.floats(shape), self.symbols[:1]) for _ in range(2)]
+
+    def multi_head(self, x):
+        choose, x = self.choose, self.quantized(x)
+        heads, size, past = choose.pick(1, 2, 3), choose.pick(1, 5, 8, 16), choose.pick(0, 3, 40)
+        operands = [self.linear(x, heads * size) for _ in range(3)]
+        batch, tokens, _ = self.shape(x)
+        lengths = np.int32(choose.random().integers(1, past + tokens + 1, batch))
+        mask = self.given(lengths, self.symbols[:1]) if choose.one_in(2) else None
+        operands += None, mask, None, *(self.pasts(x, heads, past, size) if past else ())
+        options = {"unidirectional": choose.below(2), "mask_filter_value": choose.pick(-1e4, -3.0)}
+        return self.contrib("MultiHeadAttention", *operands, num_heads=heads, **options)
+
+    def group_query(self, x):
+        """Each sequence has a length of its own."""
+        g, choose, past = self.g, self.choose, self.choose.pick(1, 7, 40)
+        shared, share, size = choose.pick(1, 2), choose.pick(1, 2, 3), choose.pick(8, 16, 24)
+        packed = self.linear(self.quantized(x), shared * (share + 2) * size)
+        earlier = np.int32(choose.random().integers(0, past + 1, self.shape(x)[0]))
+        tokens = g.Gather(g.Shape(x), 1)
+        last = g.Add(self.given(earlier - 1, self.symbols[:1]), g.Cast(tokens, to=6))
+        lengths = last, g.Cast(g.Add(tokens, past), to=6)
+        operands = packed, None, None, *self.pasts(x, shared, past, size), *lengths
+        options = {"num_heads": shared * share, "kv_num_heads": shared}
+        options |= {"local_window_size": choose.pick(-1, 1, 9), "softcap": choose.pick(0.0, 2.0)}
+        options |= {"smooth_softmax": choose.below(2)}
+        return self.contrib("GroupQueryAttention", *operands, **options)
 
     def masked(self, scores, batch, tokens):
         g, choose = self.g, self.choose
