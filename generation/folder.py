@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 from typing import Any, TypeVar
 
+from qnnc.artifact.placeholders import refuse_placeholder
 from qnnc.errors import ModelError
 from qnnc.runtime.files import StrPath, reading
 
 T = TypeVar("T")
 
-_GENAI = "genai_config.json"
+_GENAI, _TOKENIZER = "genai_config.json", "tokenizer_config.json"
+_SPECIAL_TOKENS = "bos_token", "eos_token", "pad_token", "unk_token"
 _USUAL_GRAPHS = ("model.onnx", "decoder_model_merged.onnx")
 
 
@@ -35,16 +37,29 @@ class Folder:
             *self._tokens("config.json", "eos_token_id"),
         }
         """Those that end a text."""
+        self.special_tokens = {name: self._special_token(name) for name in _SPECIAL_TOKENS}
+        """Their texts, by the names that a chat template uses."""
+
+    def chat_template(self) -> str | None:
+        if self.has("chat_template.jinja"):
+            return self.text("chat_template.jinja")
+        found: Any = self.setting(_TOKENIZER, "chat_template", str, list)
+        if not isinstance(found, list):
+            return found
+        named = (each for each in found if isinstance(each, dict) and each.get("name") == "default")
+        return next((each.get("template") for each in named), None)
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
     def text(self, name: str) -> str:
         with reading(self.path / name, ModelError) as file:
-            try:
-                return file.read().decode()
-            except UnicodeDecodeError:
-                raise ModelError(f"{self.path / name} is not UTF-8 text") from None
+            data = file.read()
+        refuse_placeholder(self.path / name, data)
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ModelError(f"{self.path / name} is not UTF-8 text") from None
 
     def setting(self, name: str, keys: str, *kinds: type[T]) -> T | None:
         """From a JSON file, by keys with dots between them. None if it or the file is missing."""
@@ -61,10 +76,16 @@ class Folder:
             raise ModelError(f"{self.path / name}: {keys} must be of type {wanted}, not {found!r}")
         return found
 
+    def _special_token(self, name: str) -> str:
+        content = self.setting(_TOKENIZER, f"{name}.content", str)
+        return content or self.setting(_TOKENIZER, name, str) or ""
+
     def _tokens(self, name: str, keys: str) -> list[int]:
         found: Any = self.setting(name, keys, int, list)
-        listed = found if isinstance(found, list) else [found]
-        return [each for each in listed if isinstance(each, int)]
+        listed = [found] if isinstance(found, int) else found or []
+        if not all(isinstance(each, int) for each in listed):
+            raise ModelError(f"{self.path / name}: {keys} must hold integers, not {found!r}")
+        return listed
 
     def _graph(self) -> Path:
         if name := self.setting(_GENAI, "model.decoder.filename", str):

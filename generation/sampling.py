@@ -34,9 +34,12 @@ class Sampler:
             raise ModelError(f"the model gave a logit of {logits[best]}")
         if not self._temperature:
             return best
-        ranked = np.argsort(-logits, kind="stable")[: self._top_k]
+        # Sorting the tokens too would take as long as a small model's step.
+        ranked = np.sort(logits)[::-1][: self._top_k]
         with np.errstate(over="ignore"):
-            below = (logits[ranked].astype(np.float64) - logits[best]) / self._temperature
+            below = (ranked.astype(np.float64) - ranked[0]) / self._temperature
         totals = np.exp(below).cumsum()
         kept = totals[: totals.searchsorted(self._top_p * totals[-1]) + 1]
-        return int(ranked[kept.searchsorted(self._random.random() * kept[-1])])
+        rank = kept.searchsorted(self._random.random() * kept[-1])
+        equals = np.flatnonzero(logits == ranked[rank])
+        return int(equals[rank - np.count_nonzero(logits > ranked[rank])])

@@ -47,21 +47,20 @@ class Sequence:
 
     def feed(self, tokens: Iterable[int]) -> NDArray[np.float32]:
         """Appends tokens, and returns the logits of the next. Failing appends none of them."""
-        ids, before = self._checked(tokens), self._length
-        if len(ids) <= self._piece():
-            return self._run(ids)
-        state = self._stream.state
+        *earlier, last = self._pieces(self._checked(tokens))
+        if not earlier:
+            return self._run(last)
+        before = self._stream.state, self._length
         try:
-            while len(ids) > (count := self._piece()):
-                self._run(ids[:count])
-                ids = ids[count:]
-            return self._run(ids)
+            for piece in earlier:
+                self._run(piece)
+            return self._run(last)
         except BaseException:
-            self._stream.state, self._length = state, before
+            self._stream.state, self._length = before
             raise
 
     def _checked(self, tokens: Iterable[int]) -> NDArray[Any]:
-        if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+        if isinstance(tokens, str | bytes) or not np.iterable(tokens):
             raise InputError(f"tokens must be a list of integers, not {type(tokens).__name__}")
         if not (listed := list(tokens)):
             raise InputError("there must be at least one token")
@@ -75,11 +74,15 @@ class Sequence:
             )
         return np.array(listed, self._inputs["input_ids"].dtype)
 
-    def _piece(self) -> int:
+    def _pieces(self, ids: NDArray[Any]) -> list[NDArray[Any]]:
         """A merged graph's branch for a cache was traced with one token, and may mask no others."""
-        takes_one = self._inputs["input_ids"].shape[1] == 1
-        is_traced = self._length and "use_cache_branch" in self._inputs
-        return 1 if takes_one or is_traced else _LONGEST_PIECE
+        if self._inputs["input_ids"].shape[1] == 1:
+            count = 1
+        elif "use_cache_branch" in self._inputs:
+            count = 1 if self._length else len(ids)
+        else:
+            count = _LONGEST_PIECE
+        return [ids[start : start + count] for start in range(0, len(ids), count)]
 
     def _run(self, ids: NDArray[Any]) -> NDArray[np.float32]:
         total = self._length + len(ids)

@@ -1,6 +1,7 @@
 """`qnnc.Decoder` and `qnnc generate`."""
 
 import sys
+from codecs import BOM_UTF8
 
 import numpy as np
 import onnx
@@ -113,7 +114,7 @@ def test_a_merged_graph_takes_its_prompt_and_then_single_tokens(tmp_path):
     g.nodes[-1].output[0] = "logits"
     write_folder(tmp_path, g.model("logits", "present.0"), "decoder_model_merged.onnx")
     sequence = on_reference(tmp_path).start()
-    assert [sequence.feed([0, 1, 2]).tolist() for _ in range(2)] == [[0, 3, 3], [1, 1, 6]]
+    assert [sequence.feed([0] * n).tolist() for n in (300, 3)] == [[0, 300, 300], [1, 1, 303]]
 
 
 def test_a_sequence_survives_mistakes(tmp_path):
@@ -128,6 +129,7 @@ def test_a_sequence_survives_mistakes(tmp_path):
         ([-1], "not -1"),
         ([1.0], "not 1.0"),
         ("text", "list of integers, not str"),
+        (np.array(3), "list of integers, not ndarray"),
         ([0] * 399, "401 tokens do not fit the context of 400"),
         (TOKENS, "GroupQueryAttention"),
     ]:
@@ -178,6 +180,11 @@ def test_tokens_are_drawn_by_their_probabilities(temperature, top_k, top_p, weig
     np.testing.assert_allclose(counts / 2000, np.divide(weights, sum(weights)), rtol=0.15)
 
 
+def test_among_equal_logits_the_lower_tokens_rank_first():
+    sampler, logits = Sampler(9, 3, 1, 0), np.float32([-np.inf, 1, 1, 2, 1, 0])
+    assert {sampler.choose(logits) for _ in range(50)} == {3, 1, 2}
+
+
 @pytest.mark.parametrize(
     "mistake",
     [{"max_tokens": 0}, {"temperature": -1}, {"top_k": 0}, {"top_p": 2}, {"seed": 0.5}],
@@ -189,9 +196,16 @@ def test_wrong_options(decoder, mistake):
 
 
 def test_wrong_prompts(decoder):
-    for prompt, cause in [(3, "must be a string"), ("\udcff", "Unicode"), ("a" * 300, "context")]:
+    for prompt, chat, cause in [
+        (3, True, "must be a string"),
+        ([{"role": "user", "text": "Hi"}], True, "a role and a content"),
+        ([{"role": "user", "content": "Hi"}], False, "must be a string"),
+        ("\udcff", True, "Unicode"),
+        ("", False, "is empty"),
+        ("a" * 300, True, "context"),
+    ]:
         with pytest.raises(qnnc.InputError, match=cause):
-            decoder.generate(prompt)
+            decoder.generate(prompt, chat=chat)
 
 
 def test_templates_in_the_tokenizers_settings(tmp_path):
@@ -200,15 +214,23 @@ def test_templates_in_the_tokenizers_settings(tmp_path):
         write_folder(tmp_path, grouped_graph(), tokenizer_config=config)
         return Text(Folder(tmp_path)).encode("Hi", chat=True)
 
-    for template in (TEMPLATE, [{"name": "default", "template": TEMPLATE}]):
+    marked = "{% if tools is none %}{% generation %}" + TEMPLATE + "{% endgeneration %}{% endif %}"
+    for template in (TEMPLATE, [{"name": "default", "template": TEMPLATE}], marked):
         assert encode(template) == TOKENIZER.encode("user: Hi<end>assistant:").ids
     for template, cause in [
-        ("{% for %}", "template failed"),
+        ("{% for %}", "template in .* failed"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ raise_exception('no users') }}", "refuses the prompt: no users"),
     ]:
         with pytest.raises(qnnc.QnncError, match=cause):
             encode(template)
+
+
+def test_files_as_notepad_saves_them(folder, tmp_path):
+    (genai_folder(tmp_path) / "chat_template.jinja").write_text(TEMPLATE + "\n", newline="\r\n")
+    for path in (*tmp_path.glob("*.json"), *tmp_path.glob("*.jinja")):
+        path.write_bytes(BOM_UTF8 + path.read_bytes())
+    assert Text(Folder(tmp_path)).encode("Hi", True) == Text(Folder(folder)).encode("Hi", True)
 
 
 def test_one_graph_of_several(tmp_path):
@@ -249,8 +271,10 @@ def test_the_command_prints_the_text(folder, decoder, capsys):
         ("tokenizer.json", None, "cannot read"),
         ("net.onnx", None, "cannot read"),
         ("tokenizer.json", b"{}", "is not valid"),
+        ("tokenizer.json", b"version https://git-lfs.github.com/spec/v1\n", "LFS"),
         ("genai_config.json", b"{", "is not valid JSON"),
         ("genai_config.json", b'{"model": {"context_length": "8"}}', "must be of type int"),
+        ("genai_config.json", b'{"model": {"eos_token_id": ["2"]}}', "must hold integers"),
         ("chat_template.jinja", b"\xff", "not UTF-8"),
     ],
 )
