@@ -4,6 +4,14 @@ import logging
 
 from qnnc.errors import QnncError
 from qnnc.ort import capi
+from qnnc.ort.allocators import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from qnnc.ort.binding import IOBinding, OrtValue
 from qnnc.ort.descriptions import ModelMetadata, NodeArg
 from qnnc.ort.options import (
@@ -12,6 +20,7 @@ from qnnc.ort.options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    set_global_thread_pool_sizes,
 )
 from qnnc.ort.providers import get_all_providers, get_available_providers, get_device
 from qnnc.ort.session import InferenceSession
@@ -27,10 +36,16 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
     "capi",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
@@ -41,6 +56,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
 ]
 

@@ -39,6 +39,16 @@ class OrtValue:
     ) -> "OrtValue":
         return cls.ortvalue_from_numpy(np.zeros(shape, _dtype(element_type)), device_type)
 
+    @classmethod
+    def from_dlpack(cls, data: Any) -> "OrtValue":
+        return cls(np.from_dlpack(data))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
+
     def numpy(self) -> NDArray[Any]:
         return self._array
 

@@ -2,7 +2,7 @@
 
 from qnnc.errors import InputError, ModelError, QnncError, TargetError, UnsupportedError
 
-Fail = RuntimeException = QnncError
+Fail = EngineError = RuntimeException = QnncError
 InvalidArgument = InputError
 InvalidGraph = InvalidProtobuf = NoModel = ModelError
 NotImplemented = UnsupportedError
@@ -11,6 +11,13 @@ EPFail = TargetError
 
 class NoSuchFile(QnncError):
     """A session's path leads nowhere."""
+
+
+class _NeverRaised(QnncError):
+    """For failures that cannot happen here."""
+
+
+DeviceReset = ModelLoadCanceled = ModelLoaded = ModelRequiresCompilation = NotFound = _NeverRaised
 
 
 class MissingInput(InputError, ValueError):

@@ -26,6 +26,17 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+_global_threads = 0
+
+
+def set_global_thread_pool_sizes(
+    intra_op_num_threads: int = 0, inter_op_num_threads: int = 0
+) -> None:
+    """For the sessions that turn `use_per_session_threads` off."""
+    global _global_threads
+    _global_threads = intra_op_num_threads
+
+
 def refuse(option: str, remedy: str) -> NoReturn:
     raise QnncError(f"qnnc.ort cannot honour {option}; {remedy}")
 
@@ -33,6 +44,7 @@ def refuse(option: str, remedy: str) -> NoReturn:
 @dataclass(slots=True, eq=False)
 class SessionOptions:
     intra_op_num_threads: int = 0
+    use_per_session_threads: bool = True
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
 
     # A session refuses these, unless they stay as they are.
@@ -47,7 +59,6 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -89,7 +100,8 @@ class SessionOptions:
     @property
     def threads(self) -> int | None:
         """As `qnnc.compile` takes them."""
-        return self.intra_op_num_threads if self.intra_op_num_threads > 0 else None
+        count = self.intra_op_num_threads if self.use_per_session_threads else _global_threads
+        return count if count > 0 else None
 
     @property
     def may_fall_back(self) -> bool:

@@ -36,14 +36,20 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
-        # These two are named as in ONNX Runtime, because libraries read them.
-        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._sess_options = deepcopy(sess_options) or SessionOptions()
         self._sess_options.check()
         check_providers(providers, self._sess_options.may_fall_back)
         self._engine = _open(path_or_bytes, self._sess_options)
         self._required = {each.name for each in self._engine.inputs}
         self._places = {each.name: place for place, each in enumerate(self._engine.outputs)}
+
+        # Libraries read these, and `_sess_options`, although ONNX Runtime keeps them private.
+        is_bytes = isinstance(path_or_bytes, bytes)
+        self._model_path = None if is_bytes else os.fspath(path_or_bytes)
+        self._model_bytes = path_or_bytes if is_bytes else None
+        self._inputs_meta, self._outputs_meta = self._engine.inputs, self._engine.outputs
+        self._model_meta = self._engine.metadata
+        self._providers, self._provider_options = [CPU], {CPU: dict[str, str]()}
 
     def run(
         self,
@@ -121,10 +127,10 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [CPU]
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU: {}}
+        return deepcopy(self._provider_options)
 
     def set_providers(
         self,

@@ -1,7 +1,9 @@
 """`qnnc.ort` answers as ONNX Runtime does. Most tests run one program on both."""
 
 import logging
+import sys
 from queue import SimpleQueue
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ from support import Graph, assert_same_bits
 
 import qnnc
 import qnnc.ort as ort
+from qnnc.ort.transformers.io_binding_helper import TypeHelper
 
 X, Y = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([[7, 8, 9], [1, 2, 3]])
 FEEDS = {"x": X, "y": Y}
@@ -61,6 +64,32 @@ def test_descriptions(sessions):
         assert getattr(ours.get_modelmeta(), name) == getattr(theirs.get_modelmeta(), name), name
 
 
+def test_the_private_attributes_that_libraries_read(sessions):
+    ours, theirs = sessions
+    for name in ("_model_path", "_model_bytes", "_providers", "_provider_options"):
+        assert getattr(ours, name) == getattr(theirs, name), name
+    for name in ("_inputs_meta", "_outputs_meta"):
+        assert described(getattr(ours, name)) == described(getattr(theirs, name)), name
+    assert ours._model_meta.custom_metadata_map == theirs._model_meta.custom_metadata_map
+
+
+def test_every_exception_can_be_imported():
+    ours, theirs = (each.capi.onnxruntime_pybind11_state for each in (ort, onnxruntime))
+    kinds = [each for each in vars(theirs).values() if isinstance(each, type)]
+    names = [each.__name__ for each in kinds if issubclass(each, Exception)]
+    assert names
+    for name in names:
+        assert issubclass(getattr(ours, name), qnnc.QnncError)
+
+
+def test_optimums_type_helper(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(float64="torch's double"))
+    assert TypeHelper.ort_type_to_numpy_type("tensor(float)") is np.float32
+    assert TypeHelper.ort_type_to_torch_type("tensor(double)") == "torch's double"
+    with pytest.raises(ValueError, match="string"):
+        TypeHelper.ort_type_to_numpy_type("tensor(string)")
+
+
 @pytest.mark.parametrize("kind", ["SessionOptions", "RunOptions"])
 def test_options_have_every_field_and_its_default(kind):
     ours, theirs = getattr(ort, kind)(), getattr(onnxruntime, kind)()
@@ -71,7 +100,10 @@ def test_options_have_every_field_and_its_default(kind):
         ours.intra_op_threads = 1
 
 
-@pytest.mark.parametrize("kind", ["GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder"])
+@pytest.mark.parametrize(
+    "kind",
+    ["GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder", "OrtAllocatorType", "OrtMemType"],
+)
 def test_enums(kind):
     members = getattr(onnxruntime, kind).__members__
     assert getattr(ort, kind).__members__ == {name: int(each) for name, each in members.items()}
@@ -158,6 +190,13 @@ def test_bindings(module, sessions):
     assert_same_bits([again.numpy()], [3 * X])
 
 
+@pytest.mark.parametrize("module", [ort, onnxruntime])
+def test_a_value_shares_its_memory_through_dlpack(module):
+    shared = np.from_dlpack(module.OrtValue.from_dlpack(given := X.copy()))
+    given += Y
+    assert_same_bits([shared], [X + Y])
+
+
 def test_a_run_in_the_background_calls_back_even_if_it_fails(sessions):
     calls = SimpleQueue()
     sessions[0].run_async(["minus_y"], FEEDS, lambda *each: calls.put(each), "mine")
@@ -188,6 +227,17 @@ def test_options_reach_the_compiler(monkeypatch, tmp_path):
     with pytest.raises(qnnc.InputError, match="must have shape"):
         session.run(None, {"x": X[:1], "y": Y[:1]})
     assert calls == [{"threads": 3, "rewrites": False}]
+
+
+def test_sessions_that_share_threads_and_an_allocator(monkeypatch):
+    monkeypatch.setattr("qnnc.ort.options._global_threads", 0)
+    ort.set_global_thread_pool_sizes(3, 1)
+    kinds = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    ort.create_and_register_allocator(ort.OrtMemoryInfo("Cpu", *kinds), ort.OrtArenaCfg({}))
+    options = ort.SessionOptions()
+    assert options.threads is None
+    options.use_per_session_threads = False
+    assert options.threads == 3
 
 
 @pytest.mark.parametrize(
@@ -228,6 +278,7 @@ import onnxruntime.capi.onnxruntime_inference_collection
 from onnxruntime import InferenceSession
 from onnxruntime.capi import _pybind_state
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.transformers.io_binding_helper import TypeHelper
 
 assert importlib.util.find_spec("onnxruntime") and InvalidArgument is qnnc.InputError
 assert onnxruntime.capi.onnxruntime_inference_collection.InferenceSession is InferenceSession

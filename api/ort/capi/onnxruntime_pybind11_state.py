@@ -2,13 +2,19 @@
 
 from qnnc.ort.descriptions import ModelMetadata, NodeArg
 from qnnc.ort.exceptions import (
+    DeviceReset,
+    EngineError,
     EPFail,
     Fail,
     InvalidArgument,
     InvalidGraph,
     InvalidProtobuf,
+    ModelLoadCanceled,
+    ModelLoaded,
+    ModelRequiresCompilation,
     NoModel,
     NoSuchFile,
+    NotFound,
     NotImplemented,
     RuntimeException,
 )
