@@ -8,7 +8,6 @@ from qnnc.runtime.fleet import named_members
 from qnnc.runtime.library_file import Library, is_library
 from qnnc.runtime.library_model import LibraryModel
 from qnnc.runtime.model import Model
-from qnnc.runtime.qnnc_file import read_artifact
 
 
 def load(
@@ -25,6 +24,8 @@ def load(
         if emulate:
             raise TargetError(f"{path} is a library, and only a .qnnc file can be emulated")
         return LibraryModel(Library.read(path), threads, target)
+    from qnnc.runtime.qnnc_file import read_artifact
+
     artifact = read_artifact(path)
     with needing_compiler("a .qnnc file"):
         return _model(artifact, threads, emulate, target)

@@ -1,6 +1,5 @@
 """What describes a compiled model. The compiler and the runtime share this, and nothing else."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -89,6 +88,8 @@ class Artifact:
     @cached_property
     def weights_digest(self) -> bytes:
         """Their SHA-256, which the cache and each save share."""
+        import hashlib  # which a library starts sooner without
+
         return hashlib.sha256(self.weights.data).digest()
 
     def refuse_stray_indices(

@@ -1,14 +1,15 @@
-"""Reading and writing the user's files, with errors that name them."""
+"""Reading and writing the user's files, with errors that name them.
+
+Modules that loading a library has no use for are imported late, since imports are most of its time.
+"""
 
 import errno
 import os
-import secrets
-import shutil
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from qnnc.artifact.systems import THIS_SYSTEM
@@ -73,7 +74,7 @@ def writing(path: StrPath, is_durable: bool = True) -> Iterator[BinaryIO]:
                 yield file
             return
         destination = Path(os.path.realpath(path))
-        temporary = destination.with_name(f".qnnc-{secrets.token_hex(8)}.tmp")
+        temporary = destination.with_name(f".qnnc-{os.urandom(8).hex()}.tmp")
         with cleaning_up(lambda: temporary.unlink(missing_ok=True)):
             with _named_last(temporary) as file:
                 yield file
@@ -88,7 +89,7 @@ def writing(path: StrPath, is_durable: bool = True) -> Iterator[BinaryIO]:
 def _replace(destination: Path, temporary: Path) -> None:
     if not THIS_SYSTEM.locks_open_files:
         with suppress(OSError):  # there is no old file, or its file system has no modes
-            shutil.copymode(destination, temporary)
+            temporary.chmod(stat.S_IMODE(destination.stat().st_mode))
         temporary.replace(destination)
         return
     for seconds in _WAITS_FOR_READERS:
@@ -117,6 +118,8 @@ def _named_last(path: Path) -> Iterator[BinaryIO]:
         try:  # given a descriptor, Python calls linkat, which follows the link
             os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
         except OSError:  # there is no /proc, or links are forbidden
+            import shutil
+
             file.seek(0)
             with path.open("xb") as copy:
                 shutil.copyfileobj(file, copy)
@@ -127,6 +130,8 @@ def _named_last(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder, which is removed afterwards."""
+    from tempfile import TemporaryDirectory
+
     try:
         folder = TemporaryDirectory(prefix="qnnc-")
         with cleaning_up(folder.cleanup):

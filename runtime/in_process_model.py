@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from struct import pack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ from qnnc.runtime.arrays import addresses
 from qnnc.runtime.bounds_checking import is_checking, run_checked, run_in_child
 from qnnc.runtime.context import Context, EntryPoints
 from qnnc.runtime.model import CompiledModel
-from qnnc.runtime.steered_runs import Arrays, SteeredRuns
+
+if TYPE_CHECKING:
+    from qnnc.runtime.steered_runs import Arrays
 
 _REMEMBERED_SHAPES = 1024
 
@@ -50,8 +52,11 @@ class InProcessModel(CompiledModel):
         self._idle_contexts: list[Context] = []
         self._is_checked = is_checking()
         self._plan_call = lru_cache(_REMEMBERED_SHAPES)(partial(_plan_call, artifact))
-        self._steered = SteeredRuns(artifact) if artifact.steering else None
-        self._tied = artifact.steering.tied if artifact.steering else ()
+        self._steered = None
+        if artifact.steering:
+            from qnnc.runtime.steered_runs import SteeredRuns  # other models start sooner without
+
+            self._steered, self._tied = SteeredRuns(artifact), artifact.steering.tied
 
     def link(self) -> EntryPoints:
         if self._library is None:
@@ -74,7 +79,7 @@ class InProcessModel(CompiledModel):
             return super()._run_in_place(inputs)
         return self._steered.run_in_place(inputs, self._execute) or super()._run_in_place(inputs)
 
-    def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
+    def _execute(self, given: "Arrays", outputs: "Arrays", arena_bytes: int) -> None:
         library = self._library or self.link()
         if self._is_checked:
             execute = partial(run_in_child, library, self.threads)
@@ -93,5 +98,5 @@ class InProcessModel(CompiledModel):
             raise QnncError(f"the model failed with status {status}")
 
 
-def _table(arrays: Arrays) -> bytes:
+def _table(arrays: "Arrays") -> bytes:
     return pack("P" * len(arrays), *addresses(arrays))

@@ -1,7 +1,6 @@
 """The shared library that `qnnc compile` writes, as Python reads it. See docs/files.md."""
 
 import ctypes
-import hashlib
 import json
 import mmap
 import os
@@ -36,6 +35,8 @@ def is_library(path: StrPath) -> bool:
 
 def describe_library(artifact: Artifact, prefix: str, llvm_irs: Sequence[str]) -> bytes:
     """What a library says of itself. Two that say the same compute the same."""
+    import hashlib  # which a library starts sooner without
+
     digest = hashlib.sha256("".join(llvm_irs).encode() + artifact.weights_digest).hexdigest()
     fields = {"prefix": prefix, "weight_bytes": len(artifact.weights), "digest": digest}
     return abi.DESCRIPTION_MARK + json.dumps(fields | to_header(artifact)).encode()

@@ -16,7 +16,6 @@ from qnnc.artifact.state import NEXT_VARIABLE, VARIABLE
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.runtime.arrays import by_name, checked_array, is_ready
 from qnnc.runtime.files import StrPath, check_writable
-from qnnc.runtime.qnnc_file import write_artifact
 from qnnc.runtime.stream import Stream
 
 
@@ -142,4 +141,6 @@ class CompiledModel(Model):
         return self.artifact.arena_bytes
 
     def _write(self, path: StrPath) -> None:
+        from qnnc.runtime.qnnc_file import write_artifact  # which a library starts sooner without
+
         write_artifact(self.artifact, path)

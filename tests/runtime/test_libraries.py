@@ -83,6 +83,19 @@ for attempt in (lambda: qnnc.load(sys.argv[2]), lambda: qnnc.compile):
     ]
 
 
+def test_it_starts_without_the_modules_that_are_slow_to_import(library):
+    script = """
+import sys, numpy as np
+before = set(sys.modules)
+import qnnc
+qnnc.load(sys.argv[1]).run(np.ones((1, 12), np.uint8))
+print(*sys.modules.keys() - before)
+"""
+    imported = set(run_python(script, library).split())
+    assert "qnnc.loader" in imported
+    assert not imported & {"fractions", "hashlib", "logging", "random", "shutil", "subprocess"}
+
+
 def test_it_may_be_renamed_stripped_and_named_without_a_folder(library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     subprocess.run([program("strip"), library, "-o", "libnét.so.1"], check=True)
