@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-packages test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -46,6 +46,10 @@ test-all: test
 FROM ?= wheel
 test-install: .venv/qnnc-test
 	$(BIN)/python tests/check_install.py $(FROM)
+
+# RapidOCR, Silero VAD, Piper and others, on ONNX Runtime and on qnnc.ort. It downloads a voice.
+test-packages: .venv/qnnc-test .venv/qnnc-speech .venv/qnnc-packages
+	$(BIN)/pytest -q tests/check_ort_packages.py $(PYTEST_FLAGS)
 
 # Python for Windows under Wine, and for Arm under qemu, must give this machine's bits. For macOS,
 # libraries are only linked. docs/systems.md says what each needs.
