@@ -1,6 +1,6 @@
 """The output half of every implementation: run the epilogue over a block, and store."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import gcd
 
 from xdsl.ir import SSAValue
@@ -21,6 +21,7 @@ Results = Callable[[Index, Index, int], SSAValue]
 def vectorize_epilogue(code: Code, block: LayerBlock, results: Results | None) -> None:
     layer, plane, woven = block.layer, block.plane, block.plane.woven
     inputs: Sequence[Stream | None] = layer.epilogue.inputs
+    has_invariants = any(each and not any(map(each.stride, plane.rows)) for each in inputs)
     with code.loop(*block.rows) as row:
         starts = [stream and plane.row_offset(stream, row) for stream in (*inputs, layer.output)]
 
@@ -30,8 +31,8 @@ def vectorize_epilogue(code: Code, block: LayerBlock, results: Results | None) -
             offset = (start or 0) + plane.column_offset(stream, row, column)
             return stream.buffer, offset, plane.column_stride(stream)
 
-        def compute(column: Index, lanes: int, way: int) -> SSAValue:
-            reduced, arguments = results and results(row, column, lanes), list[SSAValue | None]()
+        def compute(column: Index, lanes: int, way: int, reduced: SSAValue | None) -> SSAValue:
+            arguments = list[SSAValue | None]()
             for stream, start in zip(inputs, starts, strict=False):
                 if stream and start is not None and woven is not None:
                     start += way * stream.stride(woven)
@@ -40,13 +41,32 @@ def vectorize_epilogue(code: Code, block: LayerBlock, results: Results | None) -
             return vectors.apply(code, layer.epilogue.body, arguments, lanes, column)
 
         def emit_vector(column: Index, lanes: int) -> None:
+            reduced = results and results(row, column, lanes)
+            for part in _whole_registers(code, lanes) if has_invariants else [range(lanes)]:
+                own = reduced and shuffles.shuffle(code, [reduced], part)
+                emit_part(column + part.start, len(part), own)
+
+        def emit_part(column: Index, lanes: int, reduced: SSAValue | None) -> None:
             buffer, offset, stride = place(layer.output, starts[-1], column)
             if woven is None:
-                return vectors.store(code, compute(column, lanes, 0), buffer, offset, stride)
-            ways = [compute(column, lanes, way) for way in range(stride)]
+                value = compute(column, lanes, 0, reduced)
+                return vectors.store(code, value, buffer, offset, stride)
+            ways = [compute(column, lanes, way, reduced) for way in range(stride)]
             vectors.store(code, shuffles.weave(code, ways), buffer, offset, 1)
 
         for_each_vector(code, block.columns, plane.column_count, block.blocking.lanes, emit_vector)
+
+
+def _whole_registers(code: Code, lanes: int) -> Iterator[range]:
+    """Powers of 2, and then what fits one register.
+
+    A vector of any other length that LLVM moves out of the loop over rows is kept lane by lane.
+    """
+    start, register = 0, max(code.target.vector_bytes // 4, _NARROW_LANES)
+    while rest := lanes - start:
+        count = rest if rest <= register else 1 << rest.bit_length() - 1
+        yield range(start, start + count)
+        start += count
 
 
 def for_each_vector(

@@ -39,6 +39,7 @@ from qnnc.lowering.kernels.lookups import FEWEST_LANES, is_shuffled, look_up_byt
 from qnnc.lowering.kernels.narrowing import Saturation, can_pack, pack_bytes
 from qnnc.lowering.kernels.shuffles import shuffle
 from qnnc.lowering.kernels.software_fma import software_fma
+from qnnc.lowering.kernels.upper_words import multiply_in_pairs, upper_words
 
 _CASTS: dict[type[Operation], str] = {
     arith.ExtSIOp: "sext",
@@ -176,20 +177,26 @@ def apply(
     values: dict[SSAValue, Any] = dict(zip(body.args, arguments, strict=False))
     put_off = {} if isinstance(code.target, GpuTarget) else seldom_needed(body)
     branching = set(put_off.values())
+    paired = upper_words(body) if code.target.multiplies_alternate_lanes and not lanes % 2 else {}
+    skipped = {op for each in paired.values() for op in each.steps}
 
-    def compute(*ops: Operation) -> SSAValue:
+    def compute(*ops: Operation) -> None:
         for op in ops:
-            values[op.results[0]] = on_vectors(code, op, values, lanes, first)
-        return values[ops[-1].results[0]]
+            if op in paired:
+                factors = (values[each] for each in paired[op].factors)
+                values[op.results[0]] = multiply_in_pairs(code, *factors)
+            elif op not in skipped:
+                values[op.results[0]] = on_vectors(code, op, values, lanes, first)
 
     def branch(select: Operation) -> None:
         condition, _, otherwise = select.operands
-        needed = [op for op in body.ops if put_off.get(op) is select]
-        values[select.results[0]] = code.choose(
-            any_lane(code, values[condition]),
-            lambda: compute(*needed, select),
-            lambda: values[otherwise],
-        )
+
+        def in_full() -> SSAValue:
+            compute(*(op for op in body.ops if put_off.get(op) is select), select)
+            return values[select.results[0]]
+
+        is_needed = any_lane(code, values[condition])
+        values[select.results[0]] = code.choose(is_needed, in_full, lambda: values[otherwise])
 
     for op in body.ops:
         if op in branching:

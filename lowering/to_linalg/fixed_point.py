@@ -7,7 +7,7 @@ from qnnc.dialects.tensors import NARROW_INTEGERS, Array
 from qnnc.lowering.ir.expressions import Expr, Known, Read, known, literal, maximum, minimum, where
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.rounding import saturated
-from qnnc.transforms.integer_ranges import INT32_MAX, largest_rescaled_input
+from qnnc.transforms.integer_ranges import INT32_MAX, largest_magnitude, largest_rescaled_input
 
 _HEADROOM = 2
 """In bits. With it, the upper word of a product has one bit more than the first rounding keeps."""
@@ -19,7 +19,8 @@ def rescale(op: qnn.RescaleOp, emitter: Emitter) -> Expr:
     is_twice = op.rounding.data == qnn.TWICE
     wide = np.int32 if is_twice else np.int64
     value = sum((each.astype(wide) for each in bias), input.astype(wide))
-    if is_twice and (total := _in_32_bits(op, emitter, value)) is not None:
+    total = _twice_in_32_bits(op, emitter, value) if is_twice else _once_in_32_bits(op, emitter)
+    if total is not None:
         return saturated(total, zero_point.dtype)
 
     shift = minimum(maximum(shift, 0), op.LARGEST_SHIFT)
@@ -44,7 +45,26 @@ def _shifted(value: Expr, shift: Expr, rounding: str) -> Expr:
     return (doubled >> last) + (doubled & last)
 
 
-def _in_32_bits(op: qnn.RescaleOp, emitter: Emitter, value: Expr) -> Expr | None:
+def _once_in_32_bits(op: qnn.RescaleOp, emitter: Emitter) -> Expr | None:
+    """With the zero point, where the whole product fits."""
+    input, multiplier, shift, zero_point, *bias = (emitter[each] for each in op.operands)
+    if not (isinstance(multiplier, Known) and isinstance(shift, Known)) or shift.array.min() < 1:
+        return None
+    if zero_point.dtype not in NARROW_INTEGERS:
+        return None
+    largest = largest_rescaled_input(op) * max(largest_magnitude(op.multiplier), 1)
+    if largest + 2 ** (int(shift.array.max()) - 1) > INT32_MAX - 2**16:
+        return None
+    value = sum((each.astype(np.int32) for each in bias), input.astype(np.int32))
+    if (multiplier.array != 1).any():
+        value *= multiplier
+    half = known(np.int32(1) << shift.array - 1)
+    if op.rounding.data == qnn.TO_NEAREST:
+        half = where(value < 0, half - 1, half)
+    return ((value + half) >> shift) + zero_point.astype(np.int32)
+
+
+def _twice_in_32_bits(op: qnn.RescaleOp, emitter: Emitter, value: Expr) -> Expr | None:
     """Both roundings and the zero point, as one addition and one shift of a product's upper word.
 
     With `t = floor(4 x m / 2^32)`, the first rounding gives `h = (t + 1) >> 1`, and the second

@@ -100,6 +100,20 @@ def test_every_bounded_input_by_constants(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+def test_one_rounding_on_either_side_of_32_bits(target):
+    inputs = {"x": np.int16([*range(-(2**15), 2**15, 5), 2**15 - 1])[:, None]}
+    shifts = np.int32([1, 2, 9, 16, 30])
+
+    def write(constant, x):
+        for rounding in (qnn.UPWARD, qnn.TO_NEAREST):
+            for multiplier in (1, -3, 49_000, 2**16):
+                operands = np.int32(multiplier), shifts, np.int16(2**15 - 99), np.int32(-2)
+                yield qnn.RescaleOp(x, *map(constant, operands), rounding=rounding)
+
+    check(target, inputs, write)
+
+
+@pytest.mark.parametrize("target", TARGETS)
 def test_mean_pool(target):
     random = np.random.default_rng(2)
     shape = (1, 8, 24, 24)

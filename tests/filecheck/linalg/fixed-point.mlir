@@ -57,3 +57,22 @@ func.func @main(%unbounded: tensor<8xi32>) -> tensor<8xi8> {
     : (tensor<8xi32>, tensor<i32>, tensor<i32>, tensor<i8>) -> tensor<8xi8>
   return %y : tensor<8xi8>
 }
+
+// -----
+
+// One rounding needs no 64 bits where the whole product fits 32.
+// CHECK-LABEL: qnnc.inputs = ["narrow"]
+// CHECK-NOT: i64
+// CHECK: arith.muli %{{.*}} : i32
+// CHECK-NEXT: arith.addi %{{.*}} : i32
+// CHECK-NEXT: arith.shrsi %{{.*}} : i32
+// CHECK-NOT: i64
+// CHECK: return
+func.func @main(%narrow: tensor<8xi8>) -> tensor<8xi8> {
+  %m = arith.constant dense<3000001> : tensor<i32>
+  %s = arith.constant dense<22> : tensor<i32>
+  %z = arith.constant dense<0> : tensor<i8>
+  %y = qnn.rescale %narrow by(%m, %s) to %z rounding "upward"
+    : (tensor<8xi8>, tensor<i32>, tensor<i32>, tensor<i8>) -> tensor<8xi8>
+  return %y : tensor<8xi8>
+}
