@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-packages test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-packages test-windows test-arm test-macos system-cases test-gpu fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-tflite bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -90,6 +90,7 @@ format: .venv/qnnc-lint
 bench: .venv/qnnc-bench
 	-$(BIN)/pip install --quiet --no-deps "openvino==2026.5.*"
 	$(BENCH_ENV) $(BIN)/python benchmarks/compare.py $(BENCH_FLAGS)
+	$(BENCH_ENV) $(BIN)/python benchmarks/litert.py
 
 # The same on an x86 CPU that has more than AVX2, as if it had not.
 bench-avx2: build/only_avx2.so
@@ -113,6 +114,9 @@ bench-decoders: .venv/qnnc-bench .venv/qnnc-generate .venv/qnnc-bench-decoders
 
 bench-whisper: .venv/qnnc-bench .venv/qnnc-speech
 	$(BENCH_ENV) $(BIN)/python benchmarks/whisper.py $(BENCH_FLAGS)
+
+bench-tflite: .venv/qnnc-bench
+	$(BENCH_ENV) $(BIN)/python benchmarks/litert.py $(BENCH_FLAGS)
 
 bench-gpu: .venv/qnnc-bench
 	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)
