@@ -1,7 +1,10 @@
 """Which of a model's outputs a stream feeds back to which inputs, and how those start."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
@@ -16,6 +19,12 @@ class Carried(NamedTuple):
     output: int
     start: tuple[int | str, ...]
     """Its first shape. A string is a symbol of an input that the caller gives."""
+
+
+def fresh_variables(inputs: Sequence[TensorSpec]) -> dict[str, NDArray[Any]]:
+    """As a run outside a stream has them."""
+    variables = (spec for spec in inputs if spec.name.startswith(VARIABLE))
+    return {each.name: np.zeros([*map(int, each.shape)], each.dtype) for each in variables}
 
 
 def carried_state(

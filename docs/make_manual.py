@@ -23,13 +23,14 @@ from qnnc.dialects.base import TYPES, TensorOp
 from qnnc.dialects.kernel import KERNEL
 from qnnc.dialects.nn import NN
 from qnnc.dialects.qnn import QNN
+from qnnc.frontend.tflite.ops import CONVERTERS as TFLITE_CONVERTERS
 from qnnc.lowering.pipeline import PASSES
 from qnnc.tools import qopt
 from qnnc.tools.pass_registry import Pass, documentation, usage
 from qnnc.tools.universe import UNIVERSE
 
 DOCS = Path(__file__).resolve().parent
-REFERENCES = DOCS / "dialects.md", DOCS / "passes.md"
+REFERENCES = DOCS / "dialects.md", DOCS / "passes.md", DOCS / "tflite.md"
 TUTORIAL = DOCS / "tutorial.md"
 
 
@@ -98,11 +99,23 @@ def _passes() -> Iterator[str]:
             yield from entry(get())
 
 
+def _tflite_ops() -> Iterator[str]:
+    families: dict[str, list[str]] = {}
+    for name, converter in sorted(TFLITE_CONVERTERS.items()):
+        families.setdefault(converter.__module__.rpartition(".")[2], []).append(name)
+    rows = [
+        f"| {family.replace('_', ' ').capitalize()} | {', '.join(names)} |"
+        for family, names in sorted(families.items())
+    ]
+    yield "\n".join(["| Family | Ops |", "|---|---|", *rows])
+
+
 _SECTIONS: dict[str, Callable[[], Iterator[str]]] = {
     "qnn": lambda: _ops(QNN),
     "nn": lambda: _ops(NN),
     "kernel": lambda: _ops(KERNEL),
     "passes": _passes,
+    "tflite": _tflite_ops,
 }
 
 

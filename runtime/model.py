@@ -12,7 +12,7 @@ from qnnc.artifact import Artifact
 from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
 from qnnc.artifact.sizing import Shape, Sizing
-from qnnc.artifact.state import NEXT_VARIABLE, VARIABLE
+from qnnc.artifact.state import NEXT_VARIABLE, VARIABLE, fresh_variables
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.runtime.arrays import by_name, checked_array, is_ready
 from qnnc.runtime.files import StrPath, check_writable
@@ -51,8 +51,8 @@ class Model(ABC):
 
         A model with one input also takes the array alone.
         """
-        if variables := self._all_inputs[len(self.inputs) :]:
-            fresh = {spec.name: np.zeros(spec.shape, spec.dtype) for spec in variables}
+        if len(self._all_inputs) > len(self.inputs):
+            fresh = fresh_variables(self._all_inputs)
             given = by_name(inputs, self.inputs, "the model")
             return self._run_with(self._run, {**given, **fresh})[: len(self.outputs)]
         return self._run_with(self._run, inputs)

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from float_models import cnn, images
 from stateful_models import running_sum
 from support import DIGITS, ROOT, Graph
+from tflite_cases import written
 
 import qnnc
 from qnnc.dialects.program import STAGES
@@ -96,6 +98,10 @@ def given(page):
     if page == "streams.md":
         onnx.save(running_sum(), "detector.onnx")
         return {"qnnc": qnnc, "chunks": random.random((2, 1, 3), np.float32)}
+    if page == "tflite.md":
+        data, ((first,), (second,)) = written("svdf-int8", 0)
+        Path("kws.tflite").write_bytes(data)
+        return {"features": first, "chunks": [first, second]}
     if page == "detectors.md":
         g = Graph()
         scores = g.input("images", (1, 1, 2), "float32")

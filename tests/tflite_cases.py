@@ -11,14 +11,18 @@ from ai_edge_litert.schema_py_generated import (
     DimensionMetadataT,
     Int32VectorT,
     SparsityParametersT,
+    TensorType,
     Uint8VectorT,
 )
 from flatbuffers import flexbuffers
 from support import random_array
+from tflite_writer import Writer
 
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 FLOAT, I8, U8, I16, I32 = "float32", "int8", "uint8", "int16", "int32"
 QUANTIZED = I8, U8, I16
+_SHAPED_BY_HAND = "lstm", "cumulative_sum", "svdf", "mediapipe", "transposed_convolution_to"
+"""LiteRT refuses some of these, so it cannot work out their shapes."""
 
 
 class Case(NamedTuple):
@@ -96,6 +100,20 @@ class Draw:
     def window(self):
         strides = dict(zip(("strideH", "strideW"), self.integers(2, 1, 3), strict=True))
         return {"padding": self.integer(0, 1), **strides, **self.activation()}
+
+
+def written(name, seed):
+    """The model, and the inputs of two runs."""
+    (write, dtype, _), writer, draw = CASES[name], Writer(), Draw(seed)
+    outputs = np.atleast_1d(write(writer, draw, dtype)).tolist()
+    data = writer.finish(*outputs, infers_shapes=not name.startswith(_SHAPED_BY_HAND))
+    types = {code: each.lower() for each, code in vars(TensorType).items()}
+
+    def input(index):
+        tensor = writer.graph.tensors[index]
+        return draw.inputs.get(index, draw.array(tuple(tensor.shape), types[tensor.type]))
+
+    return data, [[np.asarray(input(index)) for index in writer.graph.inputs] for _ in range(2)]
 
 
 def given(m, draw, dtype, shape, reach=4):
@@ -177,6 +195,15 @@ def transposed_convolution(m, draw, dtype):
     weights, bias = weights_and_bias(m, draw, dtype, source, shape, 0, dtype in (I8, I16))
     inputs = [[1, *wanted, 9], weights, x, bias]
     return m.op("TRANSPOSE_CONV", inputs, (dtype, draw.quantization(dtype)), **options)
+
+
+@case(I8)
+def transposed_convolution_to_a_given_shape(m, draw, dtype):
+    (x, source), shape = given(m, draw, dtype, [1, 3, 4, 6]), m.input([4], I32)
+    draw.inputs[shape] = np.int32([1, 6, 7, 9])
+    weights, bias = weights_and_bias(m, draw, dtype, source, [9, 3, 3, 6], 0, True)
+    result = m.tensor([1, 6, 7, 9], dtype, draw.quantization(dtype))
+    return m.op("TRANSPOSE_CONV", [shape, weights, x, bias], result, strideH=2, strideW=2)
 
 
 def _fully_connected(m, draw, dtype, is_per_channel, **options):
@@ -573,6 +600,31 @@ def dynamic_range_lstm(m, draw, dtype):
 @case(FLOAT, each=["peepholes projection", "peepholes norms coupling"])
 def lstm_with(m, draw, dtype, extras):
     return _lstm(m, draw, dtype, extras=extras.split())
+
+
+@case(FLOAT, each=["RNN", "UNIDIRECTIONAL_SEQUENCE_RNN"])
+def rnn(m, draw, dtype, name):
+    options = {} if name == "RNN" else {"timeMajor": draw.flag()}
+    options["fusedActivationFunction"], form = draw.choice(TANH, RELU), draw.choice(False, "one")
+    shape = [2] if name == "RNN" else [4, 2] if options["timeMajor"] else [2, 4]
+    (weights, bias), (recurrent, _) = (
+        weights_and_bias(m, draw, dtype, None, [12, depth], 0, form) for depth in (7, 12)
+    )
+    x, state = m.input([*shape, 7], dtype), m.tensor([2, 12], dtype, isVariable=True)
+    return m.op(name, [x, weights, recurrent, bias, state], (dtype,), **options)
+
+
+@case(FLOAT, each=["V4", "V5"])
+def suppression(m, draw, dtype, version):
+    inputs = [m.input([60, 4], dtype), m.input([60], dtype), np.int32(draw.choice(5, 100))]
+    inputs += [*np.float32([0.3, -0.5, 0][: 2 + (version == "V5")])]
+    outputs = [(I32,), *[(dtype,)] * (version == "V5"), (I32,)]
+    return m.op(f"NON_MAX_SUPPRESSION_{version}", inputs, *outputs)
+
+
+@case("bool")
+def where(m, draw, dtype):
+    return m.op("WHERE", [m.input(draw.integers(draw.integer(1, 3), 1, 6), dtype)], ("int64",))
 
 
 @case(FLOAT, I8)

@@ -9,6 +9,7 @@ OPTIONS = {
     "AVERAGE_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
     "L2_POOL_2D": "Pool2D",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
     "L2_NORMALIZATION": "L2Norm",
     **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"], "Reducer"),
     **dict.fromkeys(["REDUCE_ANY", "REDUCE_ALL"], "Reducer"),
@@ -89,14 +90,15 @@ class Writer:
         """Micro needs the shapes of the results, which LiteRT can tell."""
         self.graph.outputs = list(outputs)
         if infers_shapes:
-            interpreter = litert_interpreter(self._packed())
+            interpreter = litert_interpreter(packed(self.model))
             interpreter.allocate_tensors()
             for each in interpreter.get_tensor_details():
                 if each["index"] < len(self.graph.tensors):
                     self.graph.tensors[each["index"]].shape = each["shape"].tolist()
-        return self._packed()
+        return packed(self.model)
 
-    def _packed(self):
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+
+def packed(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

@@ -10,12 +10,14 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from qnnc.artifact.sizes import symbol
+from qnnc.artifact.state import fresh_variables
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.codegen.targets import REFERENCE
 from qnnc.compiler import compile
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.program import NODE, Program
 from qnnc.dialects.tensors import Array, constant_value, dtype_of
+from qnnc.driver.packaging import tensor_specs
 from qnnc.driver.sources import read_model, to_module
 from qnnc.errors import ModelError
 from qnnc.frontend.declarations import Declaration
@@ -147,7 +149,8 @@ class _Checker:
         self, sample: Mapping[str, Array], number: int
     ) -> dict[object, Difference | None]:
         """For each layer that ran, by its node and how many of that node's came before."""
-        trace = Trace(self._program, sample)
+        variables = fresh_variables(tensor_specs(self._program)[0])
+        trace = Trace(self._program, {**sample, **variables})
         if not (layers := _layers([*trace.originals])):
             raise ModelError("there is nothing to check: the model computes nothing at run time")
         separate, inputs = _separate(layers)

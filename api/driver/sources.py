@@ -72,7 +72,7 @@ def to_module(
     if not isinstance(source, str | ModuleOp):
         return _import(source, shapes, outputs)
     if outputs is not None:
-        raise ModelError("outputs can be chosen for ONNX models only, and for TFLite ones")
+        raise ModelError("outputs can be chosen for ONNX and TFLite models only")
     if isinstance(source, str):
         module = text.parse(source, origin, context, first_line)
     else:

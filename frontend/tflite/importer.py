@@ -37,6 +37,7 @@ _REMEDIES = {
     "Flex": "Flex ops need TensorFlow itself: convert the model with TFLITE_BUILTINS alone",
     "edgetpu-custom-op": "this file is compiled for the Edge TPU: take the one it came from",
     "ethos-u": "this file is compiled for Ethos-U: take the one that Vela compiled it from",
+    "DISPATCH_OP": "this file is compiled for an NPU: take the one it came from",
 }
 
 

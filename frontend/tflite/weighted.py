@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -106,9 +107,8 @@ class Product:
         if not shape_of(input):
             raise ModelError("its input must not be a scalar")
         weights = node.cast(self.weights, np.dtype(np.int8))  # old files call these bytes uint8
-        axes = [1, 2, 3] if is_image else [-1]
         quantize = _asymmetric if is_asymmetric else _symmetric
-        stored, scale, zero_point = quantize(node, node.wrap(input), axes)
+        stored, scale, zero_point = quantize(node, node.wrap(input), is_image)
         zero = node.scalar(0, np.dtype(np.int8))
         if zero_point is None:
             sums = self._sums(stored.value, zero, weights, zero)
@@ -127,15 +127,25 @@ class Product:
         return sums.astype(FLOAT32) * (scale * self._scales)
 
 
-def _symmetric(node: Node, x: Any, axes: list[int]) -> tuple[Any, Any, None]:
-    largest = node.wrap(node.emit(nn.ReduceMaxOp(node.emit(nn.AbsOp(x.value)), axes)))
+def _rows(node: Node, x: Any, is_image: bool) -> SSAValue:
+    """An image is one row, in the order in which it most likely lies in memory."""
+    if not is_image:
+        return x.value
+    batch, *rest = shape_of(x.value)
+    return node.reshape(node.transpose(x.value, (0, 2, 3, 1)), (batch, 1, 1, prod(rest)))
+
+
+def _symmetric(node: Node, x: Any, is_image: bool) -> tuple[Any, Any, None]:
+    magnitudes = node.emit(nn.AbsOp(_rows(node, x, is_image)))
+    largest = node.wrap(node.emit(nn.ReduceMaxOp(magnitudes, [-1])))
     largest = np.where(largest == 0, 127, largest)
     return rounded(x * (127 / largest)).clip(-127, 127).astype(np.int8), largest / 127, None
 
 
-def _asymmetric(node: Node, x: Any, axes: list[int]) -> tuple[Any, Any, Any]:
+def _asymmetric(node: Node, x: Any, is_image: bool) -> tuple[Any, Any, Any]:
+    rows = _rows(node, x, is_image)
     low, high = (
-        limit(node.wrap(node.emit(kind(x.value, axes))), 0).astype(FLOAT64)
+        limit(node.wrap(node.emit(kind(rows, [-1]))), 0).astype(FLOAT64)
         for limit, kind in ((np.minimum, nn.ReduceMinOp), (np.maximum, nn.ReduceMaxOp))
     )
     scale = np.where(low == high, 1, (high - low) / 255)

@@ -8,32 +8,17 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from ai_edge_litert.schema_py_generated import TensorType
-from tflite_cases import CASES, Draw
+from support import assert_same_bits
+from tflite_cases import CASES, written
 from tflite_oracles import litert, micro
 from tflite_writer import Writer
 
 import qnnc
+from qnnc.frontend.tflite.importer import import_model
 from qnnc.frontend.tflite.ops import CONVERTERS
 from qnnc.frontend.tflite.reader import read_tflite
 
 SEEDS = range(*map(int, os.environ.get("TFLITE_SEEDS", "0:3").split(":")))
-_SHAPED_BY_HAND = "lstm", "cumulative_sum", "svdf", "mediapipe"
-"""LiteRT refuses some of these, so it cannot work out their shapes."""
-
-
-def written(name, seed):
-    """The model, and the inputs of two runs."""
-    (write, dtype, _), writer, draw = CASES[name], Writer(), Draw(seed)
-    outputs = np.atleast_1d(write(writer, draw, dtype)).tolist()
-    data = writer.finish(*outputs, infers_shapes=not name.startswith(_SHAPED_BY_HAND))
-    types = {code: each.lower() for each, code in vars(TensorType).items()}
-
-    def input(index):
-        tensor = writer.graph.tensors[index]
-        return draw.inputs.get(index, draw.array(tuple(tensor.shape), types[tensor.type]))
-
-    return data, [[np.asarray(input(index)) for index in writer.graph.inputs] for _ in range(2)]
 
 
 def expected_of(name, data, runs):
@@ -48,7 +33,7 @@ def check(name, seed, target, folder):
     data, runs = written(name, seed)
     (path := folder / "model.tflite").write_bytes(data)
     model = qnnc.compile(path, target, threads=1)
-    has_state = name.startswith(("lstm", "svdf", "resource", "dynamic_range_lstm"))
+    has_state = name.startswith(("lstm", "rnn", "svdf", "resource", "dynamic_range_lstm"))
     runner = model.stream() if has_state else model
     for inputs, expected in zip(runs, expected_of(name, data, runs), strict=True):
         actual = runner.run({spec.name: x for spec, x in zip(model.inputs, inputs, strict=True)})
@@ -73,6 +58,18 @@ def test_as_imported(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in CASES if name.endswith("-int8")])
 def test_as_compiled(name, tmp_path):
     check(name, SEEDS[-1] + 2, "host", tmp_path)
+
+
+@pytest.mark.parametrize(("scale", "rescales"), [(0.0931234, 1), (0.093, 3)])
+def test_a_sum_of_bytes_is_rounded_once_where_that_gives_the_same_bits(scale, rescales, tmp_path):
+    """Short decimals put many sums near a tie, where each of the three roundings counts."""
+    m, values = Writer(), np.arange(256).astype(np.int8)
+    inputs = [m.input([256, 1], "int8", (0.0213, 3)), m.input([256], "int8", (0.0851, 3))]
+    data = m.finish(m.op("ADD", inputs, ("int8", (scale, 0))))
+    assert str(import_model(read_tflite(data, "sum"))).count("qnn.rescale") == rescales
+    (path := tmp_path / "sum.tflite").write_bytes(data)
+    actual = qnnc.compile(path).run({"t0": values[:, None], "t1": values})
+    assert_same_bits(actual, litert(data, [values[:, None], values])[0])
 
 
 def test_every_op_has_a_case():

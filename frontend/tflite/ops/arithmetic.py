@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from qnnc.dialects import nn
+from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_dtype
 from qnnc.dialects.tensors import BOOL
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.exact_remainder import floored_remainder
 from qnnc.frontend.tflite.fixed_point import Multiplier, normalized, reciprocal, rescale
+from qnnc.frontend.tflite.linear_forms import linear_form
 from qnnc.frontend.tflite.node import Node, converts
-from qnnc.frontend.tflite.quantized import activated, ratio_of, rescaled, steps, zero_point_of
+from qnnc.frontend.tflite.quantized import (
+    activated,
+    every_value,
+    ratio_of,
+    rescaled,
+    steps,
+    steps_of,
+    zero_point_of,
+)
 
 
 def _in_output(node: Node, total: Any, ratio: Any) -> Any:
@@ -34,8 +43,31 @@ def add_or_subtract(node: Node) -> Any:
     if not node.is_quantized:
         return activated(node, combine(node.array(0), node.array(1)))
     bits = 15 if node.dtype(0).itemsize == 2 else 20
+    if (result := _as_linear_form(node, combine, bits)) is not None:
+        return activated(node, result)
     lhs, rhs, unit = _aligned(node, bits)
     return _in_output(node, combine(lhs, rhs), unit / (2**bits * float(node.output.scale)))
+
+
+def _as_linear_form(node: Node, combine: np.ufunc, bits: int) -> Any:
+    """For most scales, one rounding gives what the three rescales do, for every pair of bytes."""
+    sources, to = [node.tensor(0), node.tensor(1)], node.output
+    if any(zero_point_of(each).itemsize != 1 for each in (*sources, to)):
+        return None
+    unit = 2 * max(float(each.scale) for each in sources)
+    lhs, rhs = every_value(sources[0].dtype)[:, None], every_value(sources[1].dtype)
+    terms = (
+        rescale(steps_of(stored, each) << bits, Multiplier.of(float(each.scale) / unit))
+        for stored, each in zip((lhs, rhs), sources, strict=True)
+    )
+    by = Multiplier.of(unit / (2**bits * float(to.scale)))
+    slopes = ratio_of(to, sources[0]), combine(0, ratio_of(to, sources[1]))
+    offset = int(to.zero_point) - np.dot(slopes, [each.zero_point for each in sources])
+    form = linear_form(lhs, rhs, rescale(combine(*terms), by, to.zero_point), slopes, offset)
+    if form is None:
+        return None
+    left, right = (node.stored(n).astype(np.int32) * form.factors[n] for n in range(2))
+    return rescale(left + right, (1, form.shift), np.zeros((), to.dtype), form.bias, qnn.UPWARD)
 
 
 @converts("ADD_N")

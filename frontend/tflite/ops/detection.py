@@ -1,4 +1,4 @@
-"""The post-processing of SSD detectors: from anchors and scores to the best few boxes."""
+"""The post-processing of detectors: from boxes or anchors, and scores, to the best few."""
 
 from typing import Any
 
@@ -39,14 +39,31 @@ def _boxes(node: Node, count: int) -> SSAValue:
     return node.emit(nn.ConcatenateOp([(centres - halves).value, (centres + halves).value], 1))
 
 
+def _just_below(threshold: Any) -> np.float32:
+    """For a comparison in which a value may equal it."""
+    return np.nextafter(np.float32(threshold), np.float32(-np.inf))
+
+
+def _thresholds(node: Node) -> tuple[np.float32, np.float32]:
+    """The overlap above which a box is dropped, and the score above which it counts."""
+    if node.op_type.startswith("NON_MAX"):
+        overlap, score = (_constant_float(node, index, "thresholds") for index in (3, 4))
+        if not 0 < overlap <= 1:
+            raise UnsupportedError(f"its IoU threshold must be above 0 and at most 1: {overlap}")
+        return _just_below(overlap), score
+    overlap, score = (node.option(f"nms_{name}_threshold") for name in ("iou", "score"))
+    return np.float32(overlap), _just_below(score)
+
+
+def _constant_float(node: Node, index: int, role: str) -> np.float32:
+    if (array := node.constant(index, role)).size != 1:
+        raise ModelError(f"input {index} must be one number, not {array.size}")
+    return np.float32(array.item())
+
+
 def _suppressed(node: Node, boxes: SSAValue, scores: Any, room: int) -> tuple[Any, Any, Any]:
     """The class and the box of each row of the result, and how many rows are in use."""
-    threshold = np.float32(node.option("nms_score_threshold"))
-    limits = (
-        np.int64(room),
-        np.float32(node.option("nms_iou_threshold")),
-        np.nextafter(threshold, np.float32(-np.inf)),  # a score may equal it
-    )
+    limits = np.int64(room), *_thresholds(node)
     images = node.reshape(boxes, (1, -1, 4)), scores.reshape(1, -1, shape_of(boxes)[0]).value
     limit, overlap, lowest = (node.materialize(np.asarray(each)) for each in limits)
     op = node.builder.insert(nn.NonMaxSuppressionOp(*images, limit, overlap, lowest, room))
@@ -103,3 +120,22 @@ def detect(node: Node) -> list[Any]:
         np.where(is_used, best, 0),
         count.astype(FLOAT32).reshape(1),
     ]
+
+
+@converts("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+def suppress(node: Node) -> list[Any]:
+    """The indices, for V5 their scores, and their count. Entries past that count hold zeros."""
+    has_scores = node.op_type.endswith("V5")
+    if has_scores and _constant_float(node, 5, "sigma"):
+        raise UnsupportedError("soft suppression is not supported")
+    if (room := node.constant_int(2, "limit")) < 1:
+        raise ModelError(f"its limit must be positive, not {room}")
+    _, width = check_rank("its boxes", node.floats(0), 2, "boxes x 4")
+    require_equal(width, 4, f"a box has 4 coordinates, not {width}")
+    first, second = (_columns(node, node.array(0), start, start + 2) for start in (0, 2))
+    corners = [limit(first, second).value for limit in (np.minimum, np.maximum)]
+    boxes, scores = node.emit(nn.ConcatenateOp(corners, 1)), node.wrap(node.floats(1))
+    _, picked, count = _suppressed(node, boxes, scores, room)
+    best = node.wrap(node.gather(scores.value, picked.value, 0))
+    best = np.where(node.wrap(node.count(0, room)) < count, best, 0)
+    return [picked, *[best] * has_scores, count.astype(_INT32)]

@@ -21,6 +21,7 @@ from qnnc.frontend.emit.indices import (
     take_at,
 )
 from qnnc.frontend.emit.lazy_constants import Value
+from qnnc.frontend.emit.masks import true_coordinates
 from qnnc.frontend.emit.ranges import slice_range, take_range, take_ranges
 from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.tflite.node import Node, converts
@@ -149,6 +150,11 @@ def _depth(node: Node, index: int, shape: tuple[int, ...]) -> int:
 def gather_nd(node: Node) -> SSAValue:
     sizes = node.shape(0)[: _depth(node, 1, node.shape(0))]
     return take_at(node, node.input(0), coordinates_in_tuples(node, node.input(1), sizes))
+
+
+@converts("WHERE")
+def where(node: Node) -> SSAValue:
+    return node.transpose(node.maybe_empty(true_coordinates(node, node.value(0))), (1, 0))
 
 
 @converts("EMBEDDING_LOOKUP")

@@ -13,6 +13,7 @@ from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_rank
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.errors import ModelError, UnsupportedError
+from qnnc.frontend.emit.traced_integers import Element
 from qnnc.frontend.tflite.graph import Tensor
 from qnnc.frontend.tflite.node import Node, converts
 from qnnc.frontend.tflite.quantized import activated, zero_point_of
@@ -100,9 +101,14 @@ def _transposed(
 
 @converts("TRANSPOSE_CONV")
 def transposed_convolution(node: Node) -> SSAValue:
-    if len(shape := node.traced(0, "output shape")) != 4:
+    """A shape that only the data holds is taken to be the declared one, as Micro takes it."""
+    shape, declared = node.traced(0, "output shape"), node.output.signature
+    if len(shape) != 4:
         raise ModelError(f"its output shape must have 4 sizes, not {len(shape)}")
-    strides, sizes = (node.option("stride_h"), node.option("stride_w")), node.sizes(0, "shape")
+    is_declared = len(declared) == 4 and min(declared[1:3]) > 0
+    is_data = any(isinstance(each, Element) for each in shape[1:3])
+    sizes = [*declared] if is_data and is_declared else node.sizes(0, "shape")
+    strides = node.option("stride_h"), node.option("stride_w")
     return _transposed(node, 2, 3, node.option("padding") == _SAME, strides, sizes[1:3])
 
 

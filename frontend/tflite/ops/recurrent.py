@@ -1,4 +1,4 @@
-"""LSTM and SVDF. Their states are variables."""
+"""LSTM, the plain RNN and SVDF. Their states are variables."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,8 +35,8 @@ _TANH = 4
 _INT16 = np.dtype(np.int16)
 _ZERO = np.zeros((), _INT16)
 
-_Step = Callable[[Node, Any, Any, Any], tuple[Any, Any]]
-"""From the input's share of the gates, the hidden state and the cell, to the next two states."""
+_Step = Callable[..., Sequence[Any]]
+"""From a node, the input's share of the gates and the states, to the next states."""
 
 
 def _gates(node: Node) -> range:
@@ -150,19 +150,41 @@ def _integer_cell(node: Node, rows: SSAValue) -> tuple[Any, _Step]:
 
 @converts("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM")
 def lstm(node: Node) -> SSAValue:
-    """`LSTM` takes one step."""
     if node.option("kernel_type", 0) or node.option("diagonal_recurrent_tensors", False):
         raise UnsupportedError("its basic and diagonal forms are not supported")
-    is_sequence, is_time_major = node.op_type != "LSTM", node.option("time_major", True)
+    cell = _float_cell if node.dtype(0) == FLOAT32 else _integer_cell
+    return _over_time(node, cell, (_HIDDEN, _CELL))
+
+
+def _plain_cell(node: Node, rows: SSAValue) -> tuple[Any, _Step]:
+    is_asymmetric = node.option("asymmetric_quantize_inputs", False)
+    recurrent = joined(node, [2], None)
+
+    def step(inner: Node, given: Any, hidden: Any) -> list[Any]:
+        own = replace(recurrent, node=inner).of_floats(hidden.value, is_asymmetric)
+        return [activated(inner, given + own)]
+
+    return joined(node, [1], node.input(3)).of_floats(rows, is_asymmetric), step
+
+
+@converts("UNIDIRECTIONAL_SEQUENCE_RNN", "RNN")
+def rnn(node: Node) -> SSAValue:
+    return _over_time(node, _plain_cell, (4,))
+
+
+def _over_time(
+    node: Node, cell: Callable[[Node, SSAValue], tuple[Any, _Step]], variables: Sequence[int]
+) -> SSAValue:
+    """The first of the states after each step. An op that is not for sequences takes one."""
+    is_sequence, is_time_major = "SEQUENCE" in node.op_type, node.option("time_major", True)
     input = node.input(0) if is_sequence else node.reshape(node.input(0), (1, *node.shape(0)))
     check_rank("its input", input, 3, "steps, batch and features")
     input = input if is_time_major else node.transpose(input, (1, 0, 2))
     count, batch, features = shape_of(input)
-    states = [node.input(index) for index in (_HIDDEN, _CELL)]
+    states = [node.input(index) for index in variables]
     for state in states:
         rows, _ = check_rank("a state", state, 2, "batch x units")
         require_equal(batch, rows, f"its input has a batch of {batch}, and its state of {rows}")
-    cell = _float_cell if node.dtype(0) == FLOAT32 else _integer_cell
     products, next_states = cell(node, node.reshape(input, (count * batch, features)))
     products = products.reshape(count, batch, -1).value
 
@@ -176,7 +198,7 @@ def lstm(node: Node) -> SSAValue:
         outputs = node.reshape(row, (1, *shape_of(row))) if is_sequence else row
     else:
         *last, outputs = regions.loop(node, count, states, step)
-    for index, state in zip((_HIDDEN, _CELL), last, strict=True):
+    for index, state in zip(variables, last, strict=True):
         _keep(node, index, state)
     return outputs if is_time_major else node.transpose(outputs, (1, 0, 2))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from qnnc.artifact.sizes import is_fixed, may_hold
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.base import check_rank, check_tensor_type
+from qnnc.dialects.base import check_rank, check_tensor_type, with_extent
 from qnnc.dialects.tensors import FLOAT32, shape_of, tensor_type
 from qnnc.errors import ModelError
 from qnnc.frontend.emit.formulas import Computed, positions, value_of
@@ -69,12 +69,15 @@ def _real_places(node: Node, axis: _Axis) -> Any:
     return (axis.places.astype(FLOAT32) + offset) * (source / result)
 
 
-def _taken(node: Node, image: Any, indices: Any, axis: int) -> Any:
-    """As whole runs of what follows the axis."""
+def _runs(node: Node, image: Any, indices: Any, axis: int) -> Any:
+    """The whole runs of what follows the axis, at those indices, in a tensor of rank 3."""
     shape = shape_of(image.value)
     runs = node.reshape(image.value, (prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])))
-    taken = node.gather(runs, value_of(indices), 1)
-    return node.wrap(node.reshape(taken, (*shape[:axis], shape_of(taken)[1], *shape[axis + 1 :])))
+    return node.wrap(node.gather(runs, value_of(indices), 1))
+
+
+def _as_image(runs: Any, like: Any, axis: int) -> Any:
+    return runs.reshape(*with_extent(shape_of(like.value), axis, shape_of(runs.value)[1]))
 
 
 @converts("RESIZE_NEAREST_NEIGHBOR")
@@ -89,7 +92,7 @@ def nearest(node: Node) -> Any:
             counts = [times if each == index else 1 for each in range(4)]
             image = node.wrap(repeat(node, image.value, counts, each_element=True))
         else:
-            image = _taken(node, image, cells, index)
+            image = _as_image(_runs(node, image, cells, index), image, index)
     return image
 
 
@@ -115,23 +118,22 @@ def _integer_taps(node: Node, axis: _Axis) -> _Taps:
 @converts("RESIZE_BILINEAR")
 def bilinear(node: Node) -> Any:
     dtype, axes = node.dtype(0), _axes(node)
+    shape = node.shape(0)[0], *node.sizes(1, "size"), node.shape(0)[3]
     if node.shape(0)[1:3] == (1, 1):
-        shape = node.shape(0)[0], *node.sizes(1, "size"), node.shape(0)[3]
         return node.emit(nn.BroadcastOp(node.input(0), shape))
     if dtype.kind == "i":
         wide = np.int32 if dtype.itemsize == 1 else np.int64
         rows, columns = (_integer_taps(node, axis) for axis in axes)
         total = _by_axes(node, node.stored(0).astype(wide), rows, columns, _ONE)
-        return rescale(total, (1, 20), np.zeros((), dtype), rounding=qnn.TO_NEAREST)
+        runs = rescale(total, (1, 20), np.zeros((), dtype), rounding=qnn.TO_NEAREST)
+        return runs.reshape(*shape)
     rows, columns = (_real_taps(node, axis) for axis in axes)
     image = node.array(0).astype(FLOAT32)
-    if dtype == FLOAT32:
-        return _by_axes(node, image, rows, columns, 1)
-    if _is_exact(rows) and _is_exact(columns):
-        total = _by_axes(node, image, rows, columns, 1)
+    if dtype == FLOAT32 or (_is_exact(rows) and _is_exact(columns)):
+        runs = _by_axes(node, image, rows, columns, 1)
     else:
-        total = _by_corners(node, image, rows, columns)
-    return (total + 0.5).astype(dtype)
+        runs = _by_corners(node, image, rows, columns)
+    return (runs if dtype == FLOAT32 else (runs + 0.5).astype(dtype)).reshape(*shape)
 
 
 def _is_exact(taps: _Taps) -> bool:
@@ -139,24 +141,29 @@ def _is_exact(taps: _Taps) -> bool:
 
 
 def _pair(node: Node, image: Any, taps: _Taps, axis: int, one: int) -> list[tuple[Any, Any]]:
-    """The two neighbours along an axis, each with its weight."""
-    weight = taps.weight.astype(image.dtype).reshape(-1, *[1] * (3 - axis))
-    lower, upper = (_taken(node, image, each, axis) for each in taps[:2])
+    """The runs of the two neighbours along an axis, each with its weight.
+
+    The arithmetic keeps the runs' shape, so that it joins the gathers in one kernel.
+    """
+    weight = taps.weight.astype(image.dtype).reshape(-1, 1)
+    lower, upper = (_runs(node, image, each, axis) for each in taps[:2])
     return [(lower, one - weight), (upper, weight)]
 
 
 def _by_axes(node: Node, image: Any, rows: _Taps, columns: _Taps, one: int) -> Any:
-    for taps, axis in ((columns, _COLUMNS), (rows, _ROWS)):
+    def between(image: Any, taps: _Taps, axis: int) -> Any:
         lower, upper = (pixels * weight for pixels, weight in _pair(node, image, taps, axis, one))
-        image = lower + upper
-    return image
+        return lower + upper
+
+    return between(_as_image(between(image, columns, _COLUMNS), image, _COLUMNS), rows, _ROWS)
 
 
 def _by_corners(node: Node, image: Any, rows: _Taps, columns: _Taps) -> Any:
     """With each rounding of the reference kernel."""
+    channels = np.ones(int(node.shape(0)[3]), FLOAT32)
     first, *rest = (
-        corner * down * across
+        corner * down * (across * channels).reshape(-1)
         for side, across in _pair(node, image, columns, _COLUMNS, 1)
-        for corner, down in _pair(node, side, rows, _ROWS, 1)
+        for corner, down in _pair(node, _as_image(side, image, _COLUMNS), rows, _ROWS, 1)
     )
     return sum(rest, first)
