@@ -49,7 +49,7 @@ def can_pack(lanes: int, target: Target) -> bool:
 
 
 def pack_bytes(code: Code, words: SSAValue, dtype: type[np.integer]) -> SSAValue:
-    """Two rounds of packs deal the vectors out four lanes at a time, and one shuffle undoes that."""
+    """Two rounds of packs deal the vectors out four lanes at a time. One shuffle undoes that."""
     (lanes,), packs = shape_of(words), {each.narrow: each for each in code.target.packs}
     size = packs[np.int16].lanes
     parts = [shuffle(code, [words], range(first, first + size)) for first in range(0, lanes, size)]
