@@ -1,5 +1,6 @@
 """A quicker formula for a function of two bytes, which is tried on every pair of them."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from qnnc.dialects.tensors import Array
 
 _LARGEST_SUM = 2**31 - 1
-_NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: np.hypot(*pair))
+_NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: math.hypot(*pair))
 
 
 class LinearForm(NamedTuple):

@@ -80,7 +80,7 @@ def _expand(code: Code, op: kernel.ContractOp) -> None:
     wide_runs = None
     if dtype_of(op.sums) == np.int64:
         wide_runs, runs = runs[:-1], runs[-1:]
-    ahead = op.ahead and op.turns and (code.index(op.ahead), op.turns.value.data)
+    ahead = (code.index(op.ahead), op.turns.value.data) if op.ahead and op.turns else None
     tile = _Tile(instruction, columns, op.lhs, op.rhs, rhs_dtype, runs, wide_runs, joined, ahead)
     for row, column, sums in tile.sums(code, code.index(op.panel), [*map(code.index, op.rows)]):
         place = code.index(op.corner) + (row * stride + column)

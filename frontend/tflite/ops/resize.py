@@ -80,6 +80,14 @@ def _as_image(runs: Any, like: Any, axis: int) -> Any:
     return runs.reshape(*with_extent(shape_of(like.value), axis, shape_of(runs.value)[1]))
 
 
+def _repeats(cells: Any, axis: _Axis) -> int:
+    """How often each pixel is taken, if all are taken equally often, and else 0."""
+    if isinstance(cells, Computed):
+        return 0
+    times = int(axis.count // axis.size)
+    return times if np.array_equal(cells, np.arange(axis.size).repeat(times)) else 0
+
+
 @converts("RESIZE_NEAREST_NEIGHBOR")
 def nearest(node: Node) -> Any:
     image = node.array(0)
@@ -87,8 +95,7 @@ def nearest(node: Node) -> Any:
         places = _real_places(node, axis)
         cells = rounded(places) if node.option("align_corners", False) else places.astype(np.int32)
         cells: Any = np.minimum(cells, axis.size - 1)
-        times = 0 if isinstance(cells, Computed) else int(axis.count // axis.size)
-        if times and np.array_equal(cells, np.arange(axis.size).repeat(times)):
+        if times := _repeats(cells, axis):
             counts = [times if each == index else 1 for each in range(4)]
             image = node.wrap(repeat(node, image.value, counts, each_element=True))
         else:

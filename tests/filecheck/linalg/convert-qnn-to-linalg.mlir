@@ -58,6 +58,7 @@ func.func @main(%x: tensor<4xi32>) -> tensor<4xi8> {
 // CHECK:       arith.addi {{.*}} : i64
 // CHECK-NEXT:  arith.sitofp {{.*}} : i64 to f32
 // CHECK-NEXT:  arith.mulf
+// CHECK-NEXT:  arith.constant 0xCA800000 : f32
 // CHECK-NEXT:  arith.cmpf ogt
 
 // -----
