@@ -26,6 +26,7 @@ CORES = {
     "arm-neon": {"cortex-a53": 4, "cortex-a72": 8},
     "arm-dotprod": {"cortex-a76": 32, "neoverse-v1": 64},
     "arm-i8mm": {"neoverse-v1": 128},
+    "x86-avx2": {"znver3": 64, "skylake": 48, "icelake-server": 48},  # Intel adds on the same ports
     "x86-avx512vnni": {"icelake-server": 128},
 }
 
@@ -49,14 +50,17 @@ def inner_loop(layer: str, target: Target) -> Loop:
     """The basic block that branches to itself, and has the most dot products."""
     inputs, outputs, size, kernel = LAYERS[layer]
     b = qnnc.Builder()
-    weights = np.random.default_rng(0).integers(-128, 128, (outputs, inputs, kernel, kernel))
+    # Bell-shaped as trained ones are, so that narrow sums apply.
+    weights = np.random.default_rng(0).normal(0, 20, (outputs, inputs, kernel, kernel))
     x = b.input("x", (1, inputs, size, size), "uint8")
     sums = b.conv2d(x, weights.astype(np.int8), padding=kernel // 2)
     program = Program(b.build(b.requantize(sums, input_scale=1e-3, output_scale=1, dtype="uint8")))
     run_passes(program.module, pipeline(program, target.name))
     assembly = to_assembly(to_llvm_ir(program.module, target), target)
 
-    instruction = target.find_instruction(program.instruction or "")
+    # Narrow sums come first, since their loop has the instruction that widens them too.
+    narrow = (each for each in target.instructions if each.saturates and each.name in assembly)
+    instruction = next(narrow, target.find_instruction(program.instruction or ""))
     mnemonic = re.compile(rf"(\{{vex\}}\s+)?{instruction.name.partition('+')[0]}2?\s")
     size = instruction.rows * instruction.lanes * instruction.depth
     size *= np.dtype(instruction.lhs).itemsize  # one of Winograd's 16-bit products counts as two

@@ -33,6 +33,8 @@ class Target:
     packs: tuple[Pack, ...] = ()
     cache_bytes: int = 512 * 1024
     """A core's second cache, on the usual CPUs that have these features."""
+    prefetches_weights: bool = False
+    """In a product's inner loop. On Arm, a prefetch there makes LLVM spill."""
     multiplies_alternate_lanes: bool = False
     """Whether its 64-bit products take every other lane of two vectors of 32-bit integers."""
 
@@ -113,7 +115,13 @@ def _x86(
     is_recent = any(feature.endswith("vnni") for feature in features)
     cache_bytes = 2**20 if is_recent else target.cache_bytes
     packs = isa.x86_packs(width)
-    return replace(target, packs=packs, cache_bytes=cache_bytes, multiplies_alternate_lanes=True)
+    return replace(
+        target,
+        packs=packs,
+        cache_bytes=cache_bytes,
+        prefetches_weights=True,
+        multiplies_alternate_lanes=True,
+    )
 
 
 def _arm(name: str, features: tuple[str, ...], tuned_for: str, *integer: DotProduct) -> Target:

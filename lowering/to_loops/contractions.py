@@ -130,25 +130,28 @@ class _Tile:
             return [Run(extent, (rhs, *[lhs] * height)) for extent, (rhs, lhs) in runs]
 
         steps = self._steps()
-        runs = for_each_row(self.runs)
-        if steps > 1:
-            extent, strides = runs[-1]
-            runs[-1] = Run(extent // steps, tuple(each * steps for each in strides))
+        runs = _in_longer_turns(for_each_row(self.runs), steps)
         narrow = self._multiply_in_turn if self.joined > MOST_HELD else self._multiply_narrow
         multiply = narrow if instruction.saturates else self._multiply
         initial = zeros(FloatAttr(0, f32) if instruction.is_float else IntegerAttr(0, i32))
 
+        # Where a turn is short, two share a prefetch.
+        shared = 2 if steps == 1 and not runs[-1].extent % 2 else 1
+
         def fetch_and_multiply(
             offsets: Sequence[Index], sums: Sequence[SSAValue]
-        ) -> list[SSAValue]:
+        ) -> Sequence[SSAValue]:
             code.emit(kernel.PrefetchOp(self.rhs, code.value(offsets[-1])))
-            return multiply(code, steps, offsets[:-1], sums)
+            for turn in range(shared):
+                own = [at + turn * n for at, n in zip(offsets, runs[-1].strides, strict=False)]
+                sums = multiply(code, steps, own, sums)
+            return sums
 
         def sum_runs(offsets: Sequence[Index]) -> Sequence[SSAValue]:
             if self.ahead is None:
                 return fold_runs(code, runs, offsets, initial, partial(multiply, code, steps))
-            start, turns = self.ahead
-            slowly = [Run(extent, (*strides, strides[0] // turns)) for extent, strides in runs]
+            (start, turns), longer = self.ahead, _in_longer_turns(runs, shared)
+            slowly = [Run(extent, (*strides, strides[0] // turns)) for extent, strides in longer]
             return fold_runs(code, slowly, [*offsets, start], initial, fetch_and_multiply)
 
         def add_wide(offsets: Sequence[Index], sums: Sequence[SSAValue]) -> list[SSAValue]:
@@ -245,6 +248,11 @@ class _Tile:
         chosen = shuffles.shuffle(code, words, order)
         type = vector_type(element_type(dtype), count * instruction.depth)
         return code.emit(vector.BitcastOp(chosen, type))
+
+
+def _in_longer_turns(runs: list[Run], steps: int) -> list[Run]:
+    *outer, (extent, strides) = runs
+    return [*outer, Run(extent // steps, tuple(each * steps for each in strides))]
 
 
 def _sum_narrow(

@@ -52,7 +52,7 @@ def _prefetch_operands(code: Code, tile: kernel.ContractOp) -> None:
     if epilogue := block and LayerBlock.of(code, block):
         _prefetch_lhs(code, tile, epilogue)
         _prefetch_epilogue(code, tile, epilogue)
-    if isinstance(tile.rhs, BlockArgument):
+    if isinstance(tile.rhs, BlockArgument) and code.target.prefetches_weights:
         _prefetch_weights(code, tile, epilogue)
 
 

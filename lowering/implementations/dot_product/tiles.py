@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnnc.artifact.sizes import estimate, is_fixed
-from qnnc.codegen.instructions import DotProduct
+from qnnc.codegen.instructions import DotProduct, Takes
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import DType, constant_value
 from qnnc.lowering.implementations.choice import Choice, Tile
@@ -109,10 +109,11 @@ def fitting_tiles(
         # Beside the sums: the weights, and either every row's inputs or one row's at a time.
         held = 1 if joined > MOST_HELD else joined
         operands = (width + 1) * held if instruction.steps == 1 else tile.rows + _MAX_VECTORS
+        products = _LATENCY if instruction.takes is Takes.PRODUCTS else not instruction.accumulates
         registers = (
             height * width
             + operands
-            + (not instruction.accumulates)
+            + products  # not yet added: an in-order core needs several, to hide their latency
             + instruction.saturates * min(joined, 2) * (joined <= MOST_HELD)
         )
         if registers <= target.vector_registers and problem.group_width % tile.columns == 0:
