@@ -84,7 +84,7 @@ def needed_nodes(
     """
     if not outputs:
         raise ModelError("the graph has no outputs")
-    _check_names(graph)
+    check_names(graph)
     nodes = list(graph.node)
     given = {each.name for each in (*graph.initializer, *graph.input)}
     writers: dict[str, int] = {}
@@ -116,7 +116,7 @@ def needed_nodes(
         raise ModelError(f"the graph has a cycle at {describe(nodes[error.args[1][0]])}") from None
 
 
-def _check_names(graph: onnx.GraphProto) -> None:
+def check_names(graph: onnx.GraphProto) -> None:
     """Protobuf gives the bytes of a name that is not UTF-8."""
     values = (*graph.input, *graph.output, *graph.value_info)
     names = [graph.name, *(each.name for each in (*values, *graph.initializer))]
@@ -125,7 +125,7 @@ def _check_names(graph: onnx.GraphProto) -> None:
         names += [node.name, node.domain, node.op_type, *node.input, *node.output]
         names += [attribute.name for attribute in node.attribute]
         for inner in subgraphs(node):
-            _check_names(inner)
+            check_names(inner)
     for name in names:
         if isinstance(name, bytes):
             raise ModelError(f"the model is damaged: the name {name[:100]!r} is not UTF-8")

@@ -10,7 +10,7 @@ from qnnc.artifact.state import PAST
 from qnnc.dialects.tensors import Shape
 from qnnc.errors import ModelError
 from qnnc.frontend.arguments import to_sizes
-from qnnc.frontend.onnx.graph_queries import read_by_one_branch
+from qnnc.frontend.onnx.graph_queries import check_names, read_by_one_branch
 from qnnc.frontend.shapes import Shapes, choose_shapes
 
 NO_NAMES = ("", "?", "-1", "None")
@@ -36,6 +36,7 @@ def input_names(graph: onnx.GraphProto) -> list[str]:
 
 
 def input_shapes(graph: onnx.GraphProto, chosen: Shapes) -> dict[str, Shape]:
+    check_names(graph)
     constants = _constant_names(graph)
     declared: dict[str, Shape] = {}
     for each in graph.input:

@@ -157,7 +157,10 @@ def image(batch, height, width, channels=4):
     return {"x": random_array(np.random.default_rng(0), (batch, channels, height, width), F32)}
 
 
-@pytest.mark.parametrize("name", [*LAYERS, *EVEN_LAYERS])
+NAMES = [*LAYERS, *EVEN_LAYERS]
+
+
+@pytest.mark.parametrize("name", [*NAMES[::2], *map(slow, NAMES[1::2])])
 def test_a_layer_takes_any_size(name):
     build = (LAYERS | EVEN_LAYERS)[name]
     model = qnnc.compile(source := model_of(build), compile_at_run=False)

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(find_spec("ray") is None, reason="needs ray[data]")
 def test_shards_give_what_one_process_gives():
     # Settings of the user's own Ray could point it at other hosts.

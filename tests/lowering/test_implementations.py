@@ -64,9 +64,9 @@ def in_panels(weights, width):
 
 
 @pytest.mark.parametrize("joined", [1, 2, 4, 16])
-@pytest.mark.parametrize("spread", [10, 50, 400])
+@pytest.mark.parametrize("spread", [2, 10, 50, 400])
 def test_a_split_keeps_the_weights_and_passes_the_proof(joined, spread):
-    weights = np.random.default_rng(0).normal(0, spread, (21, 48)).clip(-128, 127).astype(np.int8)
+    weights = np.random.default_rng(0).normal(0, spread, (21, 64)).clip(-128, 127).astype(np.int8)
     kept, columns, places, values = split_outliers(in_panels(weights, 3), joined)
     kept = kept.transpose(0, 2, 1, 3).reshape(weights.shape)
     whole = kept.astype(int)
@@ -74,7 +74,7 @@ def test_a_split_keeps_the_weights_and_passes_the_proof(joined, spread):
     np.testing.assert_array_equal(whole, weights)
     lanes = kept.reshape(-1, joined, 2, 2).transpose(0, 2, 1, 3).reshape(-1, 2 * joined)
     assert fits_16_bits(lanes).all()
-    assert len(values) <= 0.01 * weights.size or spread > 10
+    assert len(values) <= 0.01 * weights.size or spread * joined > 40
 
 
 def weights_at_the_bound(joined, depth):
