@@ -81,7 +81,11 @@ def check_c_programs_for_windows(cases):
     (logits,) = qnnc.compile(cases / "digits.onnx").run(image)
     qnnc.export(cases / "digits.onnx", built / "digits.obj", "x86-avx2")
     for library in ("digits.lib", "digits.obj"):
-        files = ROOT / "examples/c/classify.c", built / library, "-lntdll"
+        files = (
+            ROOT / "examples/c/classify.c",
+            built / library,
+            "-Wl,--defsym,__chkstk=___chkstk_ms",
+        )
         run("x86_64-w64-mingw32-gcc", f"-I{built}", *files, "-o", built / "classify.exe")
         printed = run("wine", built / "classify.exe", input=pixels).split()[1:-2]
         if np.array(printed, np.float32).tobytes() != logits.tobytes():
