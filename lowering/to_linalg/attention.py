@@ -11,7 +11,7 @@ from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.lowering.ir.expressions import Expr, maximum, minimum
 from qnnc.lowering.routines.appending import Append
 from qnnc.lowering.routines.attention import Attention, Formula
-from qnnc.lowering.routines.lone_queries import LoneQueries
+from qnnc.lowering.routines.lone_queries import MOST_SHARING, LoneQueries
 from qnnc.lowering.to_linalg.emitter import Emitter, lower
 from qnnc.lowering.to_linalg.functions import exp_of_negative, tanh
 
@@ -40,7 +40,7 @@ def attention(op: nn.AttentionOp, emitter: Emitter) -> Expr:
     are_alike = emitter.pitches.get(op.keys) == emitter.pitches.get(op.values)
     keys, values = ((emitter.values if are_alike else emitter)[each] for each in op.operands[1:3])
     (batch, heads, count, _), lanes = queries.shape, _lanes(emitter.target)
-    may_be_alone = lanes > 1 and heads == keys.shape[1] and may_hold(1 - count)
+    may_be_alone = lanes > 1 and heads <= MOST_SHARING * keys.shape[1] and may_hold(1 - count)
     routine = (LoneQueries if may_be_alone else Attention)(
         queries.shape,
         values.shape,

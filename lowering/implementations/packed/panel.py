@@ -17,7 +17,7 @@ from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Reduction
 
-_WORDS_AHEAD = 512  # 2 KB
+_WORDS_AHEAD = 2048  # 8 KB
 
 
 class Way(NamedTuple):
