@@ -50,15 +50,18 @@ def test_tiles_and_their_edges(form):
 
 
 @pytest.mark.parametrize(
-    ("mask", "width", "attributes"),
+    ("mask", "shared", "width", "attributes"),
     [
-        (("batch", 6, "queries", "keys"), 96, {"softcap": 2.0}),
-        slow(("batch", 1, 1, "keys"), 7, {}),
-        slow(None, 20, {"right_window_size": 11}),
+        (("batch", 6, "queries", "keys"), 2, 96, {"softcap": 2.0}),
+        slow(("batch", 6, "queries", "keys"), 6, 96, {"softcap": 2.0}),
+        slow(("batch", 1, 1, "keys"), 6, 7, {}),
+        slow(("batch", 1, 1, "keys"), 3, 7, {}),
+        slow(None, 6, 20, {"right_window_size": 11}),
+        slow(None, 2, 20, {"right_window_size": 11}),
     ],
 )
-def test_a_lone_query_gives_the_bits_of_a_tile(mask, width, attributes):
-    model = qnnc.compile(attention(mask, 6, width, **attributes))
+def test_a_lone_query_gives_the_bits_of_a_tile(mask, shared, width, attributes):
+    model = qnnc.compile(attention(mask, shared, width, **attributes))
     for keys in 1, 8, 33, 4100:
         feeds = feeds_for(model, batch=2, queries=3, keys=keys)
         if mask:

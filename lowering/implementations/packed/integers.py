@@ -1,16 +1,17 @@
-"""Packed weights times int8 inputs. The weights are unpacked in registers, once for a tile's rows.
+"""Packed weights times int8 inputs.
 
-They are the instruction's first operand, which is the unsigned one where the two differ.
+The weights are unpacked in registers, or once on the stack where that would take the multipliers'
+time. They are the instruction's first operand, which is the unsigned one where the two differ.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import gcd
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import gcd, prod
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, i8, i16
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, i8, i16, i32
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.instructions import DotProduct
@@ -31,6 +32,7 @@ T = TypeVar("T")
 _QUAD = 4
 """The weights that one field of a word has."""
 _MOST_ROWS = 8
+_DEEPEST_ON_STACK = 16 * 1024  # 256 KB
 _RUN = 32
 """So many weights are unrolled. Their products with int8 fit a 16-bit lane, if they have 4 bits."""
 
@@ -66,21 +68,53 @@ def sum_rows(panel: Panel, choice: Choice, rows: Span, strip: SSAValue) -> None:
     exact = (each for each in code.target.instructions if _is_exact(each, panel.product))
     single = next(each for each in (instruction, *exact) if each.rows == 1)
     end = rows.stop - (rows.stop - rows.start) % choice.tile.rows
-    stretches = (rows.start, end, choice.tile.rows, instruction), (end, rows.stop, 1, single)
-    for start, stop, height, used in stretches:
-        if start != stop:
-            with code.loop(start, stop, height) as first:
-                tile = _Tile(panel, used, [first + row for row in range(height)])
-                for row, total in zip(tile.rows, tile.totals(), strict=True):
-                    state = panel.apply(packed.as_state, total)
-                    vectors.store(code, state, strip, (row - rows.start) * PANEL, 1)
+
+    def sum_tiles(start: Index, stop: Index, height: int, tile: _Tile) -> None:
+        with code.loop(start, stop, height) as first:
+            own = replace(tile, rows=[first + row for row in range(height)])
+            for row, total in zip(own.rows, own.totals(), strict=True):
+                state = panel.apply(packed.as_state, total)
+                vectors.store(code, state, strip, (row - rows.start) * PANEL, 1)
+
+    if rows.start != end:
+        with code.when_less(rows.start, end):
+            fits = prod(panel.reduction.nest.reduction) <= _DEEPEST_ON_STACK
+            is_shared = instruction.saturates and choice.tile.rows > 1 and fits
+            tile = _Tile(panel, instruction, _unpacked(panel) if is_shared else None)
+            sum_tiles(rows.start, end, choice.tile.rows, tile)
+    if end != rows.stop:
+        sum_tiles(end, rows.stop, 1, _Tile(panel, single))
+
+
+def _field(panel: Panel, block: Index, word: Index, field: int) -> SSAValue:
+    """For each column, a word of four weights."""
+    code, bits = panel.code, panel.product.bits
+    if not field:
+        panel.prefetch(block, word)
+    shifted = _with(code, arith.ShRUIOp, panel.load(packed.WORDS, block, word), bits * field)
+    return shifted if bits == 8 else _with(code, arith.AndIOp, shifted, (2**bits - 1) * 0x01010101)
+
+
+def _unpacked(panel: Panel) -> SSAValue:
+    code, words, fields = panel.code, panel.product.words, 8 // panel.product.bits
+    buffer = vectors.scratch(code, i32, panel.blocks * words * fields * PANEL)
+    with code.loop(0, panel.blocks) as block, code.loop(0, words) as word:
+        for field in range(fields):
+            place = _unpacked_place(panel, block, word, field)
+            vectors.store(code, _field(panel, block, word, field), buffer, place, 1)
+    return buffer
+
+
+def _unpacked_place(panel: Panel, block: Index, word: Index, field: int) -> Index:
+    return ((block * panel.product.words + word) * (8 // panel.product.bits) + field) * PANEL
 
 
 @dataclass(frozen=True)
 class _Tile:
     panel: Panel
     instruction: DotProduct
-    rows: Sequence[Index]
+    unpacked: SSAValue | None = None
+    rows: Sequence[Index] = ()
 
     def totals(self) -> Sequence[SSAValue]:
         code = self.panel.code
@@ -89,19 +123,20 @@ class _Tile:
 
     def _add_block(self, block: Index, totals: Sequence[SSAValue]) -> list[SSAValue]:
         panel, words = self.panel, self.panel.product.words
-        zero_point = panel.load(packed.ZERO_POINT, block)
-        sums: Sequence[SSAValue] = [
-            panel.apply(
-                packed.block_start, zero_point, panel.load(packed.INPUT_SUM, block, row=row)
-            )
-            for row in self.rows
-        ]
         run = gcd(words, _RUN * panel.product.bits // 32)
 
-        def add_run(number: Index, sums: Sequence[SSAValue]) -> list[SSAValue]:
-            return self._add_run(block, number * run, run, sums)
+        def starts() -> list[SSAValue]:
+            zero_point = panel.load(packed.ZERO_POINT, block)
+            totals = (panel.load(packed.INPUT_SUM, block, row=row) for row in self.rows)
+            return [panel.apply(packed.block_start, zero_point, each) for each in totals]
 
-        sums = add_run(0, sums) if run == words else panel.code.fold(words // run, sums, add_run)
+        def add_run(number: Index, sums: Sequence[SSAValue]) -> list[SSAValue]:
+            return self._add_run(block, number * run, run, lambda: sums)
+
+        if run == words:
+            sums = self._add_run(block, 0, run, starts)
+        else:
+            sums = panel.code.fold(words // run, starts(), add_run)
         scale = panel.scale(block)
         input_scales = (panel.load(packed.INPUT_SCALE, block, row=row) for row in self.rows)
         return [
@@ -110,14 +145,18 @@ class _Tile:
         ]
 
     def _add_run(
-        self, block: Index, first: Index, count: int, sums: Sequence[SSAValue]
+        self, block: Index, first: Index, count: int, sums: Callable[[], Sequence[SSAValue]]
     ) -> list[SSAValue]:
-        """Of so many words. The instruction keeps the sums of its rows side by side."""
+        """Of so many words. The `sums` so far are asked for late, to spare registers."""
         instruction, code, height = self.instruction, self.panel.code, self.instruction.rows
-        woven = (shuffles.weave(code, each) for each in _groups(sums, height))
-        parts = [part for each in woven for part in self._parts(each)]
+
+        def parts() -> list[SSAValue]:  # the instruction keeps the sums of its rows side by side
+            woven = (shuffles.weave(code, each) for each in _groups(sums(), height))
+            return [part for each in woven for part in self._parts(each)]
+
         zeros, ones = (code.splat(IntegerAttr(n, i16), 2 * instruction.lanes) for n in (0, 1))
-        running = [zeros] * len(parts) if instruction.saturates else parts
+        narrow = [zeros] * (len(self.rows) * PANEL // instruction.lanes)
+        running = narrow if instruction.saturates else parts()
         if instruction.saturates and len(self.rows) > 1:
             # Unrolled, LLVM would sum row after row, and spill all the weights.
             running = code.fold(
@@ -126,7 +165,7 @@ class _Tile:
         else:
             running = self._add_words(block, [first + word for word in range(count)], running)
         if widening := instruction.widened_by:
-            pairs = zip(parts, running, strict=True)
+            pairs = zip(parts(), running, strict=True)
             running = [code.make(kernel.DotOp, widening.name, *pair, ones) for pair in pairs]
         return [
             shuffles.shuffle(code, group, range(row, PANEL * height, height))
@@ -159,17 +198,11 @@ class _Tile:
             )
             yield *step[0], [self._operands(each, "u") for each in parts]
 
-    def _field(self, block: Index, word: Index, field: int) -> SSAValue:
-        """For each column, a word of four weights."""
-        code, bits = self.panel.code, self.panel.product.bits
-        if not field:
-            self.panel.prefetch(block, word)
-        shifted = _with(
-            code, arith.ShRUIOp, self.panel.load(packed.WORDS, block, word), bits * field
-        )
-        return (
-            shifted if bits == 8 else _with(code, arith.AndIOp, shifted, (2**bits - 1) * 0x01010101)
-        )
+    def _field(self, *place: Any) -> SSAValue:
+        if self.unpacked is None:
+            return _field(self.panel, *place)
+        offset = _unpacked_place(self.panel, *place)
+        return vectors.load(self.panel.code, self.unpacked, offset, 1, PANEL)
 
     def _inputs(
         self, block: Index, word: Index, field: int, rows: Sequence[Index]
