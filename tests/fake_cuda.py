@@ -1,15 +1,23 @@
 """A CUDA driver whose GPU is the PTX interpreter. The real cuda-bindings can call it.
 
 It is a `libcuda.so.1` in which every function calls back into Python. A process can load only one
-library of that name, so the tests that use it run as `python fake_cuda.py FOLDER LIBRARY`.
+library of that name, so the tests that use it run as `python fake_cuda.py FOLDER LIBRARY`, where
+LIBRARY is `cuda`, `pycuda` for a stand-in, or `real-pycuda`.
 """
 
 import ctypes
 import gc
+import re
+import struct
 import subprocess
 import sys
+import threading
 import traceback
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,9 +30,10 @@ from qnnc.artifact.gpu_plan import Plan
 from qnnc.runtime.emulation.ptx import Interpreter
 from qnnc.runtime.emulation.ptx.memory import GlobalMemory
 
-OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS = 2, 100, 201, 700
+OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS, NOT_SUPPORTED = 2, 100, 201, 700, 801
 CONTEXT, MODULE, STREAM = 0x1000, 0x2000, 0x3000
 ARGUMENTS = 11
+ERROR_TEXT = ctypes.create_string_buffer(b"an error")
 
 
 def put(address, value, type=ctypes.c_uint64):
@@ -40,8 +49,13 @@ class Driver:
 
     def __init__(self):
         self.capability, self.has_device, self.free_bytes = (8, 6), True, 2**20
-        self.contexts, self.memory, self.kernels, self.queue = [], {}, [None], []
+        self.memory, self.kernels, self.queue, self.graphs = {}, [None], [], {}
+        self.stacks, self.calls, self.handles = defaultdict(list), Counter(), count(0x4000)
         self.uploads, self.is_faulty = [], False
+
+    @property
+    def contexts(self):
+        return self.stacks[threading.get_ident()]
 
     def cuInit(self, *_):
         return 0 if self.has_device else NO_DEVICE
@@ -51,6 +65,13 @@ class Driver:
 
     def cuDeviceGet(self, device, *_):
         put(device, 0, ctypes.c_int)
+
+    def cuDeviceComputeCapability(self, major, minor, *_):
+        for place, value in zip((major, minor), self.capability, strict=True):
+            put(place, value, ctypes.c_int)
+
+    def cuGetErrorString(self, error, text, *_):
+        put(text, ctypes.addressof(ERROR_TEXT))
 
     def cuDeviceGetAttribute(self, value, attribute, *_):
         put(value, self.capability[attribute % 2**32 - 75], ctypes.c_int)
@@ -67,6 +88,8 @@ class Driver:
     def cuModuleLoadData(self, module, image, *_):
         self.gpu = Interpreter(Plan(128, (), ctypes.string_at(image)))
         put(module, MODULE)
+
+    cuModuleLoadDataEx = cuModuleLoadData
 
     def cuModuleGetFunction(self, function, module, name, *_):
         put(function, len(self.kernels))
@@ -97,13 +120,44 @@ class Driver:
 
     def cuLaunchKernel(self, function, *arguments):
         *shape, stream, parameters, extra = arguments
+        self._enqueue(stream, *self._launch(function, shape, parameters, extra))
+
+    def cuGraphCreate(self, graph, *_):
+        self.graphs[handle := next(self.handles)] = {}
+        put(graph, handle)
+
+    def cuGraphAddKernelNode(self, node, graph, earlier, count, launch, *_):
+        """Nodes that wait for nothing might run at once, so each must follow the last."""
+        assert (words(earlier, count) if count else []) == [*self.graphs[graph]][-1:]
+        function, *shape, parameters, extra = struct.unpack("P7I2P", ctypes.string_at(launch, 56))
+        put(node, handle := next(self.handles))
+        self.graphs[graph][handle] = self._launch(function, shape, parameters, extra)
+
+    def cuGraphInstantiateWithFlags(self, ready, graph, *_):
+        self.graphs[handle := next(self.handles)] = dict(self.graphs[graph])
+        put(ready, handle)
+
+    def cuGraphLaunch(self, graph, stream, *_):
+        for work in self.graphs[graph].values():
+            self._enqueue(stream, *work)
+
+    def cuGraphDestroy(self, graph, *_):
+        del self.graphs[graph]
+
+    cuGraphExecDestroy = cuGraphDestroy
+
+    def _launch(self, function, shape, parameters, extra):
+        """The arguments come one by one, or side by side in the buffer that `extra` lists."""
         blocks, *rest = (each % 2**32 for each in shape)
-        assert (rest, extra) == ([1, 1, 128, 1, 1, 0], 0) and blocks > 0
+        assert rest == [1, 1, 128, 1, 1, 0] and blocks > 0 and bool(parameters) != bool(extra)
         name = self.kernels[function]
         count = len(self.gpu.kernel(name).parameters)
-        pointers = [words(each, 1)[0] for each in words(parameters, count)]
+        if extra:
+            pointers = words(words(extra, 2)[1], count)
+        else:
+            pointers = [words(each, 1)[0] for each in words(parameters, count)]
         memory = GlobalMemory([self._rest_of_allocation(each) for each in pointers])
-        self._enqueue(stream, self.gpu.launch, name, blocks, memory)
+        return self.gpu.launch, name, blocks, memory
 
     def cuStreamSynchronize(self, *_):
         while self.queue:
@@ -116,7 +170,7 @@ class Driver:
     def succeed(self, *_):
         pass
 
-    cuModuleUnload = cuStreamDestroy = succeed
+    cuModuleUnload = cuStreamDestroy = cuCtxDetach = cuFuncSetBlockShape = succeed
 
     def _enqueue(self, stream, *work):
         assert stream == STREAM
@@ -127,7 +181,7 @@ class Driver:
         return self.memory[start][pointer - start :], pointer - start
 
 
-def install(driver, folder):
+def install(driver, folder, others):
     """Returns what must stay alive."""
     names = [name for name in dir(driver) if name.startswith("cu")]
     parameters = [f"a{index}" for index in range(ARGUMENTS)]
@@ -137,6 +191,11 @@ def install(driver, folder):
         f"int {name}{version}({head}) {{ return call({number}, (long[]){{{listed}}}); }}"
         for number, name in enumerate(names)
         for version in ("", "_v2")
+    ]
+    source += [
+        f"int {name}() {{ return {NOT_SUPPORTED}; }}"
+        for name in others
+        if name.removesuffix("_v2") not in names
     ]
     source += [
         "int cuGetProcAddress_v2(char *name, void **found) { *found = 0;",
@@ -150,8 +209,9 @@ def install(driver, folder):
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_void_p)
     def call(number, arguments):
         needs_context = names[number].startswith(
-            ("cuMe", "cuMod", "cuStream", "cuLaunch", "cuCtxS")
+            ("cuMe", "cuMod", "cuStream", "cuLaunch", "cuCtxS", "cuGraph")
         )
+        driver.calls[names[number]] += 1
         if needs_context and driver.contexts[-1:] != [CONTEXT]:
             return INVALID_CONTEXT
         try:
@@ -227,14 +287,49 @@ def check_steering(driver):
     assert 0 not in driver.uploads
 
 
+def check_repeated_runs(driver, has_graphs):
+    """On threads that come and go, and drop the buffers that others made."""
+    g = Graph()
+    x = g.input("x", ["n", 40], np.float32)
+    source = g.model(g.Softmax(g.Transpose(g.Softmax(x))))
+    models, host = [qnnc.compile(source, "cuda-sm80")], qnnc.compile(source)
+    assert len(models[0].general.plan.launches) > 1
+
+    def run(rows):
+        x = np.random.default_rng(driver.calls.total()).standard_normal((rows, 40), np.float32)
+        before = driver.calls.copy()
+        with ThreadPoolExecutor(1) as pool:
+            np.testing.assert_array_equal(pool.submit(models[0].run, x).result(), host.run(x))
+        calls = driver.calls - before
+        return calls["cuGraphCreate"], calls["cuGraphLaunch"], bool(calls["cuLaunchKernel"])
+
+    apart = 0, 0, True
+    building, ready = ((1, 1, False), (0, 1, False)) if has_graphs else (apart, apart)
+    assert [*map(run, (9, 9, 2, 9, 2, 30))] == [apart, building, apart, ready, building, apart]
+    (dropping := threading.Thread(target=models.clear)).start()
+    dropping.join()
+
+
+def needed_by_pycuda():
+    """The real one loads only if every function that it might call is there."""
+    (binary,) = Path(find_spec("pycuda").origin).parent.glob("_driver*.so")
+    return {each.decode() for each in re.findall(rb"\0(cu[A-Z]\w+)(?=\0)", binary.read_bytes())}
+
+
 if __name__ == "__main__":
     folder, library = Path(sys.argv[1]), sys.argv[2]
     driver = Driver()
-    installed = install(driver, folder)
-    sys.modules["pycuda.driver"] = import_module("fake_pycuda") if library == "pycuda" else None
+    installed = install(driver, folder, needed_by_pycuda() if library == "real-pycuda" else ())
+    if library != "cuda":
+        sys.modules["cuda.bindings.driver"] = None
+    if library == "pycuda":
+        sys.modules["pycuda.driver"] = import_module("fake_pycuda")
     check(driver, folder)
     driver.is_faulty = False
     check_steering(driver)
+    check_repeated_runs(driver, has_graphs=library == "cuda")
     gc.collect()
-    assert not driver.memory and not driver.contexts
+    assert not driver.memory and not driver.graphs and not any(driver.stacks.values())
+    assert driver.calls["cuModuleUnload"] == driver.calls["cuStreamCreate"]
+    assert not driver.calls["cuCtxDetach"]
     print(f"checked {library}")

@@ -1,6 +1,6 @@
 """What qnnc uses of `pycuda.driver`, with pycuda's signatures, over the fake driver's library.
 
-pycuda itself builds only with the CUDA toolkit.
+pycuda itself builds only with the CUDA toolkit. `make test-pycuda` takes conda-forge's.
 """
 
 import ctypes
@@ -78,6 +78,7 @@ class Function:
 
     def prepare(self, arg_types):
         self.arg_format = arg_types
+        return self
 
     def prepared_async_call(self, grid, block, stream, *args):
         assert self.arg_format == "P" * len(args)
@@ -90,25 +91,23 @@ class Module:
     def __init__(self, buffer):
         self.handle = _result("cuModuleLoadData", _address(buffer))
 
+    def __del__(self):
+        _call("cuModuleUnload", self.handle)
+
     def get_function(self, name):
         spelt = name.encode() + b"\0"
         return Function(_result("cuModuleGetFunction", self.handle, _address(spelt)))
 
 
 class DeviceAllocation:
-    address = None
-
     def __init__(self, size):
         self.address = _result("cuMemAlloc", size)
 
     def __int__(self):
         return self.address
 
-    def __del__(self):
-        if self.address:
-            Device(0).retain_primary_context().push()
-            _call("cuMemFree", self.address)
-            Context.pop()
+    def free(self):
+        _call("cuMemFree", self.address)
 
 
 module_from_buffer, mem_alloc = Module, DeviceAllocation

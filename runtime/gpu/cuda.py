@@ -5,12 +5,14 @@ from importlib import import_module
 
 from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.cuda_drivers import Bindings, Driver, PyCuda
+from qnnc.runtime.gpu.cuda_driver import Driver, KernelCall
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device
+from qnnc.runtime.gpu.with_bindings import Bindings
+from qnnc.runtime.gpu.with_pycuda import PyCuda
 
 _LIBRARIES: dict[str, Callable[..., Driver]] = {
-    "pycuda.driver": PyCuda,
     "cuda.bindings.driver": Bindings,
+    "pycuda.driver": PyCuda,
 }
 
 
@@ -50,30 +52,29 @@ class CudaDevice(Device):
     def upload(self, buffer: Buffer, contents: Bytes) -> None:
         # The driver has staged pageable memory by the time that it returns.
         with self._driver.current():
-            self._driver.upload(int(buffer), contents)
+            self._driver.upload(buffer.address, contents)
 
     def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
         with self._driver.current():
-            self._driver.download(int(buffer) + offset, contents)
+            self._driver.download(buffer.address + offset, contents)
 
     def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
         with self._driver.current():
             self._driver.await_all_streams()  # not every library says which one wrote its array
-            self._driver.copy(int(buffer), pointer, size)
+            self._driver.copy(buffer.address, pointer, size)
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
-        driver = self._driver
-        with driver.current():
-            starts = [
-                driver.prepare(
-                    kernel, blocks, self.threads, [int(buffers[at]) + by for at, by, _ in views]
-                )
-                for kernel, blocks, views in launches
-            ]
+        calls = [
+            KernelCall(
+                kernel, blocks, self.threads, [buffers[n].address + at for n, at, _ in views]
+            )
+            for kernel, blocks, views in launches
+        ]
+        with self._driver.current():
+            launch = self._driver.record(calls)
 
         def replay() -> None:
-            with driver.current():
-                for start in starts:
-                    start()
+            with self._driver.current():
+                launch()
 
         return replay
