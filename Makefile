@@ -5,7 +5,7 @@ PACKAGES := artifact codegen dialects frontend generation lowering quantization 
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-packages test-windows test-arm test-macos system-cases test-gpu test-pycuda fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-tflite bench-gpu clean
+.PHONY: demo demo-c demo-embed demo-speech docs test test-all test-install test-packages test-windows test-arm test-macos system-cases test-gpu test-pycuda test-triton fuzz lint format bench bench-avx2 bench-sizes bench-any-size bench-steered bench-decoders bench-whisper bench-tflite bench-gpu clean
 
 demo: .venv/qnnc
 	$(BIN)/python examples/digits/demo.py
@@ -75,6 +75,10 @@ test-pycuda: .venv/qnnc-test
 		pycuda python=$$($(BIN)/python -c "import sys; print('%d.%d' % sys.version_info[:2])")
 	LD_PRELOAD=$(abspath build/pycuda/lib/libstdc++.so.6) PYTHONPATH=$$(echo build/pycuda/lib/python3.??/site-packages) \
 		$(BIN)/python tests/fake_cuda.py build/pycuda real-pycuda
+
+# The PTX interpreter, on kernels that Triton generates.
+test-triton: .venv/qnnc-test .venv/qnnc-triton
+	$(BIN)/pytest -q tests/check_triton.py
 
 # Random graphs on every target. One that fails is shrunk, and saved in build/fuzz.
 FUZZ_SEEDS ?= 0:5000

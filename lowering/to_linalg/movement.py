@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from qnnc.artifact.sizes import estimate, is_fixed
+from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.tensors import Shape, dtype_of, shape_of
@@ -16,6 +17,8 @@ from qnnc.lowering.to_linalg.emitter import Emitter, largest_table, lower
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 _FEWEST_CHANNELS = 8
+_MOST_JOINED = 24
+"""By one kernel of a GPU. PTX takes 512 pointers, and a Vulkan device may bind only 32."""
 
 
 @lower.register
@@ -152,11 +155,19 @@ def range_(op: nn.RangeOp, emitter: Emitter) -> Expr:
 
 @lower.register
 def concatenate(op: nn.ConcatenateOp, emitter: Emitter) -> Expr:
-    shape, inputs = shape_of(op.result), [emitter[input] for input in op.inputs]
+    shape, parts = shape_of(op.result), [emitter[input] for input in op.inputs]
     axis = op.axis.value.data % len(shape)
-    starts = accumulate((input.shape[axis] for input in inputs), initial=0)
+    while isinstance(emitter.target, GpuTarget) and len(parts) > _MOST_JOINED:
+        firsts = range(0, len(parts), _MOST_JOINED)
+        parts = [_joined(emitter, parts[first : first + _MOST_JOINED], axis) for first in firsts]
+    return _joined(emitter, parts, axis, shape)
+
+
+def _joined(emitter: Emitter, parts: Sequence[Expr], axis: int, shape: Shape = ()) -> Expr:
+    *starts, end = accumulate((part.shape[axis] for part in parts), initial=0)
+    shape = shape or with_extent(parts[0].shape, axis, end)
     corners = [with_extent((0,) * len(shape), axis, start) for start in starts]
-    return emitter.assemble(shape, inputs, corners[:-1], (1,) * len(shape))
+    return emitter.assemble(shape, parts, corners, (1,) * len(shape))
 
 
 @lower.register

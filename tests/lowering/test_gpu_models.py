@@ -20,7 +20,7 @@ from gpus import (
     run_checked,
 )
 from runnable import unavailable
-from support import DIGITS, Graph, assert_same_bits, random_array
+from support import DIGITS, Graph, assert_same_bits, random_array, slow
 from test_selection import detections, model_of
 from test_symbolic import encoder, tokens
 from xdsl.dialects import arith, scf
@@ -143,6 +143,14 @@ def test_top_k_and_suppression(target):
         return [kept, *g.TopK(scores, [4], outputs=2)]
 
     assert_matches_reference(model_of(build, feed), target, feed)
+
+
+@pytest.mark.parametrize("target, count", [(VULKAN, 49), slow(AMPERE, 600)])
+def test_more_inputs_than_a_kernel_takes(target, count):
+    g = Graph()
+    parts = [g.input(f"x{n}", (2, 1 + n % 3), np.int8) for n in range(count)]
+    model = assert_matches_reference(g.model(g.Concat(*parts, axis=1)), target)
+    assert max(len(each.views) for each in model.plan.launches) <= 32
 
 
 def test_more_blocks_than_a_vulkan_grid_is_wide():

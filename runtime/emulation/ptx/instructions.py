@@ -110,12 +110,14 @@ def _store(instruction: Instruction, threads: Threads) -> None:
 
 
 def _copy_async(instruction: Instruction, threads: Threads) -> None:
-    destination, source, size, *source_size = instruction.operands
-    read = threads.read(next(iter(source_size), size), TYPES["u32"])
-    if (read > int(size)).any():
+    destination, source, written, *source_size = instruction.operands
+    size, read = int(written, 0), threads.read(next(iter(source_size), written), TYPES["u32"])
+    if (read > size).any():
         raise PtxError("cp.async must not read more than it writes")
-    values = threads.grid.global_memory.load(threads.address(source), int(size))
-    values.view(np.uint8).reshape(len(read), -1)[np.arange(int(size)) >= read[:, None]] = 0
+    values = np.zeros(len(read), f"V{size}")
+    if (reads := read > 0).any():  # the others may have any address
+        values[reads] = threads.grid.global_memory.load(threads.address(source)[reads], size)
+    values.view(np.uint8).reshape(len(read), -1)[np.arange(size) >= read[:, None]] = 0
     threads.grid.shared_memory.start_copy(threads.numbers, threads.address(destination), values)
 
 

@@ -83,7 +83,7 @@ def _read_statement(kernel: Kernel, statement: str) -> None:
         kernel.frame, kernel.frame_bytes = variable[1], int(variable[2])
     elif parts := _INSTRUCTION.match(statement):
         opcode, *modifiers = parts[2].split(".")
-        operands = tuple(each.strip() for each in _OPERAND.findall(parts[3]))
+        operands = tuple("".join(each.split()) for each in _OPERAND.findall(parts[3]))
         text = " ".join(statement.split())
         kernel.instructions.append(Instruction(text, parts[1], opcode, tuple(modifiers), operands))
     elif statement and not statement.startswith(".pragma"):
