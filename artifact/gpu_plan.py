@@ -15,6 +15,8 @@ from qnnc.errors import InputError
 
 KERNEL_HEADING = "// kernel "
 """In WGSL, this and a name start each kernel's shader."""
+IR_SECTION = ".qnnc.ir"
+"""In a ROCm code object: the kernels' LLVM IR, compressed by zlib, which can be emulated."""
 GRID_WIDTH = 32768
 """Vulkan's grids may be only so wide, so the blocks continue on further rows."""
 PREDICATES = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sle": operator.le}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpus import AMPERE, CUDA, DP4A, VULKAN, assemble_ptx, compile_for_gpu
+from gpus import AMPERE, CUDA, DP4A, ROCM, VULKAN, assemble_ptx, compile_for_gpu
 from runnable import unavailable
 from support import ROOT, Graph, assert_same_bits, random_array
 
@@ -35,7 +35,7 @@ def shapes_of(inputs):
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        *(("resnet18.qdq", target) for target in (AMPERE, DP4A, VULKAN)),
+        *(("resnet18.qdq", target) for target in (AMPERE, DP4A, VULKAN, ROCM, "rocm-gfx1100")),
         *((name, AMPERE) for name in ("resnet50.qdq", "mobilenetv2.qdq", "unet.qdq")),
         *((name, AMPERE) for name in ("vit-base.qdq", "distilbert-sst2.dyn")),
     ],

@@ -47,6 +47,8 @@ def words(address, count):
 class Driver:
     """Work on the stream is put off until something waits for it, as on a device."""
 
+    LIBRARY, PREFIX = "libcuda.so.1", "cu"
+
     def __init__(self):
         self.capability, self.has_device, self.free_bytes = (8, 6), True, 2**20
         self.memory, self.kernels, self.queue, self.graphs = {}, [None], [], {}
@@ -181,9 +183,9 @@ class Driver:
         return self.memory[start][pointer - start :], pointer - start
 
 
-def install(driver, folder, others):
+def install(driver, folder, others=()):
     """Returns what must stay alive."""
-    names = [name for name in dir(driver) if name.startswith("cu")]
+    names = [name for name in dir(driver) if name.startswith(driver.PREFIX)]
     parameters = [f"a{index}" for index in range(ARGUMENTS)]
     listed, head = ", ".join(parameters), ", ".join(f"long {each}" for each in parameters)
     source = ["#include <string.h>", "int (*call)(int, long *);"]
@@ -202,8 +204,8 @@ def install(driver, folder, others):
         *(f'if (!strcmp(name, "{name}")) *found = {name};' for name in names),
         "return 0; }",
     ]
-    path = folder / "libcuda.so.1"
-    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", path, "-xc", "-"]
+    path = folder / driver.LIBRARY
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-o", path, "-xc", "-"]
     subprocess.run(command, input="\n".join(source), text=True, check=True)
 
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_void_p)

@@ -15,10 +15,11 @@ from qnnc.codegen.targets import GPU_TARGETS
 from qnnc.runtime.emulation.ptx import Interpreter
 from qnnc.runtime.files import scratch_folder
 from qnnc.runtime.gpu.devices import why_no_device
+from qnnc.runtime.system_tools import NO_LLD, find_lld
 
 ON_DEVICE = bool(os.environ.get("QNNC_TEST_GPU"))
 DP4A, TURING, AMPERE, HOPPER = CUDA = ["cuda-sm61", "cuda-sm75", "cuda-sm80", "cuda-sm90"]
-VULKAN = "vulkan"
+ROCM, VULKAN = "rocm-gfx906", "vulkan"
 
 
 def on_targets(*targets):
@@ -26,6 +27,8 @@ def on_targets(*targets):
 
 
 def require_device(target):
+    if target.startswith("rocm") and not find_lld():
+        unavailable(NO_LLD)
     if reason := why_no_device(target, emulate=not ON_DEVICE):
         (pytest.skip if ON_DEVICE else unavailable)(f"cannot run {target}: {reason}")
 

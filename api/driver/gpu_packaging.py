@@ -1,6 +1,8 @@
 """The code and the plan of a module that has been through the pipeline for a GPU."""
 
-from qnnc.artifact.gpu_plan import Plan
+import zlib
+
+from qnnc.artifact.gpu_plan import IR_SECTION, Plan
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CUDA, VULKAN
 from qnnc.codegen.gpu.wgsl import to_wgsl
 from qnnc.codegen.llvm_ir import to_llvm_ir
@@ -24,4 +26,10 @@ def _code(program: Program, target: GpuTarget) -> bytes:
         return to_assembly(llvm_ir, target).encode()
     if (lld := find_lld()) is None:
         raise TargetError(f"a code object for {target.name} needs a linker, and {NO_LLD}")
-    return link(lld, [to_object(llvm_ir, target)], ["-shared"])
+    return link(lld, [to_object(llvm_ir + _as_section(llvm_ir), target)], ["-shared"])
+
+
+def _as_section(llvm_ir: str) -> str:
+    data = zlib.compress(llvm_ir.encode())
+    contents = f'[{len(data)} x i8] c"' + "".join(f"\\{byte:02x}" for byte in data) + '"'
+    return f'\n@qnnc.ir = addrspace(4) constant {contents}, section "{IR_SECTION}"'

@@ -1,16 +1,16 @@
-"""A CUDA device, through whichever library is installed."""
+"""CUDA's driver, through whichever library is installed.
 
-from collections.abc import Callable, Sequence
+Both work in the device's primary context, where PyTorch and CuPy keep their arrays too.
+"""
+
 from importlib import import_module
 
-from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.cuda_driver import Driver, KernelCall
-from qnnc.runtime.gpu.device import Buffer, Bytes, Device
+from qnnc.runtime.gpu.driver import Driver
 from qnnc.runtime.gpu.with_bindings import Bindings
 from qnnc.runtime.gpu.with_pycuda import PyCuda
 
-_LIBRARIES: dict[str, Callable[..., Driver]] = {
+_LIBRARIES: dict[str, type[Bindings | PyCuda]] = {
     "cuda.bindings.driver": Bindings,
     "pycuda.driver": PyCuda,
 }
@@ -26,7 +26,7 @@ def open_driver(target: str) -> Driver:
     return driver
 
 
-def _first_driver() -> Driver:
+def _first_driver() -> Bindings | PyCuda:
     for name, kind in _LIBRARIES.items():
         try:
             library = import_module(name)
@@ -36,45 +36,3 @@ def _first_driver() -> Driver:
             raise TargetError(f"there is no CUDA driver ({error})") from None
         return kind(library)
     raise TargetError('neither pycuda nor cuda-bindings is installed; pip install "qnnc[cuda]"')
-
-
-class CudaDevice(Device):
-    def __init__(self, plan: Plan, driver: Driver) -> None:
-        super().__init__(plan)
-        self._driver = driver
-        with driver.current():
-            driver.load(plan.code)
-
-    def allocate(self, size: int) -> Buffer:
-        with self._driver.current():
-            return self._driver.allocate(size)
-
-    def upload(self, buffer: Buffer, contents: Bytes) -> None:
-        # The driver has staged pageable memory by the time that it returns.
-        with self._driver.current():
-            self._driver.upload(buffer.address, contents)
-
-    def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
-        with self._driver.current():
-            self._driver.download(buffer.address + offset, contents)
-
-    def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
-        with self._driver.current():
-            self._driver.await_all_streams()  # not every library says which one wrote its array
-            self._driver.copy(buffer.address, pointer, size)
-
-    def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
-        calls = [
-            KernelCall(
-                kernel, blocks, self.threads, [buffers[n].address + at for n, at, _ in views]
-            )
-            for kernel, blocks, views in launches
-        ]
-        with self._driver.current():
-            launch = self._driver.record(calls)
-
-        def replay() -> None:
-            with self._driver.current():
-                launch()
-
-        return replay

@@ -5,11 +5,14 @@ from typing import Any
 
 from qnnc.artifact.gpu_plan import Plan, platform_of
 from qnnc.errors import TargetError
+from qnnc.runtime.emulation.amdgpu import EmulatedAmdGpu, require_fibers
 from qnnc.runtime.emulation.lavapipe import Lavapipe
 from qnnc.runtime.emulation.ptx import Interpreter
-from qnnc.runtime.gpu.cuda import CudaDevice, open_driver
+from qnnc.runtime.gpu.cuda import open_driver
 from qnnc.runtime.gpu.device import Device
+from qnnc.runtime.gpu.driver import DrivenDevice
 from qnnc.runtime.gpu.vulkan import VulkanDevice, find_adapter
+from qnnc.runtime.gpu.with_hip import Hip
 
 _started_by: dict[str, int] = {}
 """The process that first used each driver."""
@@ -17,9 +20,11 @@ _started_by: dict[str, int] = {}
 
 def open_device(target: str, plan: Plan, emulate: bool) -> Device:
     try:
-        if platform_of(target) == "cuda":
-            return Interpreter(plan) if emulate else CudaDevice(plan, _driver(target, emulate))
-        return (Lavapipe if emulate else VulkanDevice)(plan, _driver(target, emulate))
+        if (platform := platform_of(target)) == "vulkan":
+            return (Lavapipe if emulate else VulkanDevice)(plan, _driver(target, emulate))
+        if emulate:
+            return Interpreter(plan) if platform == "cuda" else EmulatedAmdGpu(plan)
+        return DrivenDevice(plan, _driver(target, emulate))
     except TargetError as error:
         can_emulate = not emulate and why_no_device(target, emulate=True) is None
         advice = "; check its results with --emulate or emulate=True" * can_emulate
@@ -28,21 +33,24 @@ def open_device(target: str, plan: Plan, emulate: bool) -> Device:
 
 def why_no_device(target: str, emulate: bool = False) -> str | None:
     try:
-        if not (platform_of(target) == "cuda" and emulate):
+        if not emulate or platform_of(target) == "vulkan":
             _driver(target, emulate)
+        elif platform_of(target) == "rocm":
+            require_fibers()
     except TargetError as error:
         return str(error)
     return None
 
 
 def _driver(target: str, emulate: bool) -> Any:
-    if (platform := platform_of(target)) not in ("cuda", "vulkan"):
-        raise TargetError("qnnc builds ROCm code objects, but has no runtime for them")
-    if _started_by.get(platform, os.getpid()) != os.getpid():
+    if _started_by.get(platform := platform_of(target), os.getpid()) != os.getpid():
         raise TargetError(
             "the GPU's driver was started before this process forked, which it does not survive; "
             "start processes with the spawn method, or first use the GPU after the fork"
         )
-    driver = open_driver(target) if platform == "cuda" else find_adapter(in_software=emulate)
+    if platform == "vulkan":
+        driver = find_adapter(in_software=emulate)
+    else:
+        driver = open_driver(target) if platform == "cuda" else Hip(target)
     _started_by[platform] = os.getpid()
     return driver

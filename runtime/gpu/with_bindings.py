@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.cuda_driver import Allocation, Driver, KernelCall
 from qnnc.runtime.gpu.device import Bytes, out_of_memory
+from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall
 
 _CAPABILITY = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
 
@@ -51,8 +51,8 @@ class Bindings(Driver):
     def current(self) -> AbstractContextManager[None]:
         return _pushed(self._cuda, self._context)
 
-    def load(self, ptx: bytes) -> None:
-        self._module = _checked(self._cuda.cuModuleLoadData(ptx + b"\0"))
+    def load(self, code: bytes) -> None:
+        self._module = _checked(self._cuda.cuModuleLoadData(code + b"\0"))
         self._release_with(self, self._cuda.cuModuleUnload, self._module)
         self._stream = _checked(self._cuda.cuStreamCreate(0))
         self._release_with(self, self._cuda.cuStreamDestroy, self._stream)

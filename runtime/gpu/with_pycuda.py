@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.cuda_driver import Allocation, Driver, KernelCall
 from qnnc.runtime.gpu.device import Bytes, out_of_memory
+from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall
 
 
 class PyCuda(Driver):
@@ -25,8 +25,8 @@ class PyCuda(Driver):
     def current(self) -> AbstractContextManager[None]:
         return _pushed(self._cuda)
 
-    def load(self, ptx: bytes) -> None:
-        self._loaded = [self._cuda.module_from_buffer(ptx + b"\0"), self._cuda.Stream()]
+    def load(self, code: bytes) -> None:
+        self._loaded = [self._cuda.module_from_buffer(code + b"\0"), self._cuda.Stream()]
         for held in self._loaded, self._functions:
             weakref.finalize(self, _release, self._cuda, held.clear)
 

@@ -12,6 +12,7 @@ from qnnc.codegen.targets import GPU_TARGETS, REFERENCE, TARGETS
 from qnnc.runtime.specializing_model import admits
 
 RUNNABLE = [*TARGETS, *(name for name in GPU_TARGETS if not name.startswith("rocm"))]
+"""ROCm has the implementations of `cuda-sm61`. `--fuzz-target` may still name it."""
 
 # AVX2 has the most implementations. The lengths share no factor, so that all pairs come up.
 _TARGETS = [*RUNNABLE, *["host"] * 6, *["x86-avx2"] * 3]

@@ -11,6 +11,7 @@ from gpus import (
     DP4A,
     HOPPER,
     ON_DEVICE,
+    ROCM,
     VULKAN,
     assemble_ptx,
     assert_matches_reference,
@@ -120,13 +121,14 @@ def test_a_transformer_block_op_by_op(target):
         values |= zip(results.split(), expected, strict=True)
 
 
-def test_an_encoder_of_any_length_gives_the_bits_of_the_cpu():
-    model, on_cpu = compile_for_gpu(encoder(), AMPERE), qnnc.compile(encoder())
+@on_targets(AMPERE, ROCM, slow("rocm-gfx1100"))
+def test_an_encoder_of_any_length_gives_the_bits_of_the_cpu(target):
+    model, on_cpu = compile_for_gpu(encoder(), target), qnnc.compile(encoder())
     for inputs in tokens(1, 1), tokens(3, 37), tokens(2, 16):
         assert_same_bits(run_checked(model, inputs), on_cpu.run(inputs))
 
 
-@on_targets(DP4A, AMPERE, VULKAN)
+@on_targets(DP4A, AMPERE, ROCM, VULKAN)
 def test_quantizing_ties_infinities_and_nan(target):
     b = qnnc.Builder()
     x = np.array([0.25, 0.75, -0.25, -1.25, 1e9, np.inf, -np.inf, np.nan, -0.0, 63.3, 1e-40], F32)
@@ -172,7 +174,7 @@ def test_a_loop_that_lavapipe_cuts_short_fails_the_run():
 
 
 @on_targets(*(name for name in GPU_TARGETS if name.startswith("rocm")))
-def test_rocm_builds_a_code_object_and_refuses_to_run(target, tmp_path):
+def test_rocm_builds_a_code_object_whose_ir_can_be_emulated(target, tmp_path):
     if not find_lld() or not (objdump := find_program("llvm-objdump-22")):
         unavailable(f"llvm-objdump-22 is not installed, or {NO_LLD}")
     b = qnnc.Builder()
@@ -182,8 +184,9 @@ def test_rocm_builds_a_code_object_and_refuses_to_run(target, tmp_path):
     listing = subprocess.check_output([objdump, "-d", "-T", path], text=True)
     assert "elf64-amdgpu" in listing and "v_dot4" in listing and "s_barrier" in listing
     assert all(f" {launch.kernel}.kd\n" in listing for launch in model.plan.launches)
-    with pytest.raises(qnnc.QnncError, match="builds ROCm code objects, but has no runtime"):
-        model.run({"x": np.zeros((5, 80), np.int8)})
+    model.save(path := tmp_path / "model.qnnc")
+    x = random_array(np.random.default_rng(0), (5, 80), np.int8)
+    assert_same_bits(qnnc.load(path, emulate=True).run(x), [x.astype(np.int32) @ weights.T])
 
 
 def test_a_tensor_too_large_to_index_is_refused():
@@ -202,7 +205,7 @@ def test_every_gpu_target_is_listed():
     rows = {name: (instruction, status) for name, instruction, status in gpu_rows()}
     assert list(rows) == list(GPU_TARGETS)
     assert rows[DP4A][0] == "dp4a.s8.s8" and rows[DP4A][1].startswith("runs ")
-    assert rows["rocm-gfx906"][1].startswith("builds only")
+    assert rows[ROCM][1].startswith("runs")
 
 
 def test_a_launch_under_a_test_that_the_plan_cannot_state_is_refused():

@@ -8,7 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from gpus import AMPERE, ON_DEVICE, VULKAN, assemble_ptx, compile_for_gpu, on_targets, run_checked
+from gpus import (
+    AMPERE,
+    ON_DEVICE,
+    ROCM,
+    VULKAN,
+    assemble_ptx,
+    compile_for_gpu,
+    on_targets,
+    run_checked,
+)
 from graph_cases import CASES, assert_expected, graph_and_inputs
 from runnable import unavailable
 from stateful_models import decoder
@@ -46,7 +55,7 @@ def test_agrees_with_the_reference(name, target):
 
 
 @pytest.mark.slow
-@on_targets(AMPERE, VULKAN)
+@on_targets(AMPERE, ROCM, VULKAN)
 @pytest.mark.parametrize("name", CASES)
 def test_stored_graph_gives_its_values(name, target):
     source, inputs = graph_and_inputs(name)

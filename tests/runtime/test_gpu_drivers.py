@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import fake_cuda
 import numpy as np
 import pytest
-from gpus import AMPERE, ON_DEVICE, VULKAN
+from gpus import AMPERE, ON_DEVICE, ROCM, VULKAN, require_device
 from runnable import unavailable
 from support import Graph
 
@@ -31,6 +32,15 @@ def test_a_library_drives_a_fake_driver(library, tmp_path):
     command = [sys.executable, fake_cuda.__file__, tmp_path, library]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == (f"checked {library}\n", "")
+
+
+def test_hip_python_drives_a_fake_runtime(tmp_path):
+    if not find_spec("hip") or not find_program("cc"):
+        unavailable("the fake runtime needs hip-python and a C compiler")
+    require_device(ROCM)
+    command = [sys.executable, Path(fake_cuda.__file__).with_name("fake_hip.py"), tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("checked hip\n", "")
 
 
 @pytest.mark.parametrize("target", [AMPERE, VULKAN])

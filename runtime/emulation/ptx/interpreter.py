@@ -5,34 +5,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from qnnc.artifact.gpu_plan import Launch, Plan
-from qnnc.runtime.emulation.ptx.memory import POISON, GlobalMemory, SharedMemory
+from qnnc.runtime.emulation.host_memory import InHostMemory
+from qnnc.runtime.emulation.ptx.memory import GlobalMemory, SharedMemory
 from qnnc.runtime.emulation.ptx.scheduler import Routine
 from qnnc.runtime.emulation.ptx.syntax import Kernel, PtxError, parse
 from qnnc.runtime.emulation.ptx.threads import Grid
-from qnnc.runtime.gpu.device import Bytes, Device, out_of_memory
+from qnnc.runtime.gpu.device import Bytes
 
 _THREADS_AT_ONCE = 16384  # enough to hide Python's cost, and few enough for the CPU's caches
 _SHARED_BYTES = 48 * 1024
 
 
-class Interpreter(Device):
+class Interpreter(InHostMemory):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._routines = {name: Routine(each) for name, each in parse(plan.code.decode()).items()}
         self.bank_conflicts: int | None = None
         """Set it to 0, and it counts them."""
-
-    def allocate(self, size: int) -> Bytes:
-        try:
-            return np.full(size, POISON, np.uint8)
-        except MemoryError:
-            raise out_of_memory(size) from None
-
-    def upload(self, buffer: Bytes, contents: Bytes) -> None:
-        buffer[: len(contents)] = contents
-
-    def download(self, buffer: Bytes, contents: Bytes, offset: int = 0) -> None:
-        contents[:] = buffer[offset : offset + len(contents)]
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Bytes]) -> Callable[[], None]:
         def replay() -> None:

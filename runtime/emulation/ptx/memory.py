@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qnnc.runtime.emulation.host_memory import POISON
 from qnnc.runtime.emulation.ptx.syntax import PtxError
 
 Array = NDArray[Any]
 
-POISON = 0xA5
 _ARGUMENT_SHIFT = 40
 _BANKS = 32
 _NOBODY, _SEVERAL, _IN_FLIGHT = -1, -2, -3

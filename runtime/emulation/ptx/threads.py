@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from qnnc.runtime.emulation.ptx.memory import POISON, Array, GlobalMemory, SharedMemory
+from qnnc.runtime.emulation.host_memory import POISON
+from qnnc.runtime.emulation.ptx.memory import Array, GlobalMemory, SharedMemory
 from qnnc.runtime.emulation.ptx.syntax import Kernel, PtxError
 
 WARP = 32
