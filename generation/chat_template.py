@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, TypeGuard
 
 from jinja2.ext import Extension, loopcontrols
 from jinja2.nodes import Node
@@ -37,10 +37,14 @@ def render(template: str, prompt: object, folder: Folder) -> str:
     except InputError:
         raise
     except Exception as error:  # a template is a program, and may raise anything
+        if not all(isinstance(each["content"], str) for each in messages):
+            raise InputError(
+                f"the chat template cannot take content other than text: {error}"
+            ) from None
         raise ModelError(f"the chat template in {folder.path} failed: {error}") from None
 
 
-def _is_chat(messages: object) -> bool:
+def _is_chat(messages: object) -> TypeGuard[Sequence[Mapping[str, object]]]:
     if not messages or not isinstance(messages, Sequence):
         return False
     return all(isinstance(n, Mapping) and {"role", "content"} <= n.keys() for n in messages)

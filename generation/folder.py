@@ -1,6 +1,7 @@
 """A decoder's folder, as onnxruntime-genai or Optimum writes it."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ class Folder:
     def __init__(self, path: StrPath) -> None:
         """`path` is the folder, or one graph in it or in its folder `onnx`."""
         path, self._parsed = Path(path), dict[str, Any]()
-        if not path.exists():
+        if not os.path.exists(path):  # noqa: PTH110, since `Path` raises for a long name
             raise ModelError(f"{path} does not exist")
         self.path = path if path.is_dir() else path.parent
         if self.path.absolute().name == "onnx" and not self.has("tokenizer.json"):

@@ -62,6 +62,8 @@ class Sequence:
     def _checked(self, tokens: Iterable[int]) -> NDArray[Any]:
         if isinstance(tokens, str | bytes) or not np.iterable(tokens):
             raise InputError(f"tokens must be a list of integers, not {type(tokens).__name__}")
+        if len(shape := getattr(tokens, "shape", ())) > 1:
+            raise InputError(f"tokens must have one axis, not the shape {tuple(shape)}")
         if not (listed := list(tokens)):
             raise InputError("there must be at least one token")
         count = self._vocabulary if isinstance(self._vocabulary, int) else 2**31

@@ -39,7 +39,7 @@ class Text:
     def encode(self, prompt: Prompt, chat: bool) -> list[int]:
         """With `chat`, it goes through the chat template if there is one."""
         as_chat = self._as_chat if chat else None
-        text = as_chat(prompt) if as_chat else prompt
+        text = as_chat(prompt) if as_chat and prompt != "" else prompt
         if not isinstance(text, str):
             raise InputError("without a chat template, the prompt must be a string")
         try:

@@ -90,10 +90,17 @@ class SpecializingModel(Model):
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         values = self._bind(shapes)
-        if not any(shape[:1] == (0,) for shape in shapes):
-            with suppress(InputError, ModelError):
-                return self.general._empty_shapes(shapes)
-            return None  # it is compiled for that
+        if all(shape[:1] == (0,) for shape in shapes):
+            return self._shapes_for_empty_batch(shapes, values)
+        with suppress(InputError, ModelError):
+            if any(shape[:1] == (0,) for shape in shapes):
+                return self._shapes_for_empty_batch(shapes, values)
+            return self.general._empty_shapes(shapes)
+        return None  # it is compiled for that
+
+    def _shapes_for_empty_batch(
+        self, shapes: Sequence[Shape], values: Mapping[str, int]
+    ) -> list[Shape] | None:
         of_one = tuple(tuple(size or 1 for size in shape) for shape in shapes)
         model = self._model_for(of_one)
         if all(spec.admits(shape) for spec, shape in zip(model.inputs, shapes, strict=True)):

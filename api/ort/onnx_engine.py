@@ -36,6 +36,7 @@ Form = tuple[tuple[str, Sizes], ...]
 
 _BYTES = Path("the model")
 """What messages call a model that has no file."""
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 _ELEMENT_NAMES = {code: name.lower() for name, code in onnx.TensorProto.DataType.items()}
 _FIRST_WITH_DEFAULTS = 4
 """In earlier versions of the IR every initializer is listed as an input, and is constant."""
@@ -43,12 +44,18 @@ _FIRST_WITH_DEFAULTS = 4
 
 class OnnxEngine(Engine):
     def __init__(self, source: StrPath | bytes, options: SessionOptions) -> None:
-        self._source = source if isinstance(source, bytes) else Path(source).absolute()
+        self._path = None if isinstance(source, bytes) else Path(source).absolute()
         self._options, self._models = options, dict[Form, Model]()
-        self._describe(parse_without_external_data(*self._contents()))
+        self._data = source if isinstance(source, bytes) else read_bytes(source)
+        """Kept for other forms, since the file may be gone by then, or hold another model."""
+        self._describe(parse_without_external_data(self._data, self._path or _BYTES))
         self._usual = None if self._shapeless else self._model_for(self._fixed_by_options)
         if self._usual is not None:
             self.outputs = [*map(_with_inferred, self.outputs, self._usual.outputs)]
+        named = [size for each in self.inputs for size in each.sizes if _is_named(size)]
+        may_stray = len({*named}) < len(named) or not all(each.sizes for each in self.inputs)
+        if not (may_stray or self.overridable):
+            self._data = b""
 
     def _describe(self, model: onnx.ModelProto) -> None:
         graph, required = model.graph, set(input_names(model.graph))
@@ -87,8 +94,8 @@ class OnnxEngine(Engine):
 
     def _model_for(self, form: Form) -> Model:
         if form not in self._models:
-            source = self._source
-            if form or isinstance(source, bytes):
+            source = self._path  # the form that the file declares is compiled at once
+            if form or source is None:
                 source = _declaring(self._read(), dict(form))
             level = self._options.graph_optimization_level
             self._models[form] = compile(
@@ -98,14 +105,12 @@ class OnnxEngine(Engine):
             )
         return self._models[form]
 
-    def _contents(self) -> tuple[bytes, Path]:
-        source = self._source
-        return (source, _BYTES) if isinstance(source, bytes) else (read_bytes(source), source)
-
     def _read(self) -> onnx.ModelProto:
-        """Bytes have no folder in which to look for external data."""
-        is_file = isinstance(self._source, Path)
-        return (parse_onnx if is_file else parse_without_external_data)(*self._contents())
+        """Bytes have no folder in which to look for external data, unless the options name one."""
+        folder = self._options.config_entries.get(_EXTERNAL_FOLDER)
+        if path := self._path or (folder and Path(folder) / _BYTES):
+            return parse_onnx(self._data, path)
+        return parse_without_external_data(self._data, _BYTES)
 
 
 def _lacks_shape(value: onnx.ValueInfoProto) -> bool:

@@ -74,6 +74,8 @@ def parse_without_external_data(data: bytes, path: Path) -> onnx.ModelProto:
     refuse_placeholder(path, data)
     if _IR_TEXT.match(data):
         raise ModelError(f"{path} is not an ONNX model; if it is IR text, name it *.mlir")
+    if data[4:8] == b"TFL3":
+        raise ModelError(f"{path} is not an ONNX model, but a TFLite one")
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError as error:

@@ -288,3 +288,27 @@ assert not {"onnx", "xdsl"} & sys.modules.keys()
 """
     expected = "NodeArg(name='y', type='tensor(float)', shape=['batch', 3]) [[-4. -5. -6.]]\n"
     assert run_python(script, tmp_path / "net.qnnc") == expected
+
+
+def test_a_session_outlives_its_file(tmp_path):
+    onnx.save(negating(), path := tmp_path / "model.onnx")
+    session = ort.InferenceSession(path)
+    path.unlink()
+    assert_same_bits(session.run(None, {"x": X, "y": Y[:1]}), [-X, -Y[:1]])
+
+
+def test_bytes_find_their_external_data_by_an_option(tmp_path):
+    g = Graph()
+    model = g.model(g.Add(g.input("x", X.shape, "float32"), Y))
+    onnx.save(model, path := tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    with pytest.raises(qnnc.QnncError, match="is in an external file"):
+        ort.InferenceSession(path.read_bytes())
+    options = ort.SessionOptions()
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(tmp_path)
+    )
+    assert_same_bits(ort.InferenceSession(path.read_bytes(), options).run(None, {"x": X}), [X + Y])
+
+
+def test_an_empty_first_axis_need_not_be_the_batch():
+    assert_alike(negating(y=("boxes", 3)), {"x": X, "y": Y[:0]})

@@ -2,6 +2,7 @@
 
 import sys
 from codecs import BOM_UTF8
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from commands import complaint, qnnc_command
 from support import Graph, assert_same_bits, run_onnx_runtime, slow
 
 import qnnc
+from qnnc.generation.chat_template import render
 
 pytest.importorskip("tokenizers")
 
@@ -202,6 +204,7 @@ def test_wrong_prompts(decoder):
         ([{"role": "user", "content": "Hi"}], False, "must be a string"),
         ("\udcff", True, "Unicode"),
         ("", False, "is empty"),
+        ("", True, "is empty"),
         ("a" * 300, True, "context"),
     ]:
         with pytest.raises(qnnc.InputError, match=cause):
@@ -288,7 +291,14 @@ def test_a_missing_or_broken_file_is_named(name, content, cause, tmp_path):
 
 
 def test_what_else_may_be_missing(folder, tmp_path, monkeypatch):
-    assert "does not exist" in complaint(qnnc_command, "generate", tmp_path / "none", "Hi")
+    for missing in tmp_path / "none", "a prompt in its place " * 20:
+        assert "does not exist" in complaint(qnnc_command, "generate", missing, "Hi")
     assert "no .onnx file" in complaint(qnnc_command, "generate", tmp_path, "Hi")
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert "qnnc[generate]" in complaint(qnnc_command, "generate", folder, "Hi")
+
+
+def test_a_template_is_not_blamed_for_content_that_is_no_text():
+    folder = SimpleNamespace(path="folder", special_tokens={})
+    with pytest.raises(qnnc.InputError, match="cannot take content other than text"):
+        render("{{ '>' + messages[0].content }}", [{"role": "user", "content": None}], folder)
