@@ -165,4 +165,19 @@ def test_it_imports_nothing_from_the_code_generator():
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     own = {name for name in modules if name.startswith("qnnc")}
     allowed = ptx.__name__, "qnnc.runtime.gpu.device", "qnnc.artifact.gpu_plan", "qnnc.errors"
+    allowed += ("qnnc.runtime.emulation.host_memory",)
     assert own and all(name.startswith(allowed) for name in own)
+
+
+@pytest.mark.parametrize(
+    "stride, used, moved", [(4, 128, 128), (0, 4, 32), (8, 128, 256), (64, 128, 1024)]
+)
+def test_a_warp_moves_whole_sectors(stride, used, moved):
+    """Besides the 128 bytes of its results."""
+    body = f"ld.param.u64 %rd3, [k_in]; mad.wide.u32 %rd3, %r0, {stride}, %rd3;"
+    device = ptx.Interpreter(
+        Plan(32, (), KERNEL.format(body + "ld.global.b32 %r9, [%rd3];").encode())
+    )
+    device.traffic, buffers = {}, [device.allocate(2048), device.allocate(128)]
+    device.record([Launch("k", 1, (View(0, 0, 2048), View(1, 0, 128)))], buffers)()
+    assert vars(device.traffic["k"]) == {"used": used + 128, "moved": moved + 128}

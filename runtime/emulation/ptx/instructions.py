@@ -95,6 +95,7 @@ def _load(instruction: Instruction, threads: Threads) -> None:
     addresses, size = threads.address(source), len(elements(destination)) * dtype.itemsize
     if instruction.modifiers[0] == "global":
         values = threads.grid.global_memory.load(addresses, size)
+        threads.count_traffic(addresses, size)
     else:
         values = _near(instruction, threads).load(threads.numbers, addresses, size)
     _unpack(threads, destination, values, dtype)
@@ -105,6 +106,7 @@ def _store(instruction: Instruction, threads: Threads) -> None:
     addresses, values = threads.address(destination), _pack(threads, source, dtype)
     if instruction.modifiers[0] == "global":
         threads.grid.global_memory.store(addresses, values)
+        threads.count_traffic(addresses, values.itemsize)
     else:
         _near(instruction, threads).store(threads.numbers, addresses, values)
 
@@ -116,7 +118,9 @@ def _copy_async(instruction: Instruction, threads: Threads) -> None:
         raise PtxError("cp.async must not read more than it writes")
     values = np.zeros(len(read), f"V{size}")
     if (reads := read > 0).any():  # the others may have any address
-        values[reads] = threads.grid.global_memory.load(threads.address(source)[reads], size)
+        addresses = threads.address(source)
+        values[reads] = threads.grid.global_memory.load(addresses[reads], size)
+        threads.count_traffic(addresses, size, reads)
     values.view(np.uint8).reshape(len(read), -1)[np.arange(size) >= read[:, None]] = 0
     threads.grid.shared_memory.start_copy(threads.numbers, threads.address(destination), values)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.runtime.emulation.host_memory import InHostMemory
-from qnnc.runtime.emulation.ptx.memory import GlobalMemory, SharedMemory
+from qnnc.runtime.emulation.ptx.memory import GlobalMemory, SharedMemory, Traffic
 from qnnc.runtime.emulation.ptx.scheduler import Routine
 from qnnc.runtime.emulation.ptx.syntax import Kernel, PtxError, parse
 from qnnc.runtime.emulation.ptx.threads import Grid
@@ -22,6 +22,8 @@ class Interpreter(InHostMemory):
         self._routines = {name: Routine(each) for name, each in parse(plan.code.decode()).items()}
         self.bank_conflicts: int | None = None
         """Set it to 0, and it counts them."""
+        self.traffic: dict[str, Traffic] | None = None
+        """Set it to an empty dict, and it counts each kernel's."""
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Bytes]) -> Callable[[], None]:
         def replay() -> None:
@@ -44,6 +46,7 @@ class Interpreter(InHostMemory):
         if kernel.shared_bytes > _SHARED_BYTES:
             raise PtxError(f"{name} declares more than {_SHARED_BYTES} bytes of shared memory")
 
+        traffic = None if self.traffic is None else self.traffic.setdefault(name, Traffic())
         for first in range(0, blocks, at_once := _THREADS_AT_ONCE // threads):
             count, is_counting = min(at_once, blocks - first), self.bank_conflicts is not None
             block, thread = np.divmod(np.arange(count * threads, dtype=np.uint32), threads)
@@ -55,7 +58,8 @@ class Interpreter(InHostMemory):
             }
             shared = SharedMemory(count, threads, kernel.shared_bytes, is_counting)
             local = SharedMemory(len(thread), 1, kernel.frame_bytes, counts_conflicts=False)
+            grid = Grid(kernel, len(thread), special, memory, shared, local, traffic)
             with np.errstate(all="ignore"):
-                routine.run(Grid(kernel, len(thread), special, memory, shared, local), threads)
+                routine.run(grid, threads)
             if self.bank_conflicts is not None:
                 self.bank_conflicts += shared.bank_conflicts

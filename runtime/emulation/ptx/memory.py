@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 _ARGUMENT_SHIFT = 40
 _BANKS = 32
+_SECTOR_BYTES = 32
 _NOBODY, _SEVERAL, _IN_FLIGHT = -1, -2, -3
 
 
@@ -31,6 +32,19 @@ def _check_alignment(addresses: Array, size: int) -> None:
 def _as_units(memory: Array, size: int) -> Array:
     """With an element for each aligned run of `size` bytes, so that one index moves it whole."""
     return memory[: len(memory) // size * size].view(f"V{size}")
+
+
+@dataclass
+class Traffic:
+    """Of global memory, in bytes. Each access of a warp moves whole sectors, and has no cache."""
+
+    used: int = 0
+    moved: int = 0
+
+    def add(self, warps: Array, addresses: Array, size: int) -> None:
+        asked = np.unique((warps.astype(np.int64) << 52) + addresses)
+        self.used += len(asked) * size
+        self.moved += len(np.unique(asked // _SECTOR_BYTES)) * _SECTOR_BYTES
 
 
 class GlobalMemory:

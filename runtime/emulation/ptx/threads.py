@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from types import EllipsisType
 
 import numpy as np
 
 from qnnc.runtime.emulation.host_memory import POISON
-from qnnc.runtime.emulation.ptx.memory import Array, GlobalMemory, SharedMemory
+from qnnc.runtime.emulation.ptx.memory import Array, GlobalMemory, SharedMemory, Traffic
 from qnnc.runtime.emulation.ptx.syntax import Kernel, PtxError
 
 WARP = 32
@@ -37,6 +38,7 @@ class Grid:
     shared_memory: SharedMemory
     local_memory: SharedMemory
     """As that of blocks of one thread."""
+    traffic: Traffic | None = None
     _types: dict[str, np.dtype] = field(default_factory=dict)
 
     def register(self, name: str) -> Array:
@@ -91,6 +93,10 @@ class Threads:
         is_short = base.startswith("%") and self.grid.type_of(base).itemsize == 4
         start = self.read(base, TYPES["u32" if is_short else "s64"]).astype(np.int64, copy=False)
         return start + int(offset, 0) if offset else start
+
+    def count_traffic(self, addresses: Array, size: int, among: Array | EllipsisType = ...) -> None:
+        if self.grid.traffic is not None:
+            self.grid.traffic.add(self.numbers[among] // WARP, addresses[among], size)
 
     def require_whole_warps(self) -> None:
         if not self._are_all and (np.bincount(self.numbers // WARP) % WARP).any():
