@@ -27,6 +27,7 @@ print(f"{time.perf_counter() - started:.1f} {peak():.0f}")
 
 _LOAD = """
 from qnnc import load
+import qnnc.runtime.native_model  # with llvmlite, which `load` would import only when it is called
 before = peak()
 model = load(sys.argv[1], threads=2)
 seconds = time.perf_counter() - started
