@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 import gguf
+from building import build_named
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
@@ -78,8 +79,4 @@ def build(parent: Path, name: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for each in sys.argv[2:]:
-        build(Path(sys.argv[1]), each)
+    build_named(build, __doc__)

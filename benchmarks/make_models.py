@@ -10,7 +10,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from building import build_named
 from huggingface_hub import hf_hub_download
 from networks import Detector, Transformer, UNet, mobilenet_v2, pretrained_resnet, seeded
 from onnxruntime import quantization
@@ -136,8 +136,4 @@ def build(folder: Path, model: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for each in sys.argv[2:]:
-        build(Path(sys.argv[1]), each)
+    build_named(build, __doc__)

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from building import build_named
 from huggingface_hub import hf_hub_download
 from networks import Tagger, TextReader
 from onnxruntime import quantization
@@ -93,8 +94,4 @@ def build(folder: Path, model: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for each in sys.argv[2:]:
-        build(Path(sys.argv[1]), each)
+    build_named(build, __doc__)

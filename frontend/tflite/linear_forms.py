@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qnnc.dialects.tensors import Array
+from qnnc.transforms.integer_ranges import INT32_MAX
 
-_LARGEST_SUM = 2**31 - 1
 _NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: math.hypot(*pair))
 
 
@@ -26,7 +26,7 @@ def linear_form(
     """One that gives exactly those results in 32 bits, near that real line."""
     lhs, rhs, limits = lhs.astype(np.int64), rhs.astype(np.int64), np.iinfo(results.dtype)
     reach = abs(slopes[0]) * abs(lhs).max() + abs(slopes[1]) * abs(rhs).max() + abs(offset) + 2
-    if (shift := int(np.floor(np.log2(_LARGEST_SUM / reach)))) < 1:
+    if (shift := int(np.floor(np.log2(INT32_MAX / reach)))) < 1:
         return None
     one = 2**shift
     floors = results.astype(np.int64) * one - one // 2
@@ -34,10 +34,10 @@ def linear_form(
     for nudges in _NUDGES:
         left, right = (round(n * one) + nudge for n, nudge in zip(slopes, nudges, strict=True))
         least = floors - (lhs * left + rhs * right)
-        low = least.max(where=has_floor, initial=-_LARGEST_SUM)
-        high = least.min(where=has_ceiling, initial=_LARGEST_SUM) + one - 1
+        low = least.max(where=has_floor, initial=-INT32_MAX)
+        high = least.min(where=has_ceiling, initial=INT32_MAX) + one - 1
         bias = int(np.clip(round(offset * one), low, high))
         largest = abs(left) * abs(lhs).max() + abs(right) * abs(rhs).max() + abs(bias) + one
-        if low <= high and largest <= _LARGEST_SUM:
+        if low <= high and largest <= INT32_MAX:
             return LinearForm((left, right), bias, shift)
     return None

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qnnc.artifact.gpu_plan import Launch, Plan
+from qnnc.errors import TargetError
 from qnnc.runtime.gpu.device import Buffer, Bytes, Device
 
 
@@ -21,6 +22,13 @@ class Allocation:
 
     def __init__(self, address: int) -> None:
         self.address = address
+
+
+def checked(platform: str, result: Sequence[Any]) -> Any:
+    """In both vendors' bindings a call returns a status, and then its result if it has one."""
+    if result[0] != 0:
+        raise TargetError(f"{platform} failed: {result[0].name}")
+    return result[-1]
 
 
 class Driver(ABC):

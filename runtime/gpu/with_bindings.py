@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from qnnc.errors import TargetError
 from qnnc.runtime.gpu.device import Bytes, out_of_memory
-from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall
+from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall, checked
 
 _CAPABILITY = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
+
+_checked = partial(checked, "CUDA")
 
 
 class _Node(NamedTuple):
@@ -125,13 +127,6 @@ class Bindings(Driver):
     def _release_with(self, owner: object, release: Callable[[Any], object], handle: Any) -> None:
         # At exit the driver frees everything, and may be gone already.
         weakref.finalize(owner, _release, self._cuda, self._context, release, handle).atexit = False
-
-
-def _checked(result: Sequence[Any]) -> Any:
-    """Each call returns a status, and then its result if it has one."""
-    if result[0] != 0:
-        raise TargetError(f"CUDA failed: {result[0].name}")
-    return result[-1]
 
 
 @contextmanager

@@ -4,12 +4,15 @@ import ctypes
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from qnnc.errors import TargetError
 from qnnc.runtime.gpu.device import Bytes, out_of_memory
-from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall
+from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall, checked
+
+_checked = partial(checked, "HIP")
 
 
 class Hip(Driver):
@@ -79,10 +82,3 @@ class Hip(Driver):
         function = _checked(self._hip.hipModuleGetFunction(self._module, call.kernel.encode()))
         shape = call.blocks, 1, 1, call.threads, 1, 1
         return function, *shape, 0, self._stream, None, tuple(map(ctypes.c_void_p, call.addresses))
-
-
-def _checked(result: Sequence[Any]) -> Any:
-    """Each call returns a status, and then its result if it has one."""
-    if result[0] != 0:
-        raise TargetError(f"HIP failed: {result[0].name}")
-    return result[-1]
