@@ -109,6 +109,17 @@ def rows_until_done(g, x):
     return last, g.Neg(rows), steps
 
 
+@graph([floats(3, 16), floats(1, 16)], shape=("n", 16))
+def delayed_rows(g, x):
+    """The first value is overwritten before the second takes its old one."""
+
+    def step(g, i, goes_on, now, before):
+        return goes_on, g.Sub(now, before), now
+
+    body = g.subgraph(step, *LOOP, "float32", "float32")
+    return g.Loop(np.int64(3), None, x, g.Abs(x), body=body, outputs=2)
+
+
 @graph(SIGNS)
 def growing_cache(g, x):
     def step(g, i, goes_on, cache, total):

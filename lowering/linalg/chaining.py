@@ -82,7 +82,9 @@ def _find_chains(ops: Iterable[Operation], by_rows: dict[str, ByRows | None]) ->
     """A chain takes the place of its last member, so it ends once another op reads from it."""
     chains, growing = list[_Chain](), list[_Chain]()
     for op in ops:
-        if isinstance(op, func.CallOp) and (kind := by_rows[op.callee.string_value()]):
+        if _overwrites_carried_value(op):  # which no earlier kernel may be put off beyond
+            growing = []
+        elif isinstance(op, func.CallOp) and (kind := by_rows[op.callee.string_value()]):
             own = next((each for each in reversed(growing) if _admits(each, op, kind)), {})
             if not own:
                 chains.append(own)
@@ -93,6 +95,12 @@ def _find_chains(ops: Iterable[Operation], by_rows: dict[str, ByRows | None]) ->
         sources = {operand.owner for operand in op.operands}
         growing = [each for each in growing if op in each or sources.isdisjoint(each)]
     return chains
+
+
+def _overwrites_carried_value(op: Operation) -> bool:
+    is_in_loop = isinstance(op.parent_op(), scf.WhileOp)
+    readers = (use.operation for result in op.results for use in result.uses)
+    return is_in_loop and any(isinstance(each, scf.YieldOp) for each in readers)
 
 
 def _results(calls: Sequence[Operation], largest: Callable[[int], int]) -> list[SSAValue]:
