@@ -62,9 +62,14 @@ def order_after_reshape(old: Shape, order: Sequence[int], new: Shape) -> list[in
     return sorted(range(len(new)), key=run_of_axis.__getitem__)
 
 
+def axis_starts(shape: Shape) -> set[int]:
+    """For each axis, the product of the sizes before it."""
+    return {prod(shape[:axis]) for axis in range(len(shape))}
+
+
 def nearest_order_for_reshape(old: Shape, order: Sequence[int], new: Shape) -> list[int]:
     """Like `order`, but the axes that `new` merges follow each other, where the first one lay."""
-    starts, groups = {prod(new[:axis]) for axis in range(len(new))}, list[list[int]]()
+    starts, groups = axis_starts(new), list[list[int]]()
     for axis in range(len(old)):
         groups += [[]] * (prod(old[:axis]) in starts)
         groups[-1].append(axis)

@@ -31,6 +31,7 @@ from qnnc.lowering.ir.nest import Nest, before, erase_all_unused, is_nest, produ
 from qnnc.lowering.ir.padding import Padding
 from qnnc.lowering.ir.reshaping import (
     View,
+    axis_starts,
     nearest_order_for_reshape,
     order_after_reshape,
     reshape,
@@ -110,6 +111,8 @@ def _lay_out_view(view: View) -> None:
         nearest = nearest_order_for_reshape(source.shape, old_order, shape)
         order = order_after_reshape(source.shape, nearest, shape)
         if order is None or order != _CHANNELS_LAST or estimate(shape[1]) < _MANY_CHANNELS:
+            return
+        if not axis_starts(shape) <= axis_starts(source.shape):  # a shuffle only merges axes
             return
         value = _restore(builder, value, [nearest.index(axis) for axis in old_order])
     moved = reshape(builder, value, tuple(shape[axis] for axis in order))
