@@ -67,7 +67,7 @@ system-cases: .venv/qnnc-test
 # The GPU tests on this machine's GPU rather than emulated. The real networks join in if
 # `make bench` has left them in build/models.
 test-gpu: .venv/qnnc-test
-	QNNC_TEST_GPU=1 $(BIN)/pytest -q --all-workloads tests/*/test_gpu_*.py tests/check_gpu_models.py
+	QNNC_TEST_GPU=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --all-workloads tests/*/test_gpu_*.py tests/check_gpu_models.py
 
 # The real pycuda over a fake driver. It needs micromamba, and conda-forge's newer C++ library.
 test-pycuda: .venv/qnnc-test
@@ -129,7 +129,7 @@ bench-whisper: .venv/qnnc-bench .venv/qnnc-speech
 bench-tflite: .venv/qnnc-bench
 	$(BENCH_ENV) $(BIN)/python benchmarks/litert.py $(BENCH_FLAGS)
 
-bench-gpu: .venv/qnnc-bench
+bench-gpu: .venv/qnnc-bench-gpu
 	$(BIN)/python benchmarks/gpu.py $(BENCH_FLAGS)
 
 clean:

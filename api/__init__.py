@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qnnc.frontend.builder import Builder
     from qnnc.loader import load
     from qnnc.quantizer import calibrate, compare, quantize
+    from qnnc.runtime.gpu.tensors import DeviceTensor
     from qnnc.runtime.model import Model
     from qnnc.runtime.stream import Stream
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Builder",
     "Decoder",
+    "DeviceTensor",
     "InputError",
     "Model",
     "ModelError",
@@ -46,6 +48,7 @@ __all__ = [
 _HOMES = {
     "Builder": "qnnc.frontend.builder",
     "Decoder": "qnnc.decoder",
+    "DeviceTensor": "qnnc.runtime.gpu.tensors",
     "Model": "qnnc.runtime.model",
     "Stream": "qnnc.runtime.stream",
     "TensorSpec": "qnnc.artifact.tensor_spec",

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qnnc.codegen.targets import TARGETS, Target
+from qnnc.codegen.targets import GPU_TARGETS, TARGETS, Target
 from qnnc.dialects.program import Program, node_of
 from qnnc.dialects.tensors import Array
+from qnnc.driver.packaging import assemble
 from qnnc.driver.stopwatch import TimedModel, launches_of
 from qnnc.errors import TargetError
 from qnnc.frontend.builder import Builder
@@ -17,6 +18,8 @@ from qnnc.lowering.linalg.branching import BranchOnSizes
 from qnnc.lowering.linalg.chaining import ChainKernels
 from qnnc.lowering.pipeline import pipeline, run_passes
 from qnnc.lowering.stages import choose_target
+from qnnc.runtime.gpu.devices import why_no_device
+from qnnc.runtime.gpu.model import GpuModel
 from qnnc.runtime.model import Model
 
 MakeInputs = Callable[[Model], Mapping[str, Array]]
@@ -40,9 +43,15 @@ class Profile:
     peak_macs_per_second: float
 
 
-def timed_target(program: Program, name: str | None) -> Target:
+def timed_target(program: Program, name: str | None, on_gpus: bool = False) -> Target:
     target = choose_target(program, name)
-    if reason := "it is no CPU" if target.name not in TARGETS else target.why_not_here():
+    if target.name in TARGETS:
+        reason = target.why_not_here()
+    else:
+        reason = (
+            why_no_device(target.name) if on_gpus and target.name in GPU_TARGETS else "it is no CPU"
+        )
+    if reason:
         raise TargetError(f"cannot time {target.name} on this machine: {reason}")
     return target
 
@@ -84,13 +93,16 @@ def time_nodes(
         program.module, [each for each in passes if type(each) not in (BranchOnSizes, ChainKernels)]
     )
     nodes = [*map(node_of, launches_of(program))]
-    model = TimedModel(program, [(macs or {}).get(node, 0) for node in nodes], threads)
-    arrays = inputs(model)
-    for _ in range(runs + 1):
-        model.run(arrays)
+    if program.target in GPU_TARGETS:
+        measured = _time_on_gpu(program, inputs, runs)
+    else:
+        model = TimedModel(program, [(macs or {}).get(node, 0) for node in nodes], threads)
+        arrays = inputs(model)
+        for _ in range(runs + 1):
+            model.run(arrays)
+        measured = [*map(Timing, model.best_seconds.tolist(), model.calls, model.work)]
 
     timings, pending = dict[str, Timing](), 0.0
-    measured = map(Timing, model.best_seconds.tolist(), model.calls, model.work)
     for node, own in zip(nodes, measured, strict=True):
         pending += own.seconds
         if node and own.calls:
@@ -100,6 +112,12 @@ def time_nodes(
     last = next(reversed(timings), "")
     seconds, *counts = timings.get(last, (0, 1, 0))
     return timings | {last: Timing(seconds + pending, *counts)}
+
+
+def _time_on_gpu(program: Program, inputs: MakeInputs, runs: int) -> list[Timing]:
+    run_passes(program.module, pipeline(program, None))
+    model = GpuModel(assemble(program, choose_target(program, None)))
+    return [Timing(each, 1, 0) for each in model.time_launches(inputs(model), runs)]
 
 
 def _measure_peak(target: str, threads: int) -> float:

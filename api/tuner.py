@@ -56,7 +56,7 @@ def tune(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Outcome:
     """Add to the log until `seconds` have passed, skipping what it already has."""
-    deadline, record = time.monotonic() + seconds, timed_target(program, target)
+    deadline, record = time.monotonic() + seconds, timed_target(program, target, on_gpus=True)
     if program.stage != "qnn":
         raise ModelError(f"tuning starts from the qnn stage, not the {program.stage} stage")
     times = _open_log(log, record)

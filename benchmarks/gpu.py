@@ -1,18 +1,15 @@
-"""Time qnnc on a CUDA GPU, beside PyTorch in fp16 and cuBLAS in int8."""
+"""Check qnnc's bits on a CUDA GPU, and time it beside PyTorch in fp16 and cuBLAS in int8.
+
+The weights are seeded, so nothing is downloaded.
+"""
 
 import argparse
 import sys
-import tempfile
-import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from make_models import PRODUCTS_ONLY, Calibration, Feed, float_network
-from networks import Transformer
-from onnxruntime import quantization
 
 import qnnc
 from qnnc.codegen.gpu.hardware import CUDA
@@ -22,6 +19,8 @@ from qnnc.runtime.gpu.devices import why_no_device
 VIT_TOKENS = 197
 VIT_PRODUCTS = [(768, 768), (768, 3072), (3072, 768)]
 """The depth and the columns of each."""
+CALIBRATION_IMAGES = 2
+GOAL = 2
 
 
 def newest_target() -> str:
@@ -31,63 +30,48 @@ def newest_target() -> str:
     return [each.name for each in targets if why_no_device(each.name) is None][-1]
 
 
-def milliseconds(run: Callable[[], object], repeats: int) -> float:
-    for _ in range(5):
-        run()
-    torch.cuda.synchronize()
-    started = time.perf_counter()
-    for _ in range(repeats):
-        run()
-    torch.cuda.synchronize()
-    return 1000 * (time.perf_counter() - started) / repeats
+@dataclass(frozen=True)
+class Race:
+    peer: Any
+    target: str
+    emulate: bool
+    repeats: int
 
+    def checked_seconds(self, name: str, source: Any, feed: dict[str, np.ndarray]) -> float:
+        """A time counts only once the GPU has given the CPU's bits."""
+        shapes = {key: array.shape for key, array in feed.items()}
+        model: Any = qnnc.compile(source, self.target, shapes=shapes, emulate=self.emulate)
+        expected = qnnc.compile(source, shapes=shapes).run(feed)
+        for way in ("launch by launch", "as a graph")[: 1 if self.emulate else 2]:
+            if [n.tobytes() for n in model.run(feed)] != [n.tobytes() for n in expected]:
+                sys.exit(f"{name} does not give the CPU's bits on {self.target}, {way}")
+        return model.time_kernels(feed, self.repeats)
 
-def quantize_for_any_batch(network: torch.nn.Module, feeds: list[Feed], folder: Path) -> Path:
-    """As make_models.py does for a batch of one."""
-    floats, quantized = folder / "float.onnx", folder / "quantized.onnx"
-    torch.onnx.export(
-        network,
-        tuple(map(torch.from_numpy, feeds[0].values())),
-        floats,
-        opset_version=17,
-        dynamo=False,
-        input_names=list(feeds[0]),
-        dynamic_axes={name: {0: "batch"} for name in feeds[0]},
-    )
-    options = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
-    options |= PRODUCTS_ONLY if isinstance(network, Transformer) else {}
-    quantization.quantize_static(floats, quantized, Calibration(feeds), **options)
-    return quantized
-
-
-def compare_network(name: str, batches: list[int], target: str, repeats: int) -> None:
-    network, feeds = float_network(name)
-    with tempfile.TemporaryDirectory() as folder:
-        path = quantize_for_any_batch(network, feeds, Path(folder))
-        network = network.eval().half().cuda()
+    def network_rows(self, name: str, images: np.ndarray, batches: list[int]) -> Iterator[str]:
+        floats, time_peer = self.peer.network(name, images[:CALIBRATION_IMAGES])
+        key = floats.graph.input[0].name
+        samples = ({key: each[None]} for each in images[:CALIBRATION_IMAGES])
+        quantized = qnnc.quantize(
+            floats, samples, method="minmax", smoothing=False, bias_correction=False
+        )
         for batch in batches:
-            feed = {key: np.repeat(array, batch, axis=0) for key, array in feeds[0].items()}
-            model: Any = qnnc.compile(path, target, shapes={key: feed[key].shape for key in feed})
-            ours = 1000 * model.time_kernels(feed, repeats)
-            tensors = [torch.from_numpy(array).cuda() for array in feed.values()]
-            tensors = [each.half() if each.is_floating_point() else each for each in tensors]
-            theirs = milliseconds(lambda tensors=tensors: network(*tensors), repeats)
-            print(f"| {name} | {batch} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.2f} |")
+            ours = self.checked_seconds(name, quantized, {key: images[:batch]})
+            theirs = time_peer(images[:batch])
+            verdict = "met" if theirs >= GOAL * ours else "missed"
+            yield f"| {name} | {batch} | {_cells(ours, theirs)} | {theirs / ours:.2f} | {verdict} |"
+
+    def product_row(self, rows: int, depth: int, columns: int) -> str:
+        random, b, name = np.random.default_rng(0), qnnc.Builder(), f"{rows} x {depth} x {columns}"
+        x, weights = (
+            random.integers(-128, 128, (each, depth), np.int8) for each in (rows, columns)
+        )
+        source = b.build(b.dense(b.input("x", x.shape, "int8"), weights))
+        ours = self.checked_seconds(name, source, {"x": x})
+        return f"| {name} | {_cells(ours, *self.peer.product_seconds(x, weights))} |"
 
 
-def compare_product(rows: int, depth: int, columns: int, target: str, repeats: int) -> None:
-    random, b = np.random.default_rng(0), qnnc.Builder()
-    x, weights = (random.integers(-128, 128, (each, depth), np.int8) for each in (rows, columns))
-    model: Any = qnnc.compile(b.build(b.dense(b.input("x", x.shape, "int8"), weights)), target)
-    lhs, rhs = torch.from_numpy(x).cuda(), torch.from_numpy(weights).cuda().T
-    np.testing.assert_array_equal(model.run({"x": lhs})[0], torch._int_mm(lhs, rhs).cpu().numpy())
-    halves = lhs.half(), rhs.half()
-    times = (
-        1000 * model.time_kernels({"x": lhs}, repeats),
-        milliseconds(lambda: torch._int_mm(lhs, rhs), repeats),
-        milliseconds(lambda: torch.mm(*halves), repeats),
-    )
-    print(f"| {rows} x {depth} x {columns} | {' | '.join(f'{each:.3f}' for each in times)} |")
+def _cells(*seconds: float) -> str:
+    return " | ".join(f"{1000 * each:.3f}" for each in seconds)
 
 
 def main() -> None:
@@ -96,21 +80,28 @@ def main() -> None:
     parser.add_argument("--target", help="default: the newest that the GPU runs")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument(
+        "--emulate", action="store_true", help="try it with no GPU; the times mean nothing"
+    )
     options = parser.parse_args()
-    target = options.target or newest_target()
-    if not torch.cuda.is_available():
-        sys.exit("this benchmark needs a build of PyTorch that can use the GPU")
-    torch.set_grad_enabled(False)
-    torch.backends.cudnn.benchmark = True
+    target = options.target or ("cuda-sm80" if options.emulate else newest_target())
+    from gpu_peer import Peer  # all else is tested without PyTorch
 
-    print(f"{torch.cuda.get_device_name()}, {target}: mean ms, with the inputs on the device")
+    race = Race(Peer(options.emulate, options.repeats), target, options.emulate, options.repeats)
+    count = max(CALIBRATION_IMAGES, *options.batches)
+    images = np.random.default_rng(0).standard_normal((count, 3, 224, 224), np.float32)
+
+    print(f"{race.peer.name}, {target}: mean ms, with the inputs on the device")
+    print(
+        f"\n| Model | Batch | qnnc | PyTorch fp16 | Speed-up | {GOAL}x |\n|---|--:|--:|--:|--:|---|"
+    )
+    for name in options.networks:
+        for row in race.network_rows(name, images, options.batches):
+            print(row, flush=True)
     print("\n| Product | qnnc | cuBLAS int8 | cuBLAS fp16 |\n|---|--:|--:|--:|")
     for batch in options.batches:
         for depth, columns in VIT_PRODUCTS:
-            compare_product(batch * VIT_TOKENS, depth, columns, target, options.repeats)
-    print("\n| Model | Batch | qnnc | PyTorch fp16 | Speed-up |\n|---|--:|--:|--:|--:|")
-    for name in options.networks:
-        compare_network(name, options.batches, target, options.repeats)
+            print(race.product_row(batch * VIT_TOKENS, depth, columns), flush=True)
 
 
 if __name__ == "__main__":

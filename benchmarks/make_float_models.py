@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from huggingface_hub import snapshot_download
 from make_models import IMAGENET, PRODUCTS_ONLY, Feed, photographs, sentences
-from networks import ResNet, Transformer
+from networks import ResNet
 from onnxruntime import quantization
+from pretrained import Transformer
 from revisions import REVISIONS
 from safetensors.torch import load_file
 

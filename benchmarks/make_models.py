@@ -19,8 +19,9 @@ import torch
 import transformers
 from building import build_named
 from huggingface_hub import hf_hub_download
-from networks import Detector, Transformer, UNet, mobilenet_v2, pretrained_resnet, seeded
+from networks import Detector, UNet, mobilenet_v2, seeded
 from onnxruntime import quantization
+from pretrained import Transformer, pretrained_resnet
 from skimage import data, transform
 
 Feed = dict[str, np.ndarray]

@@ -1,9 +1,6 @@
 """The float networks that the benchmark quantizes."""
 
 import torch
-import transformers
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -59,12 +56,46 @@ class ResNet(nn.Module):
         return self.fc(functional.adaptive_avg_pool2d(x, 1).flatten(1))
 
 
-def pretrained_resnet(name: str) -> nn.Module:
-    """With timm's ImageNet weights."""
-    network = ResNet([3, 4, 6, 3], True) if name == "resnet50" else ResNet([2, 2, 2, 2], False)
-    weights = hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")
-    network.load_state_dict(load_file(weights))
-    return network.eval()
+def resnet(name: str) -> nn.Module:
+    return ResNet([3, 4, 6, 3], True) if name == "resnet50" else ResNet([2, 2, 2, 2], False)
+
+
+class _EncoderLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.norms = heads, nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.projections = nn.ModuleList(nn.Linear(width, width) for _ in range(4))
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        (*inward, outward), normal = self.projections, self.norms[0](x)
+        shape = *x.shape[:2], self.heads, -1
+        queries, keys, values = (each(normal).view(shape).transpose(1, 2) for each in inward)
+        if torch.onnx.is_in_onnx_export():  # as transformers spells it
+            mixed = (queries @ keys.transpose(2, 3) * queries.shape[3] ** -0.5).softmax(3) @ values
+        else:
+            mixed = functional.scaled_dot_product_attention(queries, keys, values)
+        x = x + outward(mixed.transpose(1, 2).flatten(2))
+        return x + self.mlp(self.norms[1](x))
+
+
+class VisionTransformer(nn.Module):
+    """ViT-Base, for images of 224 x 224."""
+
+    def __init__(self, width: int = 768, layers: int = 12) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, 16, 16)
+        self.token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(torch.zeros(1, 197, width))
+        self.layers = nn.Sequential(*(_EncoderLayer(width, width // 64) for _ in range(layers)))
+        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 1000)
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.patches(images).flatten(2).transpose(1, 2)
+        x = torch.cat([self.token.expand(images.shape[0], -1, -1), patches], 1) + self.positions
+        return self.head(self.norm(self.layers(x))[:, 0])
 
 
 def _conv_norm(
@@ -229,16 +260,3 @@ def seeded(network: nn.Module, images: Tensor) -> nn.Module:
                 nn.init.zeros_(parameter)
         network(images)
     return network.eval()
-
-
-class Transformer(nn.Module):
-    """A pretrained transformer that takes its inputs by position, and returns only its logits."""
-
-    def __init__(self, task: str, repository: str) -> None:
-        super().__init__()
-        loader = getattr(transformers, f"AutoModelFor{task}")
-        self.model = loader.from_pretrained(repository, attn_implementation="eager")
-        self.eval()
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.model(*inputs).logits

@@ -1,4 +1,7 @@
-"""The buffers in which a stream's caches grow. A cache is a view of the tokens that one holds."""
+"""The buffers in which a stream's caches grow. A cache is a view of the tokens that one holds.
+
+A GPU's buffers and views stand in for arrays here, and pass through the host only when they grow.
+"""
 
 from collections.abc import Sequence
 from math import prod
@@ -33,8 +36,8 @@ def tokens_in(buffer: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def _buffer_of(cache: NDArray[Any]) -> NDArray[Any]:
-    base = cache.base
-    return base if isinstance(base, np.ndarray) and base.ndim == cache.ndim else cache
+    base: Any = cache.base
+    return base if getattr(base, "ndim", None) == cache.ndim else cache
 
 
 def _moved(cache: NDArray[Any], capacity: int) -> NDArray[Any]:

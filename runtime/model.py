@@ -51,11 +51,14 @@ class Model(ABC):
 
         A model with one input also takes the array alone.
         """
+        return self._run_afresh(self._run, inputs)
+
+    def _run_afresh(self, run: Callable[[Sequence[Any]], list[Any]], inputs: Any) -> list[Any]:
         if len(self._all_inputs) > len(self.inputs):
             fresh = fresh_variables(self._all_inputs)
             given = by_name(inputs, self.inputs, "the model")
-            return self._run_with(self._run, {**given, **fresh})[: len(self.outputs)]
-        return self._run_with(self._run, inputs)
+            return self._run_with(run, {**given, **fresh})[: len(self.outputs)]
+        return self._run_with(run, inputs)
 
     def _run_with(
         self,

@@ -73,13 +73,18 @@ class SteeredRuns:
     def run(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]]:
         return self._run(inputs, execute, ())
 
-    def run_in_place(self, inputs: Arrays, execute: Execute) -> list[NDArray[Any]] | None:
-        """Each cache may be a view that this gave before. None where they cannot grow in place."""
+    def run_in_place(
+        self, inputs: Arrays, execute: Execute, place: Callable[[Any], Any] = lambda buffer: buffer
+    ) -> list[NDArray[Any]] | None:
+        """Each cache may be a view that this gave before. None where they cannot grow in place.
+
+        `place` puts a cache's buffer where the plan runs.
+        """
         self._call(tuple([array.shape for array in inputs]), self._rooms)  # checks the shapes
         caches, least = [inputs[index] for index, _ in self._steering.tied], 1
         while buffers := buffers_for(caches, least):
             try:
-                return self._run(inputs, execute, buffers)
+                return self._run(inputs, execute, [*map(place, buffers)])
             except _NotInPlace as error:
                 if (least := error.longest) <= buffers[0].shape[TOKENS]:
                     break

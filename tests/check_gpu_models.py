@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpus import AMPERE, CUDA, DP4A, ROCM, VULKAN, assemble_ptx, compile_for_gpu
+from gpus import AMPERE, CUDA, DP4A, ROCM, VULKAN, assemble_ptx, compile_for_gpu, run_checked
 from runnable import unavailable
 from support import ROOT, Graph, assert_same_bits, random_array
 
@@ -44,13 +44,16 @@ def test_a_network_gives_the_bits_of_the_cpu(name, target):
     path, inputs = find_model(name)
     model = compile_for_gpu(path, target, shapes=shapes_of(inputs))
     started = time.process_time()
-    outputs = model.run(inputs)
+    outputs = run_checked(model, inputs)
     seconds, launches = time.process_time() - started, len(model.plan.launches)
     print(f"\n{name} on {target}: {launches} launches, {seconds:.1f} s of CPU time")
+    assert name != "vit-base.qdq" or launches <= 150
     assert_same_bits(outputs, qnnc.compile(path, shapes=shapes_of(inputs)).run(inputs))
 
 
-@pytest.mark.parametrize("name", ["resnet50.qdq", "vit-base.qdq", "distilbert-sst2.dyn"])
+@pytest.mark.parametrize(
+    "name", ["resnet50.qdq", "mobilenetv2.qdq", "vit-base.qdq", "distilbert-sst2.dyn"]
+)
 def test_ptxas_assembles_a_network_without_spills(name):
     path, inputs = find_model(name)
     module, spills = rewritten_program(path, shapes=shapes_of(inputs)).module, []

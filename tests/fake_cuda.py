@@ -15,6 +15,7 @@ import threading
 import traceback
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
@@ -27,8 +28,10 @@ from support import Graph
 
 import qnnc
 from qnnc.artifact.gpu_plan import Plan
+from qnnc.lowering.linalg.tuning_log import read_log
 from qnnc.runtime.emulation.ptx import Interpreter
 from qnnc.runtime.emulation.ptx.memory import GlobalMemory
+from qnnc.tools.cli import main
 
 OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, ILLEGAL_ADDRESS, NOT_SUPPORTED = 2, 100, 201, 700, 801
 CONTEXT, MODULE, STREAM = 0x1000, 0x2000, 0x3000
@@ -312,6 +315,37 @@ def check_repeated_runs(driver, has_graphs):
     dropping.join()
 
 
+def check_outputs_on_the_device(driver):
+    g = Graph()
+    model = qnnc.compile(g.model(g.Neg(g.input("x", ["n", 3], np.int32))), "cuda-sm80")
+    x, driver.uploads = np.arange(6, dtype=np.int32).reshape(2, 3), []
+    (once,) = model.run_on_device(x)
+    assert not driver.queue and once.__dlpack_device__() == (2, 0)
+    uploads, (twice,) = len(driver.uploads), model.run_on_device(once)
+    assert len(driver.uploads) == uploads
+
+    address, held = twice.__cuda_array_interface__["data"][0], len(driver.memory)
+    capsule = twice.__dlpack__(stream=1, max_version=(1, 0))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    assert words(tensor, 2) == [address, 2]  # then the kind of memory, and device 0
+    np.testing.assert_array_equal([once, twice], [-x, x])
+    del twice
+    assert len(driver.memory) == held
+    del capsule
+    assert len(driver.memory) == held - 1
+
+
+def check_tuning(folder):
+    b, source, log = qnnc.Builder(), folder / "dense.mlir", folder / "log.jsonl"
+    sums = b.dense(b.input("x", (16, 16), "int8"), np.ones((8, 16), np.int8))
+    source.write_text(str(b.build(sums)))
+    with redirect_stdout(None):
+        assert main(["tune", str(source), "--target", "cuda-sm80", "-o", str(log)]) == 0
+    (times,) = read_log(str(log), "cuda-sm80").values()
+    assert len(times) > 1 and min(times.values()) > 0
+
+
 def needed_by_pycuda():
     """The real one loads only if every function that it might call is there."""
     (binary,) = Path(find_spec("pycuda").origin).parent.glob("_driver*.so")
@@ -330,6 +364,9 @@ if __name__ == "__main__":
     driver.is_faulty = False
     check_steering(driver)
     check_repeated_runs(driver, has_graphs=library == "cuda")
+    check_outputs_on_the_device(driver)
+    if library == "cuda":
+        check_tuning(folder)
     gc.collect()
     assert not driver.memory and not driver.graphs and not any(driver.stacks.values())
     assert driver.calls["cuModuleUnload"] == driver.calls["cuStreamCreate"]

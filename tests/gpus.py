@@ -6,6 +6,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from runnable import unavailable
 from support import assert_same_bits, random_inputs
@@ -54,6 +55,23 @@ def assert_matches_reference(source, target, inputs=None):
     reference, model = qnnc.compile(source, "reference"), compile_for_gpu(source, target)
     inputs = random_inputs(reference) if inputs is None else inputs
     assert_same_bits(run_checked(model, inputs), reference.run(inputs))
+    return model
+
+
+def assert_like_the_cpu(source, target, *feeds):
+    """Bit for bit, but for Vulkan's looser floats. Returns the model."""
+    model, host = compile_for_gpu(source, target, compile_at_run=False), qnnc.compile(source)
+    for feed in feeds:
+        outputs, expected = run_checked(model, feed), host.run(feed)
+        if target != VULKAN:
+            assert_same_bits(outputs, expected)
+        for ours, theirs in zip(outputs, expected, strict=True):
+            largest = abs(theirs[np.isfinite(theirs)]).max()
+            np.testing.assert_allclose(
+                ours, theirs, 0, 1e-5 * largest if ours.dtype.kind == "f" else 1
+            )
+    if target in CUDA:
+        assert not any(spilt for _, spilt in assemble_ptx(model.plan.code, target).values())
     return model
 
 

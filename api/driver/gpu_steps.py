@@ -51,6 +51,9 @@ class _Reader:
                     steps.append(Launch(op.kernel.string_value(), self._size(op.tasks), views))
                 case memref.LoadOp():
                     stored = {}
+                case memref.StoreOp() if terms := self._maximum_of(op.value):  # a cache's pitch
+                    stores = ((Store({self._slot(op): each}),) for each in reversed(terms))
+                    steps.append(If((Comparison(terms[0], "sle", terms[1]),), *stores))
                 case memref.StoreOp():
                     if not stored or not isinstance(steps[-1], Store):
                         steps.append(Store(stored := {}))
@@ -71,6 +74,10 @@ class _Reader:
         if not is_vector or (position := size_of(op.indices[0])) not in range(len(self.slots)):
             raise ModelError("a GPU's plan may store only to a steered model's vector of sizes")
         return self.slots[position]
+
+    def _maximum_of(self, value: SSAValue) -> list[Number]:
+        op = value.owner.input.owner if isinstance(value.owner, arith.IndexCastOp) else None
+        return [*map(self._number, op.operands)] if isinstance(op, arith.MaxUIOp) else []
 
     def _test(self, value: SSAValue) -> Test:
         match op := value.owner:

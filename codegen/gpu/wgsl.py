@@ -53,6 +53,12 @@ def _moves_whole_words(access: Operation, buffer: SSAValue) -> bool:
     return is_aligned or scalars.bits_of(_element(buffer)) >= 32
 
 
+def _is_read_and_written(buffer: SSAValue) -> bool:
+    return (
+        len({isinstance(use.operation, memref.StoreOp | vector.StoreOp) for use in buffer.uses}) > 1
+    )
+
+
 class _Shader:
     def __init__(self, function: func.FuncOp) -> None:
         self._function = function
@@ -63,6 +69,7 @@ class _Shader:
         self._words: dict[SSAValue, list[str]] = {}
         """The bits of the vectors that were loaded as whole words."""
         self._buffers: dict[SSAValue, _Buffer] = {}
+        self._rereads = any(map(_is_read_and_written, function.args))
 
     def text(self) -> str:
         arguments, name = self._function.args, self._function.sym_name.data
@@ -139,11 +146,13 @@ class _Shader:
             case scf.WhileOp() if not op.operands:
                 return self._while(op)
             case gpu.BarrierOp():
-                return self._line("workgroupBarrier();")
+                return self._line("workgroupBarrier();" + " storageBarrier();" * self._rereads)
             case gpu.BlockIdOp():
                 return [self._let(f"block.y * {GRID_WIDTH}u + block.x")]
             case gpu.ThreadIdOp():
                 return ["thread"]
+            case memref.ExtractAlignedPointerAsIndexOp():  # there are none, so no two are equal
+                return [f"{[*self._buffers].index(op.source)}u"]
             case memref.AllocaOp():
                 return self._declare(op)
             case memref.LoadOp() | vector.LoadOp():

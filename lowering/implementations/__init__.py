@@ -16,6 +16,7 @@ from qnnc.lowering.implementations import (
 )
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.gpu import loops as gpu_loops
+from qnnc.lowering.implementations.gpu import packed as gpu_packed
 from qnnc.lowering.implementations.gpu import product
 from qnnc.lowering.implementations.gpu import rows as gpu_rows
 from qnnc.lowering.implementations.record import Implementation, Option
@@ -31,7 +32,7 @@ _ON_CPUS = (
     rows.ROWS,
     loops.PLAIN_LOOPS,
 )
-_ON_GPUS = (product.TENSOR_CORES, product.DOT4, gpu_rows.ROWS, gpu_loops.PLAIN_LOOPS)
+_ON_GPUS = (*product.PRODUCTS, gpu_packed.PACKED, gpu_rows.ROWS, gpu_loops.PLAIN_LOOPS)
 
 
 def implementations_for(target: Target) -> Sequence[Implementation]:

@@ -115,6 +115,9 @@ class ScalarCode:
             return min(lhs, rhs)
         return self.compute(arith.MinUIOp, lhs, rhs)
 
+    def maximum(self, lhs: Index, rhs: Index) -> Index:
+        return self.compute(arith.MaxUIOp, lhs, rhs)
+
     @contextmanager
     def before(self, op: Operation) -> Iterator[None]:
         """Write ahead of an op, rather than at the end."""
@@ -138,7 +141,7 @@ class ScalarCode:
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[Index]:
-        """An innermost loop of independent iterations, each of which `vectorize` makes a lane."""
+        """Independent iterations, each of which `vectorize` makes a lane, or a GPU's thread."""
         if count == 1:
             yield 0
         else:
@@ -163,7 +166,7 @@ class ScalarCode:
 
     def fold(
         self,
-        count: int,
+        count: Index,
         initial: Sequence[SSAValue],
         step: Callable[[Index, Sequence[SSAValue]], Sequence[SSAValue]],
     ) -> Sequence[SSAValue]:

@@ -1,25 +1,39 @@
-"""A routine's innermost `scf.parallel`, as one vector."""
+"""A routine's innermost `scf.parallel`, as one vector or as the threads of a block."""
 
 from xdsl.dialects import arith, memref, scf, vector
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects.shortcuts import copy
 from qnnc.dialects.tensors import vector_type
 from qnnc.lowering.ir.size_values import INDEX, known_size
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.threads import ThreadCode
 
 MOST_LANES = 64
 
 
+def _count(loop: scf.ParallelOp, most: int) -> int:
+    start, count, step, *more = map(known_size, loop.operands)
+    if (start, step, more) != (0, 1, []) or type(count) is not int or not 0 < count <= most:
+        raise PassFailedException(f"an inner scf.parallel must count from 0 to {most} at most")
+    return count
+
+
+def share_among_threads(code: ThreadCode, loop: scf.ParallelOp) -> None:
+    body = loop.body.block
+    with code.when_less(code.thread, _count(loop, BLOCK_THREADS)):
+        body.args[0].replace_all_uses_with(code.thread.value)
+        for op in list(body.ops)[:-1]:
+            code.emit(body.detach_op(op))
+    code.barrier()
+
+
 def vectorize_lanes(code: Code, loop: scf.ParallelOp) -> None:
     """Its index may only be added to offsets, so that each access is a run or one element."""
-    (start, lanes, step, *more), (*ops, _) = map(known_size, loop.operands), loop.body.ops
-    if (start, step, more) != (0, 1, []) or type(lanes) is not int or not 0 < lanes <= MOST_LANES:
-        raise PassFailedException(
-            f"an inner scf.parallel must count from 0 to {MOST_LANES} at most"
-        )
+    lanes, (*ops, _) = _count(loop, MOST_LANES), loop.body.ops
     (lane,) = loop.body.block.args
     in_first_lane: dict[SSAValue, SSAValue] = {lane: code.value(0)}
     moving, values = set[SSAValue]([lane]), dict[SSAValue, SSAValue]()

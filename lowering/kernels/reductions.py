@@ -58,12 +58,19 @@ class Reducer:
         initial = self.code.splat(self.reduction.nest.initial, lanes)
         return self._fold(initial, first, LANES, self.reduction.nest.reduction[0] // LANES)
 
+    def in_any_order(self, lanes: int, share: Index) -> SSAValue:
+        """The partial result of every 16th vector of the row, from number `share` on."""
+        count = (self.reduction.nest.reduction[0] // lanes + (LANES - 1) - share) // LANES
+        initial = self.code.splat(self.reduction.nest.initial, lanes)
+        totals = self._fold(initial, share * lanes, LANES * lanes, count)
+        return fold_lanes(self.code, self.reduction.body, totals)
+
     def rest(self, total: SSAValue) -> SSAValue:
         """Take in what follows the last whole run."""
         runs, rest = divmod(self.reduction.nest.reduction[0], LANES)
         return self._fold(total, runs * LANES, 1, rest)
 
-    def _fold(self, total: SSAValue, first: Index, step: int, count: int) -> SSAValue:
+    def _fold(self, total: SSAValue, first: Index, step: int, count: Index) -> SSAValue:
         def take(index: Index, totals: Sequence[SSAValue]) -> list[SSAValue]:
             return [self._step(totals[0], self._offsets(index * step + first))]
 
@@ -82,7 +89,7 @@ class Reducer:
 
 def fold_lanes(code: Code, body: Block, partials: SSAValue) -> SSAValue:
     """Fold the upper half of a row's partial results onto the lower, until one is left."""
-    combine, lanes = _combiner(body), LANES
+    combine, (lanes,) = _combiner(body), shape_of(partials)
     while lanes := lanes // 2:
         upper = shuffles.shuffle(code, [partials], range(lanes, 2 * lanes))
         lower = shuffles.shuffle(code, [partials], range(lanes))

@@ -12,7 +12,8 @@ from qnnc.lowering.kernels.code import Code
 
 
 def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAValue:
-    """Those lanes of equally long vectors, laid end to end. Their count must be a power of two."""
+    """Those lanes of equally long vectors, laid end to end."""
+    parts = [*parts, *[parts[-1]] * ((1 << (len(parts) - 1).bit_length()) - len(parts))]
     if len(parts) == 1:
         (part,) = parts
         is_whole = list(lanes) == list(range(shape_of(part)[0]))

@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from xdsl.dialects import arith, func, gpu, memref, vector
-from xdsl.dialects.builtin import IntegerAttr, VectorType, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnitAttr, VectorType, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from qnnc.codegen.gpu.hardware import SHARED_SPACE, WIDEST_ACCESS
 from qnnc.codegen.targets import GpuTarget, Target
+from qnnc.dialects import kernel
 from qnnc.dialects.kernel.gpu import ALIGNMENT
-from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.dialects.shortcuts import discard
+from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
+
+_WORKSPACE = "qnnc.workspace"
 
 
 class ThreadCode(Code):
@@ -47,6 +51,47 @@ class ThreadCode(Code):
         op.memref.name_hint = "shared"
         return self.for_whole_task(op)
 
+    def workspace(self, words: int) -> SSAValue:
+        """Shared memory that a kernel's layers use in turn. It grows to what the largest needs."""
+        old = next((op for op in self._shared_buffers if _WORKSPACE in op.attributes), None)
+        if old and shape_of(old.memref)[0] >= words:
+            return old.memref
+        new = self.shared(i32, words)
+        new.owner.attributes[_WORKSPACE] = UnitAttr()  # pyright: ignore[reportAttributeAccessIssue]
+        if old:
+            old.memref.replace_all_uses_with(new)
+            discard(old)
+        return new
+
+    @property
+    def most_workspace(self) -> int:
+        """In words."""
+        others = (op.memref for op in self._shared_buffers if _WORKSPACE not in op.attributes)
+        taken = sum(shape_of(each)[0] * dtype_of(each).itemsize for each in others)
+        return (self.target.shared_bytes - taken) // 4
+
+    @property
+    def _shared_buffers(self) -> list[memref.AllocaOp]:
+        return [
+            op for op in self._entry.ops if type(op) is memref.AllocaOp and is_shared(op.memref)
+        ]
+
+    def as_words(self, value: SSAValue) -> SSAValue:
+        """A vector as the workspace holds it. A narrow lane takes a whole word."""
+        (lanes,), size = shape_of(value), dtype_of(value).itemsize
+        if size < 4:
+            return self.emit(kernel.CastOp("zext", value, i32))
+        return self._bitcast(value, VectorType(i32, [lanes * size // 4]))
+
+    def from_words(self, words: SSAValue, dtype: DType) -> SSAValue:
+        if dtype.itemsize < 4:
+            return self.emit(kernel.CastOp("trunc", words, element_type(dtype)))
+        lanes = shape_of(words)[0] * 4 // dtype.itemsize
+        return self._bitcast(words, VectorType(element_type(dtype), [lanes]))
+
+    def _bitcast(self, value: SSAValue, type: VectorType) -> SSAValue:
+        return value if value.type == type else self.emit(vector.BitcastOp(value, type))
+
     def xor(self, lhs: Index, rhs: Index) -> Index:
         if isinstance(lhs, int) and isinstance(rhs, int):
             return lhs ^ rhs
@@ -71,6 +116,10 @@ class ThreadCode(Code):
         for lane, scalar in enumerate(rest, 1):
             result = self.emit(vector.InsertOp(scalar, result, [lane]))
         return result
+
+
+def is_shared(buffer: SSAValue) -> bool:
+    return isinstance(buffer.type, MemRefType) and isinstance(buffer.type.memory_space, IntegerAttr)
 
 
 def _aligned(access: Operation, type: Attribute) -> Operation:

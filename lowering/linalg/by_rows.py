@@ -8,10 +8,12 @@ from xdsl.dialects import func, tensor
 from xdsl.dialects.linalg.ops import GenericOp
 
 from qnnc.artifact.sizes import estimate
+from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product import DOT_PRODUCT
+from qnnc.lowering.implementations.gpu.product import PRODUCTS
 from qnnc.lowering.implementations.rows import ROWS
 from qnnc.lowering.ir.affine import Linear, dims, position, used_dims
 from qnnc.lowering.ir.generics import Access
@@ -21,6 +23,7 @@ from qnnc.lowering.ir.padding import Padding
 _NARROWEST, _WIDEST = 16, 8192
 """A narrower row wastes lanes, and a wider one is better shared among tasks."""
 _CACHED_BYTES = 1024 * 1024
+_PRODUCTS = [each.name for each in (DOT_PRODUCT, *PRODUCTS)]
 
 
 def row_axes(shape: Shape) -> list[int]:
@@ -46,7 +49,7 @@ class ByRows:
     """Whether the result's rows lie in the order in which they are counted."""
 
     @staticmethod
-    def of(kernel: func.FuncOp) -> "ByRows | None":
+    def of(kernel: func.FuncOp, target: Target) -> "ByRows | None":
         ops = generics(kernel.body.block) if kernel.body.blocks else []
         pads = (Padding.of(op) for op in kernel.walk() if isinstance(op, tensor.PadOp))
         if not ops or any(any(each.low[:-1] + each.high[:-1]) for each in pads):
@@ -56,11 +59,12 @@ class ByRows:
             return None
 
         loops, sheets = dims(len(epilogue.shape)), None
+        is_gathering = isinstance(target, GpuTarget) and _adds_partial_sums(first)
         if first.is_reduction:
             reduced = next(each for each in epilogue.inputs if each.value in ops[0].results)
             loops = reduced.loops_as_axes(len(loops))
             is_by_rows = Choice.of(first).implementation == ROWS.name and first.shape[-1] == 1
-            if not is_by_rows and (sheets := _sheets(first)) is None:
+            if not is_by_rows and not is_gathering and (sheets := _sheets(first)) is None:
                 return None
         is_across = not used_dims(loops[-1:]).isdisjoint(row_axes(first.shape))
         if is_across or first.shape[-1] != epilogue.shape[-1]:
@@ -73,7 +77,7 @@ class ByRows:
                 scattered.add(argument)  # a table, or a tensor of which a part is read
         return ByRows(
             rows_of(first.shape),
-            first.is_reduction,
+            first.is_reduction and not is_gathering,
             sheets,
             frozenset(each.index for each in kernel.args if each in scattered),
             _follows_rows(Access(ops[-1].results[0], loops), first),
@@ -99,10 +103,17 @@ def _suits_vectors(nest: Nest) -> bool:
     return width == 1 or _NARROWEST <= estimate(width) <= _WIDEST
 
 
+def _adds_partial_sums(nest: Nest) -> bool:
+    """Whether it folds the first axis of a tensor, as after a product whose depth is split."""
+    *loops, part = dims(len(nest.extents)) or [None]
+    is_plain = len(nest.reduction) == 1 and Choice.of(nest) == Choice()
+    return is_plain and [each.indices for each in nest.inputs] == [(part, *loops)]
+
+
 def _sheets(nest: Nest) -> tuple[bool, ...] | None:
     """None unless it is a batched product, each of whose rhs is small enough to read again."""
     product = Contraction.match(nest)
-    is_dot_product = Choice.of(nest).implementation == DOT_PRODUCT.name
+    is_dot_product = Choice.of(nest).implementation in _PRODUCTS
     if product is None or not is_dot_product or product.column != len(nest.shape) - 1:
         return None
     rhs_bytes = estimate(product.column_count * prod(nest.reduction)) * product.rhs_dtype.itemsize

@@ -2,10 +2,10 @@
 
 A row is a tensor's last axis. LayerNorm becomes one kernel in this way, and so does attention, from
 the scores through the softmax to the weighted values. A chain is a function that calls its members.
-What only they read stays on the task's stack, and the rest are its results.
+What only they read stays on the task's stack or in shared memory, and the rest are its results.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,17 +15,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qnnc.codegen.targets import GpuTarget
+from qnnc.codegen.targets import Target
 from qnnc.dialects.program import Program
 from qnnc.dialects.scopes import BRANCHING
 from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.ir.size_values import largest_values
 from qnnc.lowering.linalg.by_rows import ByRows
 from qnnc.lowering.linalg.outlining import Outliner
+from qnnc.lowering.linalg.row_memory import RowMemory
 from qnnc.lowering.stages import commit_to_target, require_tensors
-
-SCRATCH_PER_ROW = 24 * 1024
-"""In bytes. Two dozen rows of that size fit a task's stack."""
 
 _MOST_MEMBERS = 16
 
@@ -39,16 +37,15 @@ class ChainKernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         program = Program(op)
         require_tensors(program, self)
-        if isinstance(commit_to_target(program), GpuTarget):
-            return
-        by_rows = {each.sym_name.data: ByRows.of(each) for each in program.kernels}
+        target = commit_to_target(program)
+        by_rows = {each.sym_name.data: ByRows.of(each, target) for each in program.kernels}
         outliner, largest = Outliner.of(program), largest_values(program)
         for block in program.blocks:
             # A loop's step is small, so there one launch fewer is worth a chain too.
             is_step = isinstance(block.parent_op(), scf.WhileOp)
             for chain in _find_chains(block.ops, by_rows):
                 if len(chain) > 1 and (is_step or any(each.reduces for each in chain.values())):
-                    outliner.outline("chain", [*chain], _results([*chain], largest))
+                    outliner.outline("chain", [*chain], _results(chain, target, largest))
 
 
 def members(kernel: func.FuncOp) -> list[func.CallOp]:
@@ -103,13 +100,19 @@ def _overwrites_carried_value(op: Operation) -> bool:
     return is_in_loop and any(isinstance(each, scf.YieldOp) for each in readers)
 
 
-def _results(calls: Sequence[Operation], largest: Callable[[int], int]) -> list[SSAValue]:
-    """What others read, and what does not fit the stack."""
-    results, room = list[SSAValue](), SCRATCH_PER_ROW
-    for (value,) in (call.results for call in calls):
-        row_bytes = largest(shape_of(value)[-1]) * dtype_of(value).itemsize
-        is_private = all(use.operation in calls for use in value.uses)
-        if is_private and row_bytes <= room:
+def _results(chain: _Chain, target: Target, largest: Callable[[int], int]) -> list[SSAValue]:
+    """What others read, and what the task cannot keep to itself."""
+    products = [call for call, kind in chain.items() if kind.sheets is not None]
+    memory = RowMemory(target, bool(products))
+    results, room = list[SSAValue](), memory.room
+    for (value,) in (call.results for call in chain):
+        dtype, width = dtype_of(value), largest(shape_of(value)[-1])
+        readers, row_bytes = (
+            [use.operation for use in value.uses],
+            memory.pitch(width) * dtype.itemsize,
+        )
+        is_taken = memory.takes(dtype, width, any(each in products for each in readers))
+        if is_taken and all(each in chain for each in readers) and row_bytes <= room:
             room -= row_bytes
         else:
             results.append(value)

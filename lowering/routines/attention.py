@@ -72,10 +72,18 @@ class Attention(Routine):
     def tasks(self) -> int:
         return prod(self.values[:2]) * -(-self.rows // self.lanes)
 
+    def place_of(self, task: Index) -> tuple[Index, Index]:
+        """Its sheet and its first row. In a decoder the last see the most keys, so they start."""
+        tiles = -(-self.rows // self.lanes)
+        return task // tiles, (tiles - 1 - task % tiles) * self.lanes
+
+    def query_of(self, code: ScalarCode, sheet: Index, row: Index) -> tuple[Index, Index, Index]:
+        """Its sequence, its head and its token. Rows past the last query repeat it."""
+        groups, row = self.values[1], code.minimum(row, self.rows - 1)
+        return sheet // groups, sheet % groups * self.share + row % self.share, row // self.share
+
     def emit_task(self, code: ScalarCode, task: Index, buffers: Sequence[Row]) -> None:
-        # In a decoder the last queries see the most keys, so they start first.
-        tiles, half = -(-self.rows // self.lanes), self.lanes // 2
-        place = task // tiles, (tiles - 1 - task % tiles) * self.lanes
+        place, half = self.place_of(task), self.lanes // 2
         if not half or not may_hold(half - self.rows):
             return _Tile(self, code, buffers, *place, self.lanes).emit()
         with code.when_less(self.rows, half + 1):
@@ -130,11 +138,7 @@ class _Tile:
         return Row(self.code, self.code.for_whole_task(buffer))
 
     def _query(self, lane: Index) -> tuple[Index, Index, Index]:
-        """Its sequence, its head and its token. Lanes past the last query repeat it."""
-        routine, groups = self.routine, self.routine.values[1]
-        row = self.code.minimum(self.top + lane, routine.rows - 1)
-        head = self.sheet % groups * routine.share + row % routine.share
-        return self.sheet // groups, head, row // routine.share
+        return self.routine.query_of(self.code, self.sheet, self.top + lane)
 
     @contextmanager
     def _each(self, count: Index) -> Iterator[Index]:
@@ -156,7 +160,7 @@ class _Tile:
                 own[lane] = given[sequence * routine.queries[2] + token]
             with code.when_less(self.first.load_index(lane), self.end.load_index(lane)):
                 first.set(code.minimum(first.get(), self.first.load_index(lane)))
-                end.set(code.compute(arith.MaxUIOp, end.get(), self.end.load_index(lane)))
+                end.set(code.maximum(end.get(), self.end.load_index(lane)))
         with code.lanes(self.lanes) as lane:
             self.largest[lane] = apply(code, lambda sink: at_least(sink, LOWEST), self.sink[lane])
             self.total[lane] = zero

@@ -12,7 +12,6 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from qnnc.artifact.sizes import OR_0, substitute, symbols_of
-from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects import nn
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import discard, replace_op
@@ -91,7 +90,7 @@ class ConvertQnnToLinalg(ModulePass):
         target, body, pitches = choose_target(program, self.target), Block(), {}
         if program.slots:
             _number_symbols(program, usual)
-            pitches = {} if isinstance(target, GpuTarget) else tie_caches(program)
+            pitches = tie_caches(program)
 
         emitter = Emitter(Builder(InsertPoint.at_end(body)), target, pitches=pitches)
         for old, held in zip(main.args, held_types(main.args, emitter), strict=True):

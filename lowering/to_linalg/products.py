@@ -1,7 +1,7 @@
 """Convolutions and matrix products, as one contraction with different indexing maps."""
 
 from dataclasses import dataclass
-from math import gcd
+from math import gcd, prod
 
 import numpy as np
 from xdsl.ir.affine import AffineExpr
@@ -106,14 +106,24 @@ def quantized_product(op: qnn.QuantizedProduct, emitter: Emitter) -> Expr:
         total -= row_sums * weight_zero_point.along(op.RESULT_CHANNEL_AXIS, rank).astype(dtype)
 
     if not input_zero_point.is_zero():
-        steps = _weight_steps(op, weights, weight_zero_point)
-        column_sums = emitter.sum(steps, op.WEIGHT_REDUCED_AXES, dtype)
+        column_sums = _column_sums(op, emitter, weights, weight_zero_point)
         if isinstance(op, nn.BatchMatmul):
             column_sums = column_sums.view((*column_sums.shape[:-1], 1, column_sums.shape[-1]))
         else:
             column_sums = column_sums.along(op.RESULT_CHANNEL_AXIS, rank)
         total -= column_sums * input_zero_point.along(op.ROW_AXIS, rank).astype(dtype)
     return total
+
+
+def _column_sums(
+    op: qnn.QuantizedProduct, emitter: Emitter, weights: Expr, zero_point: Expr
+) -> Expr:
+    """`sum(w - zw)`. Weights that vary are summed as they are stored, which spares a pass."""
+    dtype, axes = dtype_of(op.result), op.WEIGHT_REDUCED_AXES
+    if isinstance(weights, Known) or zero_point.is_zero() or zero_point.shape:
+        return emitter.sum(_weight_steps(op, weights, zero_point), axes, dtype)
+    depth = emitter.size(prod(weights.shape[axis] for axis in axes), dtype)
+    return emitter.store(emitter.sum(weights, axes, dtype) - zero_point.astype(dtype) * depth)
 
 
 def _weight_steps(op: qnn.QuantizedProduct, weights: Expr, zero_point: Expr) -> Expr:

@@ -21,7 +21,7 @@ from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program, inherit_node
 from qnnc.dialects.shortcuts import copy, create, discard, replace_op
-from qnnc.dialects.tensors import Shape
+from qnnc.dialects.tensors import Shape, shape_of
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.ir.nest import before, erase_unused
 from qnnc.lowering.ir.size_values import (
@@ -39,6 +39,7 @@ from qnnc.lowering.kernels.threads import ThreadCode, code_of
 from qnnc.lowering.linalg.chaining import members
 from qnnc.lowering.stages import calls_by_kernel, commit_to_target, require_buffers
 from qnnc.lowering.to_loops.chains import Chain
+from qnnc.lowering.to_loops.thread_chains import ThreadChain
 from qnnc.lowering.to_loops.weights import StoredWeights
 
 
@@ -74,7 +75,9 @@ class FormTasks(ModulePass):
             for layer in layers:
                 _check_assumptions(program, layer, code, own)
             if chains[function]:
-                chain = Chain(code, function, layers, largest)
+                chain = (ThreadChain if isinstance(code, ThreadCode) else Chain)(
+                    code, function, layers, largest
+                )
                 parts = [_Tasks(chain.tasks, _unless_empty(code, layers[0].shape[:-1], chain.emit))]
             else:
                 parts = [_layer_tasks(code, each) for each in layers]
@@ -145,20 +148,30 @@ def _is_parallel(op: Operation) -> bool:
 
 
 def _loop_tasks(code: Code, loop: Operation) -> _Tasks:
-    """A routine's loop is already one over tasks."""
+    """A routine's loop is already one over tasks.
+
+    On a GPU each takes a thread, or if it has parallel loops of its own a block and shared memory.
+    """
     start, count, step, *more = map(size_of, loop.operands)
     if (start, step, more) != (0, 1, []):
         raise PassFailedException("a routine's scf.parallel must count from 0 in steps of 1")
 
+    body = loop.regions[0].block
+    threads = code if isinstance(code, ThreadCode) and any(map(_is_parallel, body.walk())) else None
+
     def emit(task: Index) -> None:
-        body = loop.regions[0].block
         body.args[0].replace_all_uses_with(code.value(task))
         for op in list(body.ops)[:-1]:
-            place = code.for_whole_task if isinstance(op, memref.AllocaOp) else code.emit
-            place(body.detach_op(op))
+            if not isinstance(op, memref.AllocaOp):
+                code.emit(body.detach_op(op))
+            elif threads:
+                shared = threads.shared(op.memref.type.element_type, prod(shape_of(op.memref)))
+                op.memref.replace_all_uses_with(shared)
+            else:
+                code.for_whole_task(body.detach_op(op))
         Rewriter.erase_op(loop)
 
-    return _Tasks(count, emit, is_per_thread=True)
+    return _Tasks(count, emit, is_per_thread=not threads)
 
 
 def _share_out(code: Code, function: func.FuncOp, parts: Iterable[_Tasks]) -> int:

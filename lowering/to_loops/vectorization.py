@@ -16,7 +16,8 @@ from qnnc.lowering.kernel_pass import KernelPass
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.kernels.lanes import MOST_LANES, vectorize_lanes
+from qnnc.lowering.kernels.lanes import MOST_LANES, share_among_threads, vectorize_lanes
+from qnnc.lowering.kernels.threads import ThreadCode
 
 _ONLY_ON_VECTORS = (
     *(arith.CmpfOp, arith.SelectOp, arith.SIToFPOp, arith.FPToSIOp),
@@ -28,9 +29,9 @@ _ONLY_ON_VECTORS = (
 class Vectorize(KernelPass):
     """Turn each `kernel.block` into loops over vectors, which lie along its columns.
 
-    In a routine, an inner `scf.parallel` becomes one vector. So does a short loop that tests
-    whether any of some adjacent elements passes. Its scalar casts, selects, float comparisons and
-    fused multiply-adds become vectors of one lane.
+    In a routine, an inner `scf.parallel` becomes one vector, or on a GPU a block's threads and then
+    a barrier. A short loop that tests whether any of some adjacent elements passes becomes a vector
+    too. Scalar casts, selects, float comparisons and fused multiply-adds get vectors of one lane.
     """
 
     name = "vectorize"
@@ -44,7 +45,10 @@ class Vectorize(KernelPass):
                 _vectorize_test(code, each)
             elif type(each) is scf.ParallelOp:
                 with code.replacing(each):
-                    vectorize_lanes(code, each)
+                    if isinstance(code, ThreadCode):
+                        share_among_threads(code, each)
+                    else:
+                        vectorize_lanes(code, each)
         if not any(type(each) is kernel.BlockOp for each in ops):
             for each in nested_ops(function):
                 if type(each) in _ONLY_ON_VECTORS:

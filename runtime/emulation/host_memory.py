@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from qnnc.runtime.gpu.device import Bytes, Device, out_of_memory
+from qnnc.runtime.gpu.device import Bytes, Device, Memory, out_of_memory
 
 POISON = 0xA5
 _ALIGNMENT = 256
 
 
 class InHostMemory(Device):
+    memory = Memory.HOST
+
     def allocate(self, size: int) -> Bytes:
         try:
             memory = np.full(size + _ALIGNMENT, POISON, np.uint8)
@@ -21,3 +23,9 @@ class InHostMemory(Device):
 
     def download(self, buffer: Bytes, contents: Bytes, offset: int = 0) -> None:
         contents[:] = buffer[offset : offset + len(contents)]
+
+    def copy(self, destination: Bytes, source: Bytes, size: int) -> None:
+        destination[:size] = source[:size]
+
+    def address(self, buffer: Bytes) -> int:
+        return buffer.ctypes.data

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,22 @@ Buffer = Any
 """Device memory, which is freed when nothing refers to it."""
 
 
+class Memory(IntEnum):
+    """As DLPack numbers its kinds."""
+
+    HOST = 1
+    CUDA = 2
+    VULKAN = 7
+    ROCM = 10
+
+
 class Device(ABC):
     """A GPU with one model's code loaded. It does what it is asked in order, on one stream.
 
     No allocation, copy or grid that it is asked for is empty, but a kernel's view may be.
     """
+
+    memory: Memory
 
     def __init__(self, plan: Plan) -> None:
         self.threads = plan.threads
@@ -33,6 +45,13 @@ class Device(ABC):
     @abstractmethod
     def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
         """It waits for all the work so far. The offset is a multiple of 4."""
+
+    @abstractmethod
+    def copy(self, destination: Buffer, source: Buffer, size: int) -> None: ...
+
+    @abstractmethod
+    def address(self, buffer: Buffer) -> int:
+        """For another library to read it at."""
 
     @abstractmethod
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:

@@ -1,5 +1,7 @@
-"""Inputs that are on a CUDA device already, as `__cuda_array_interface__` describes them."""
+"""Runs whose inputs are on a CUDA device already, or whose outputs stay on their device."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import InputError
 from qnnc.runtime.arrays import checked_array, detached
+from qnnc.runtime.gpu.tensors import DeviceTensor
 from qnnc.runtime.model import Model
 
 
@@ -20,6 +23,13 @@ class DeviceArray:
 
 
 class TakesDeviceArrays(Model):
+    def run_on_device(self, inputs: Any) -> list[Any]:
+        """As `run`, but each output is a `DeviceTensor`, unless no code ran for an empty batch."""
+        return self._run_afresh(self._run_on_device, inputs)
+
+    @abstractmethod
+    def _run_on_device(self, inputs: Sequence[Any]) -> list[DeviceTensor]: ...
+
     def _checked(self, spec: TensorSpec, values: Any) -> Any:
         return _checked(spec, values)
 

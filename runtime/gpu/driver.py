@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from qnnc.artifact.gpu_plan import Launch, Plan
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.device import Buffer, Bytes, Device
+from qnnc.runtime.gpu.device import Buffer, Bytes, Device, Memory
 
 
 class KernelCall(NamedTuple):
@@ -33,6 +33,8 @@ def checked(platform: str, result: Sequence[Any]) -> Any:
 
 class Driver(ABC):
     """One module and one stream on device 0. Every call must be made within `current`."""
+
+    memory = Memory.CUDA
 
     @abstractmethod
     def current(self) -> AbstractContextManager[None]:
@@ -65,7 +67,7 @@ class Driver(ABC):
 class DrivenDevice(Device):
     def __init__(self, plan: Plan, driver: Driver) -> None:
         super().__init__(plan)
-        self._driver = driver
+        self._driver, self.memory = driver, driver.memory
         with driver.current():
             driver.load(plan.code)
 
@@ -81,6 +83,13 @@ class DrivenDevice(Device):
     def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
         with self._driver.current():
             self._driver.download(buffer.address + offset, contents)
+
+    def copy(self, destination: Buffer, source: Buffer, size: int) -> None:
+        with self._driver.current():
+            self._driver.copy(destination.address, source.address, size)
+
+    def address(self, buffer: Buffer) -> int:
+        return buffer.address
 
     def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
         with self._driver.current():

@@ -1,23 +1,26 @@
 """Running a model on a GPU."""
 
 import os
-import time
-from collections.abc import Mapping, Sequence
-from math import prod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact
-from qnnc.artifact.gpu_plan import Plan
-from qnnc.artifact.steering import FAULT
-from qnnc.runtime.arrays import bytes_of
+from qnnc.artifact.gpu_plan import Launch, Plan
+from qnnc.artifact.index_ranges import STRAY_INDICES
+from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
+from qnnc.artifact.sizing import Shape
+from qnnc.artifact.tensor_spec import TensorSpec
+from qnnc.errors import TargetError
 from qnnc.runtime.forking import ProcessLock
-from qnnc.runtime.gpu.device import Buffer, Device
-from qnnc.runtime.gpu.device_arrays import DeviceArray, TakesDeviceArrays
+from qnnc.runtime.gpu.device import Device
+from qnnc.runtime.gpu.device_arrays import TakesDeviceArrays
 from qnnc.runtime.gpu.devices import open_device
-from qnnc.runtime.gpu.stepper import Stepper
+from qnnc.runtime.gpu.session import Session
+from qnnc.runtime.gpu.tensors import CacheBuffer, DeviceTensor
 from qnnc.runtime.model import CompiledModel
 from qnnc.runtime.specializing_model import SpecializingModel
 from qnnc.runtime.steered_runs import Arrays, SteeredRuns
@@ -30,9 +33,10 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
         super().__init__(artifact)
         self.plan = Plan.from_bytes(*artifact.objects)
         self._emulate = emulate
-        self._session: _Session | None = None
+        self._session: Session | None = None
         self._lock = ProcessLock()  # there is one arena, so callers take turns
         self._steered = SteeredRuns(artifact) if artifact.steering else None
+        self._tied = artifact.steering.tied if artifact.steering else ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GpuModel, (self.artifact, self._emulate)
@@ -47,22 +51,61 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
         with self._lock:
             return self._opened().time_last_run(repeats) / repeats
 
-    def _opened(self) -> "_Session":
+    def time_launches(self, inputs: Mapping[str, Any], repeats: int) -> list[float]:
+        """The mean seconds of each of `plan.launches`."""
+        if sum(isinstance(each, Launch) for each in self.plan.steps) != len(self.plan.launches):
+            raise TargetError(
+                "on a GPU, only a model without branches and loops is timed by kernel"
+            )
+        self.run(inputs)
+        with self._lock:
+            return self._opened().time_launches(repeats)
+
+    def _opened(self) -> Session:
         with self._lock:
             if self._session is None or self._session.process != os.getpid():
                 device = open_device(self.target, self.plan, self._emulate)
-                self._session = _Session(device, self.plan, self.artifact)
+                self._session = Session(device, self.plan, self.artifact)
             return self._session
 
     def _run(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
         if self._steered is not None:
             return self._steered.run(inputs, self._execute)
+        return self._run_straight(inputs, lambda shape, spec: np.empty(shape, spec.dtype))
+
+    def _run_straight(
+        self, inputs: Sequence[Any], empty: Callable[[Shape, TensorSpec], Any]
+    ) -> list[Any]:
         sizes = self.sizing.resolve([array.shape for array in inputs])
-        specs = zip(sizes.output_shapes, self.artifact.outputs, strict=True)
-        outputs = [np.empty(shape, spec.dtype) for shape, spec in specs]
+        outputs = [*map(empty, sizes.output_shapes, self.artifact.outputs)]
         vector = np.array(list(sizes.values.values()), np.int64)
         self._execute([vector, *inputs], outputs, sizes.arena_bytes)
         return self.artifact.refuse_stray_indices(inputs, outputs)
+
+    def _run_in_place(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
+        place = partial(CacheBuffer.of, self.open())
+        outputs = self._steered and self._steered.run_in_place(inputs, self._execute, place)
+        return outputs or super()._run_in_place(inputs)
+
+    def _run_on_device(self, inputs: Sequence[Any]) -> list[DeviceTensor]:
+        device = self.open()
+
+        def empty(shape: Shape, spec: TensorSpec) -> Any:
+            is_hidden = spec.name == STRAY_INDICES
+            return (
+                np.empty(shape, spec.dtype)
+                if is_hidden
+                else DeviceTensor.empty(device, shape, spec.dtype)
+            )
+
+        is_padded = any(spec.name == TRUE_SHAPES for spec in self.artifact.outputs)
+        if not self._steered and not is_padded:
+            return self._run_straight(inputs, empty)
+        outputs = self._run(inputs)  # the host cuts each to its shape
+        outputs = trimmed(outputs[:-1], outputs[-1]) if is_padded else outputs
+        tensors = [DeviceTensor.of(device, each) for each in outputs]
+        self._opened().wait()
+        return tensors
 
     def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
         with self._lock:
@@ -70,70 +113,7 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
 
 
 class SpecializingGpuModel(TakesDeviceArrays, SpecializingModel):
-    pass
-
-
-class _Session:
-    """A model's memory on the device. Each buffer grows to the largest size that a run needs."""
-
-    def __init__(self, device: Device, plan: Plan, artifact: Artifact) -> None:
-        self.device, self._plan, self._artifact = device, plan, artifact
-        self.process = os.getpid()
-        self._weights = device.allocate(artifact.weights.nbytes)
-        device.upload(self._weights, artifact.weights)
-        self._sizes = [device.allocate(8 * len(artifact.slots))] if artifact.slots else []
-        self._buffers: dict[int, tuple[Buffer, int]] = {}
-        self._stepper: Stepper | None = None
-        self._last_vector = np.empty(0, np.int64)
-
-    def run(
-        self, vector: NDArray[np.int64], inputs: Sequence[Any], outputs: Arrays, arena_bytes: int
-    ) -> None:
-        device = self.device
-        needed = [arena_bytes, *(array.nbytes for array in (*inputs, *outputs))]
-        arena, *buffers = (self._reserve(slot, size) for slot, size in enumerate(needed))
-        if self._stepper is None:
-            in_order = [*self._sizes, arena, self._weights, *buffers]
-            self._stepper = Stepper(device, self._plan.steps, self._artifact.slots, in_order)
-
-        for buffer, array in zip(buffers, inputs, strict=False):
-            if array.nbytes and isinstance(array, DeviceArray):
-                device.copy_from(buffer, array.pointer, array.nbytes)
-            elif array.nbytes:
-                device.upload(buffer, bytes_of(array))
-        self._last_vector = vector.copy()
-        self._stepper.run(vector)
-        for buffer, array in zip(
-            buffers[len(inputs) :], self._filled(outputs, vector), strict=False
-        ):
-            if array.nbytes:
-                device.download(buffer, bytes_of(array))
-
-    def time_last_run(self, repeats: int) -> float:
-        if self._stepper is None:  # no code ran, as for an empty batch
-            return 0.0
-        started = time.perf_counter()
-        for _ in range(repeats):
-            self._stepper.run(self._last_vector.copy())
-        self._stepper.wait()
-        return time.perf_counter() - started
-
-    def _filled(self, outputs: Arrays, vector: NDArray[np.int64]) -> Arrays:
-        """The part of each output that the run wrote. Its room may be far larger."""
-        if self._artifact.steering is None:
-            return outputs
-        if vector[self._artifact.slots.index(FAULT)]:
-            return []
-        pairs = zip(outputs, self._artifact.decided_shapes(vector), strict=True)
-        return [output.reshape(-1)[: prod(shape)] for output, shape in pairs]
-
-    def _reserve(self, slot: int, size: int) -> Buffer:
-        if slot not in self._buffers or self._buffers[slot][1] < size:
-            self._stepper = None
-            self._buffers.pop(slot, None)  # so that the old and the new never coexist
-            try:
-                self._buffers[slot] = self.device.allocate(max(size, 1)), size
-            except MemoryError:
-                self._buffers.clear()  # those that grew for this run would crowd out the next
-                raise
-        return self._buffers[slot][0]
+    def _run_on_device(self, inputs: Sequence[Any]) -> list[DeviceTensor]:
+        model = self._model_for(tuple([array.shape for array in inputs]))
+        assert isinstance(model, GpuModel)
+        return model._run_on_device(inputs)

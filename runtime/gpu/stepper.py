@@ -38,7 +38,7 @@ class Stepper:
     def __init__(
         self, device: Device, steps: Steps, slots: Sequence[str], buffers: Sequence[Buffer]
     ) -> None:
-        self._device, self._steps, self._buffers = device, steps, buffers
+        self._device, self._steps, self.buffers = device, steps, buffers
         self._groups: dict[int, list[Step | _Straight]] = {}
         """By the id of each block's steps."""
         self._sizes = _Sizes(slots)
@@ -53,7 +53,7 @@ class Stepper:
             self._sizes.store(FAULT, failure.args[0])
 
     def wait(self) -> None:
-        self._device.download(self._buffers[0], np.empty(1, np.uint8))
+        self._device.download(self.buffers[0], np.empty(1, np.uint8))
 
     def _take(self, steps: Steps) -> None:
         if id(steps) not in self._groups:
@@ -83,9 +83,9 @@ class Stepper:
     def _launch(self, straight: "_Straight") -> None:
         if (sizes := self._sizes.vector.tobytes()) != self._uploaded:
             self._uploaded = b""  # in case Ctrl-C comes during the upload
-            self._device.upload(self._buffers[0], np.frombuffer(sizes, np.uint8))
+            self._device.upload(self.buffers[0], np.frombuffer(sizes, np.uint8))
             self._uploaded = sizes
-        straight.recording(self._sizes, partial(self._device.record, buffers=self._buffers))()
+        straight.recording(self._sizes, partial(self._device.record, buffers=self.buffers))()
 
     def _holds(self, test: Test) -> bool:
         return all(PREDICATES[kind](self._value(lhs), self._value(rhs)) for lhs, kind, rhs in test)
@@ -95,7 +95,7 @@ class Stepper:
             return evaluate(number, self._sizes)
         element = np.empty((), f"<i{number.size}")
         offset = evaluate(number.offset, self._sizes)
-        self._device.download(self._buffers[number.buffer], bytes_of(element), offset)
+        self._device.download(self.buffers[number.buffer], bytes_of(element), offset)
         return element.item()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnc.artifact.gpu_plan import GRID_WIDTH, KERNEL_HEADING, Launch, Plan
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.device import Buffer, Bytes, Device, out_of_memory
+from qnnc.runtime.gpu.device import Buffer, Bytes, Device, Memory, out_of_memory
 
 _FEATURES = {"shader-int64", "shader-f64"}
 """Asked for where the adapter has them. Most models need neither."""
@@ -55,6 +55,8 @@ def _whole_words(size: int) -> int:
 
 
 class VulkanDevice(Device):
+    memory = Memory.VULKAN
+
     def __init__(self, plan: Plan, adapter: Any) -> None:
         super().__init__(plan)
         self._device = open_adapter(adapter)
@@ -102,6 +104,14 @@ class VulkanDevice(Device):
     def download(self, buffer: Buffer, contents: Bytes, offset: int = 0) -> None:
         data = self._device.queue.read_buffer(buffer, offset, _whole_words(len(contents)))
         contents[:] = np.frombuffer(data, np.uint8, len(contents))
+
+    def copy(self, destination: Buffer, source: Buffer, size: int) -> None:
+        encoder = self._device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(source, 0, destination, 0, _whole_words(size))
+        self._device.queue.submit([encoder.finish()])
+
+    def address(self, buffer: Buffer) -> int:
+        raise BufferError("no other library can read a tensor of Vulkan's; np.asarray copies it")
 
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
         groups = [self._bind(launch, buffers) for launch in launches]

@@ -9,13 +9,15 @@ from importlib import import_module
 from typing import Any
 
 from qnnc.errors import TargetError
-from qnnc.runtime.gpu.device import Bytes, out_of_memory
+from qnnc.runtime.gpu.device import Bytes, Memory, out_of_memory
 from qnnc.runtime.gpu.driver import Allocation, Driver, KernelCall, checked
 
 _checked = partial(checked, "HIP")
 
 
 class Hip(Driver):
+    memory = Memory.ROCM
+
     def __init__(self, target: str) -> None:
         """For the first visible GPU. A code object runs only on the chip that it is for."""
         try:

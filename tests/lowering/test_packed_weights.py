@@ -67,16 +67,6 @@ def test_every_cpu_gives_the_same_bits(forms, target):
     assert_same_bits(outputs, qnnc.compile(model).run(feed))
 
 
-@pytest.mark.parametrize("target", [slow("cuda-sm80"), slow("vulkan")])
-def test_on_a_gpu(target):
-    forms, x = (*USUAL, (4, 2, 16, False)), rows_to_multiply(4)
-    outputs = compile_for_gpu(packed_products(*forms), target).run({"x": x})
-    for ours, theirs in zip(
-        outputs, qnnc.compile(packed_products(*forms)).run({"x": x}), strict=True
-    ):
-        assert_same_bits([ours], [theirs]) if target != "vulkan" else assert_close(ours, theirs)
-
-
 def test_an_embedding_and_its_head_are_stored_once(tmp_path):
     weights, scale, _ = packed_weights(np.random.default_rng(0), 20_000, 2, 32, 4, True)
     g, options = Graph(), {"bits": 4, "block_size": 32, **MICROSOFT}

@@ -8,12 +8,11 @@ from functools import cache
 import numpy as np
 import pytest
 from decoder_folders import grouped_graph, positioned_graph
-from optimum_decoders import WIDTH, decoder, merged_decoder
+from decoder_steps import feed, inputs_for
+from optimum_decoders import decoder, merged_decoder
 from support import assert_same_bits, run_onnx_runtime, slow
 
 import qnnc
-
-STATES = np.random.default_rng(0).standard_normal((2, 7, WIDTH), np.float32)
 
 
 @cache
@@ -24,23 +23,6 @@ def compiled(graph):
 def graphs(*quick):
     every = grouped_graph, positioned_graph, decoder, merged_decoder
     return pytest.mark.parametrize("graph", [n if n in quick else slow(n) for n in every])
-
-
-def inputs_for(runner, start, end, batch=2):
-    positions = np.arange(start, end) + np.zeros((batch, 1), int)
-    known = {
-        "input_ids": (positions * 7 + np.arange(batch)[:, None]) % 19,
-        "attention_mask": np.ones((batch, end), np.int64),
-        "position_ids": positions,
-        "encoder_hidden_states": STATES,
-        "encoder_attention_mask": np.arange(7) < [[7], [4]],
-        "use_cache_branch": np.array([start > 0]),
-    }
-    return {spec.name: known[spec.name] for spec in runner.inputs if spec.name in known}
-
-
-def feed(stream, start, end):
-    return stream.run(inputs_for(stream, start, end))[0]
 
 
 def plain_steps(model, run, ends):

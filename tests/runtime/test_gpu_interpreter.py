@@ -105,6 +105,19 @@ def test_bank_conflicts_are_counted(stride, conflicts):
     run(f"mul.lo.u32 %r3, %r0, {stride}; st.shared.b32 [%r3], 0;", conflicts=conflicts)
 
 
+def test_threads_that_skip_a_turn_wait_for_their_warp():
+    """The upper half skips the first turn, and shares its banks with the lower in the second."""
+    body = """
+        mov.u32 %r3, 0; and.b32 %r4, %r0, 15; shr.u32 %r5, %r0, 4; mad.lo.u32 %r4, %r5, 32, %r4;
+        shl.b32 %r4, %r4, 2; mov.u32 %r9, 0; bra START;
+    END: add.u32 %r3, %r3, 1; setp.eq.u32 %p0, %r3, 2; @%p0 bra DONE;
+    START: setp.lt.u32 %p1, %r3, %r5; @%p1 bra END;
+        mad.lo.u32 %r6, %r3, 320, %r4; st.shared.b32 [%r6], 0; bra END;
+    DONE:
+    """
+    run(body, conflicts=16)
+
+
 @pytest.mark.parametrize("result", range(4))
 def test_mma_takes_the_fragments_of_the_manual(result):
     random = np.random.default_rng(0)

@@ -44,7 +44,7 @@ def _tiles(product: PackedProduct, target: Target) -> Iterator[Way]:
         yield from (integers if product.is_quantized else floats).tiles(product, target)
 
 
-def _product(nest: Nest) -> PackedProduct:
+def checked_product(nest: Nest) -> PackedProduct:
     if (product := PackedProduct.match(nest)) is None:
         raise PassFailedException(f"{NAME} needs a product as qnn.packed_dense becomes one")
     return product
@@ -53,7 +53,7 @@ def _product(nest: Nest) -> PackedProduct:
 def _divide(layer: Layer, target: Target, _: ChainRows) -> Grid:
     assert layer.reduction is not None
     nest, choice = layer.reduction.nest, Choice.of(layer.reduction.nest)
-    product = _product(nest)
+    product = checked_product(nest)
     valid = [(name, Tile(rows, PANEL)) for _, name, rows in _tiles(product, target)]
     if choice.tile is None or (choice.instruction, choice.tile) not in valid:
         raise PassFailedException(f"{target.name} cannot compute this product as {choice}")
@@ -64,7 +64,7 @@ def _divide(layer: Layer, target: Target, _: ChainRows) -> Grid:
 
 def _tile(code: Code, block: LayerBlock) -> None:
     nest, height = block.reduction.nest, block.blocking.height
-    product, strip = _product(nest), vectors.scratch(code, nest.element_type, height * PANEL)
+    product, strip = checked_product(nest), vectors.scratch(code, nest.element_type, height * PANEL)
     sum_rows = (integers if product.is_quantized else floats).sum_rows
     with code.loop(*block.columns, PANEL) as column:
         panel = Panel(code, block.reduction, product, column // PANEL)
@@ -77,7 +77,7 @@ PACKED = Implementation(
     name=NAME,
     priority=10,
     options=_options,
-    assumes=lambda nest: _product(nest).tables,
+    assumes=lambda nest: checked_product(nest).tables,
     divide=_divide,
     tile=_tile,
 )

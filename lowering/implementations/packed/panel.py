@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import discard_block
-from qnnc.dialects.tensors import dtype_of
+from qnnc.dialects.tensors import dtype_of, shape_of
 from qnnc.lowering.ir.expressions import Expr, to_body
 from qnnc.lowering.ir.packed_products import PANEL, SCALE, WORDS, PackedProduct
 from qnnc.lowering.ir.structured import Index
@@ -33,6 +33,9 @@ class Panel:
     reduction: Reduction
     product: PackedProduct
     number: Index
+    first_column: Index = 0
+    columns: int = PANEL
+    """A GPU's thread takes one."""
 
     @property
     def blocks(self) -> int:
@@ -41,10 +44,9 @@ class Panel:
     def place(
         self, input: int, block: Index, word: Index = 0, weight: int = 0, row: Index = 0
     ) -> tuple[SSAValue, Index]:
-        """In the panel's first column."""
         stream = self.reduction.inputs[input]
         assert stream is not None
-        loops = enumerate((row, self.number, 0, block, word, weight))
+        loops = enumerate((row, self.number, self.first_column, block, word, weight))
         steps = (index * stream.stride(dim) for dim, index in loops)
         return stream.buffer, sum(steps, stream.offset.constant + stream.shift)
 
@@ -55,7 +57,7 @@ class Panel:
         stream = self.reduction.inputs[input]
         assert stream is not None
         place = self.place(input, block, word, weight, row)
-        return vectors.load(self.code, *place, stream.stride(2), PANEL)
+        return vectors.load(self.code, *place, stream.stride(2), self.columns)
 
     def scale(self, block: Index) -> SSAValue:
         return self.apply(self.product.scales.widened, self.load(SCALE, block))
@@ -73,6 +75,6 @@ class Panel:
             for each in dtypes
         ]
         body = to_body(elements, formula(*elements))
-        result = vectors.apply(self.code, body, arguments, PANEL)
+        result = vectors.apply(self.code, body, arguments, *shape_of(arguments[0]))
         discard_block(body)
         return result

@@ -29,6 +29,12 @@ def _check_alignment(addresses: Array, size: int) -> None:
         raise PtxError(f"misaligned: an access to {size} bytes is not at a multiple of {size}")
 
 
+def _distinct(numbers: Array) -> Array:
+    """`np.unique`, which is many times slower where it hashes."""
+    ordered = np.sort(numbers, axis=None)
+    return ordered[np.diff(ordered, prepend=-1) != 0]
+
+
 def _as_units(memory: Array, size: int) -> Array:
     """With an element for each aligned run of `size` bytes, so that one index moves it whole."""
     return memory[: len(memory) // size * size].view(f"V{size}")
@@ -42,9 +48,9 @@ class Traffic:
     moved: int = 0
 
     def add(self, warps: Array, addresses: Array, size: int) -> None:
-        asked = np.unique((warps.astype(np.int64) << 52) + addresses)
+        asked = _distinct((warps.astype(np.int64) << 52) + addresses)
         self.used += len(asked) * size
-        self.moved += len(np.unique(asked // _SECTOR_BYTES)) * _SECTOR_BYTES
+        self.moved += len(_distinct(asked // _SECTOR_BYTES)) * _SECTOR_BYTES
 
 
 class GlobalMemory:
@@ -53,8 +59,11 @@ class GlobalMemory:
     def __init__(self, views: Sequence[tuple[Array, int]]) -> None:
         """Each view is the argument's bytes, and where they start in their allocation."""
         self._views = views
+        extents = [(memory.ctypes.data, len(memory)) for memory, _ in views]
+        numbers = (extents.index(each) + 1 for each in extents)  # equal views are one
         self.pointers = [
-            (number << _ARGUMENT_SHIFT) + start for number, (_, start) in enumerate(views, 1)
+            (number << _ARGUMENT_SHIFT) + start
+            for number, (_, start) in zip(numbers, views, strict=True)
         ]
 
     def load(self, addresses: Array, size: int) -> Array:
@@ -193,5 +202,5 @@ def _bank_conflicts(threads: Array, addresses: Array, size: int) -> int:
     words that a phase asks of a bank which already has another to give.
     """
     phases = threads // min(_BANKS, 4 * _BANKS // size)
-    asked = np.unique((phases.astype(np.int64)[:, None] << 32) + _words(addresses // size, size))
-    return len(asked) - len(np.unique((asked >> 32) * _BANKS + asked % _BANKS))
+    asked = _distinct((phases.astype(np.int64)[:, None] << 32) + _words(addresses // size, size))
+    return len(asked) - len(_distinct((asked >> 32) * _BANKS + asked % _BANKS))

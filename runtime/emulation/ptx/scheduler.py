@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from qnnc.runtime.emulation.ptx.flow import running_order
 from qnnc.runtime.emulation.ptx.instructions import Step, decode
 from qnnc.runtime.emulation.ptx.memory import Array
 from qnnc.runtime.emulation.ptx.syntax import Instruction, Kernel, PtxError
 from qnnc.runtime.emulation.ptx.threads import TYPES, Grid, Threads
 
 _WAITING, _EXITED = 2**20, 2**30
-"""A thread's position is its next instruction, plus `_WAITING` while it is at a barrier."""
+"""A thread's place is its next instruction's in the running order, plus `_WAITING` at a barrier."""
 
 _BARRIERS = (("bar", "sync"), ("barrier", "sync"), ("barrier", "sync", "aligned"))
 
@@ -25,20 +26,23 @@ class Routine:
             ]
         except PtxError as error:
             raise PtxError(f"{kernel.name}: {error}") from None
+        self._order = running_order(kernel)
+        self._places = np.zeros(len(kernel.instructions) + 1, np.int32)
+        self._places[self._order] = range(len(self._order))
 
     def run(self, grid: Grid, block_threads: int) -> None:
         """The threads at the earliest instruction go first, so those that diverged meet again."""
-        positions = np.zeros(grid.count, np.int32)
-        while (position := int(positions.min())) != _EXITED:
-            if position < _WAITING:
-                numbers = np.flatnonzero(positions == position)
-                positions[numbers] = self._run_straight(Threads(grid, numbers), position)
+        places = np.zeros(grid.count, np.int32)
+        while (place := int(places.min())) != _EXITED:
+            if place < _WAITING:
+                numbers = np.flatnonzero(places == place)
+                places[numbers] = self._run_straight(Threads(grid, numbers), self._order[place])
                 continue
-            blocks = positions.reshape(-1, block_threads)
+            blocks = places.reshape(-1, block_threads)
             if (blocks != blocks[:, :1]).any():
                 raise PtxError(f"{self.kernel.name}: only some threads of a block reach a barrier")
             grid.shared_memory.pass_barrier()
-            positions[positions != _EXITED] -= _WAITING
+            places[places != _EXITED] -= _WAITING
 
     def _run_straight(self, threads: Threads, position: int) -> Array | int:
         """Up to the next label or control instruction. Returns where each thread goes on."""
@@ -58,21 +62,23 @@ class Routine:
                 raise PtxError(f"{self.kernel.name}: `{instruction.text}`: {error}") from None
             if position in self._labelled:
                 threads.finish()
-                return position
+                return self._places[position]
         return _EXITED
 
     def _follow(self, instruction: Instruction, threads: Threads, following: int) -> Array | int:
-        labels, operands = self.kernel.labels, instruction.operands
+        labels, operands, places = self.kernel.labels, instruction.operands, self._places
         if instruction.opcode == "bra":
-            taken = labels[operands[0]]
+            taken = places[labels[operands[0]]]
         elif instruction.opcode == "brx":
             table = [labels[name] for name in self.kernel.branch_targets[operands[1]]]
-            taken = np.take(table, threads.read(operands[0], TYPES["u32"]))
+            taken = np.take(places[table], threads.read(operands[0], TYPES["u32"]))
         else:
-            taken = _EXITED if instruction.opcode in ("ret", "exit") else following + _WAITING
+            taken = (
+                _EXITED if instruction.opcode in ("ret", "exit") else places[following] + _WAITING
+            )
         if instruction.guard is None:
             return taken
-        return np.where(threads.read(instruction.guard, TYPES["pred"]), taken, following)
+        return np.where(threads.read(instruction.guard, TYPES["pred"]), taken, places[following])
 
 
 def _is_control(instruction: Instruction) -> bool:

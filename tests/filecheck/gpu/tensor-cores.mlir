@@ -20,12 +20,12 @@
 // LOOPS:         kernel.commit_copies
 // LOOPS-COUNT-2: kernel.load_matrices %shared
 // LOOPS-COUNT-4: kernel.dot_words "mma.m16n8k32.u8.s8"
-// The sums change hands, and the epilogue stores 16 channels at once.
+// The sums change hands, and the epilogue stores 4 channels of this narrow tile at once.
 // LOOPS:         "gpu.barrier"
 // LOOPS:         vector.store %{{.*}}, %shared{{.*}} vector<2xi32>
 // LOOPS:         "gpu.barrier"
-// LOOPS:         arith.mulf {{.*}} : vector<16xf32>
-// LOOPS:         vector.store {{.*}} {aligned_to = 16 : i64} : memref<3136xi8>, vector<16xi8>
+// LOOPS:         arith.mulf {{.*}} : vector<4xf32>
+// LOOPS:         vector.store {{.*}} {aligned_to = 4 : i64} : memref<3136xi8>, vector<4xi8>
 // LOOPS-LABEL:   func.func @main(
 // LOOPS-COUNT-2: kernel.launch @dot_1
 
@@ -46,7 +46,7 @@
 // PTX-DAG:   cp.async.wait_group 1;
 // PTX-DAG:   ldmatrix.sync.aligned.m8n8.x4.shared.b16
 // PTX-DAG:   mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32
-// PTX-DAG:   st.global.v4.b32
+// PTX-DAG:   st.global.b32
 // The residual add rounds each product, so nothing may be fused.
 // PTX:       .visible .entry dot_2(
 // PTX-NOT:   fma.

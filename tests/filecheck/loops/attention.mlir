@@ -16,6 +16,11 @@
 // CPU:       kernel.prefetch
 // CPU:       vector.fma {{.*}} : vector<8xf32>
 
+// A task is a block. Its scratch memory is shared, and a barrier ends each parallel loop.
+// GPU-LABEL: func.func private @attention_
+// GPU:       memref.alloca() {{.*}} : memref<3072xf32, 3 : i64>
+// GPU-NOT:   scf.parallel
+// GPU:       "gpu.barrier"
 // GPU:       vector.fma {{.*}} : vector<1xf32>
 func.func @main(
   %q: tensor<1x4x3x8xf32>, %past: tensor<1x2x9x8xf32>, %new: tensor<1x2x3x8xf32>,

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from xdsl.dialects import vector
 from xdsl.ir import SSAValue
 
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WARP_THREADS, is_warp_wide
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
+from qnnc.dialects.tensors import FLOAT32
 from qnnc.lowering.implementations.gpu.product.operands import STEP_WORDS, Sums
 from qnnc.lowering.implementations.gpu.product.swizzle import CHUNK_WORDS, Cursor
 from qnnc.lowering.ir.structured import Index
@@ -41,7 +43,7 @@ class Multiplier(ABC):
         self._rhs_start = rows * STEP_WORDS
 
     @abstractmethod
-    def multiply(self, stage: Index, sums: Sums) -> Sums: ...
+    def multiply(self, stage: Index, size: Index, sums: Sums) -> Sums: ...
 
     def _dot(self, *operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
         return self._code.emit_all(kernel.DotWordsOp(self._instruction.name, *operands))
@@ -50,7 +52,7 @@ class Multiplier(ABC):
 def multiplier_for(
     code: ThreadCode, instruction: DotProduct, shared: SSAValue, rows: int, columns: int
 ) -> Multiplier:
-    kind = _TensorCores if is_warp_wide(instruction) else _Dot4
+    kind = _TensorCores if is_warp_wide(instruction) else _Fma if instruction.is_float else _Dot4
     return kind(code, instruction, shared, rows, columns)
 
 
@@ -68,7 +70,7 @@ class _Dot4(Multiplier):
         self._rows, self._columns = range(0, rows, self._DOWN), range(0, columns, self._ACROSS)
         self.places = [Place(*each) for each in product(self._rows, self._columns)]
 
-    def multiply(self, stage: Index, sums: Sums) -> Sums:
+    def multiply(self, stage: Index, size: Index, sums: Sums) -> Sums:
         code = self._code
 
         def load(first: Index, offsets: range, tile: Index, chunk: Index) -> dict[int, Sums]:
@@ -89,7 +91,16 @@ class _Dot4(Multiplier):
                 ]
             return sums
 
-        return code.fold(STEP_WORDS // CHUNK_WORDS, sums, add_chunk)
+        return code.fold(size // (4 * CHUNK_WORDS), sums, add_chunk)
+
+
+class _Fma(_Dot4):
+    """Each word is a float, and each sum takes them in order."""
+
+    def _dot(self, *operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        code = self._code
+        total, lhs, rhs = (code.from_words(code.vector_of(each), FLOAT32) for each in operands)
+        return code.lanes_of(code.as_words(code.emit(vector.FMAOp(lhs, rhs, total))))
 
 
 class _TensorCores(Multiplier):
@@ -124,7 +135,7 @@ class _TensorCores(Multiplier):
             for start in corner
         ]
 
-    def multiply(self, stage: Index, sums: Sums) -> Sums:
+    def multiply(self, stage: Index, size: Index, sums: Sums) -> Sums:
         totals, matrix = dict(zip(self.places, sums, strict=True)), self._MATRIX
         height, chunks = self._instruction.rows, self._instruction.depth // (4 * CHUNK_WORDS)
         for word in range(0, STEP_WORDS, 2 * CHUNK_WORDS):

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import may_be_empty
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
+from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.gpu.product.swizzle import Cursor
 from qnnc.lowering.implementations.gpu.product.tiles import STEP_BYTES
 from qnnc.lowering.ir.nest import Nest
@@ -23,8 +24,8 @@ from qnnc.lowering.kernels.threads import ThreadCode
 STEP_WORDS = STEP_BYTES // 4
 
 Sums = Sequence[SSAValue]
-Multiply = Callable[[Index, Sums], Sums]
-"""Adds the products of the stage that starts at that word of shared memory."""
+Multiply = Callable[[Index, Index, Sums], Sums]
+"""Adds the products of the stage that starts at a word of shared memory, and has so many bytes."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class Stages:
         self._code, self._shared, self._chunk_bytes = code, shared, chunk_bytes
         extents = nest.shape + nest.reduction
         self._reduction = Plane(extents, tuple(range(len(nest.shape), len(extents))), ())
-        self._length, self._may_be_empty = prod(nest.reduction), may_be_empty(nest.reduction)
+        self._itemsize = dtype_of(operands[0].stream.buffer).itemsize
+        self._length = prod(nest.reduction) * self._itemsize
+        self._may_be_empty = may_be_empty(nest.reduction)
         self._steps = -(-self._length // STEP_BYTES)
         self._stage_words = sum(operand.rows for operand in operands) * STEP_WORDS
 
@@ -88,7 +91,7 @@ class Stages:
         def step(index: Index, sums: Sums) -> Sums:
             code.barrier()
             loaded = self._load(code.minimum(index + 1, self._steps - 1))
-            sums = multiply(index % 2 * self._stage_words, sums)
+            sums = multiply(index % 2 * self._stage_words, self._filled(index), sums)
             self._store(loaded, (index + 1) % 2)
             return sums
 
@@ -97,7 +100,7 @@ class Stages:
         if self._steps != 1:
             return code.fold(self._steps, sums, step)
         code.barrier()
-        return multiply(0, sums)
+        return multiply(0, self._filled(0), sums)
 
     def asynchronously(self, count: int, sums: Sums, multiply: Multiply) -> Sums:
         """`count` stages, all but one of which are being filled at any time."""
@@ -112,11 +115,16 @@ class Stages:
             code.emit(kernel.AwaitCopiesOp(count - 2))
             code.barrier()
             start(index + (count - 1))
-            return multiply(index % count * self._stage_words, sums)
+            return multiply(index % count * self._stage_words, self._filled(index), sums)
 
         with code.loop(0, count - 1) as index:
             start(index)
         return code.fold(self._steps, sums, step)
+
+    def _filled(self, step: Index) -> Index:
+        if self._length % STEP_BYTES == 0 or self._itemsize == 1:  # zeros follow the last bytes
+            return STEP_BYTES
+        return self._code.minimum(self._length - step * STEP_BYTES, STEP_BYTES)
 
     def _sources(self, step: Index) -> tuple[list[Index], Index]:
         """Where each chunk is at that step, and 0 if that is past the reduction's end, else 1."""
@@ -126,7 +134,8 @@ class Stages:
             byte *= is_inside
         streams = {chunk.is_rhs: chunk.stream for chunk in self._chunks}
         moves = {
-            is_rhs: self._reduction.row_offset(stream, byte) - stream.offset.constant
+            is_rhs: self._reduction.row_offset(stream, byte // self._itemsize)
+            - stream.offset.constant
             for is_rhs, stream in streams.items()
         }
         return [chunk.source + moves[chunk.is_rhs] for chunk in self._chunks], is_inside
@@ -145,7 +154,7 @@ class Stages:
             scalar = code.emit(arith.IndexCastOp(code.value(is_inside), i32))
             factor = code.emit(vector.BroadcastOp(scalar, type))
         for chunk, source in zip(self._chunks, sources, strict=True):
-            value = code.load(chunk.stream.buffer, source, self._chunk_bytes)
+            value = code.load(chunk.stream.buffer, source, self._chunk_bytes // self._itemsize)
             value = code.emit(vector.BitcastOp(value, type))
             loaded.append(
                 code.emit(arith.MuliOp(value, factor)) if chunk.is_rhs and factor else value

@@ -12,6 +12,7 @@ from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
+from qnnc.codegen.gpu.hardware import SECTOR_BYTES, WIDEST_ACCESS
 from qnnc.dialects.tensors import constant_op, constant_value, dtype_of, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
@@ -27,9 +28,11 @@ from qnnc.lowering.ir.padding import Padding
 def pack_product(nest: Nest, packing: Packing) -> SSAValue:
     contraction, choice, builder = Contraction.of(nest), Choice.of(nest), packing.builder
     if not contraction.depth or not (chunk := chunk_bytes(contraction)):
-        raise PassFailedException("only an 8-bit product can have a tile")
+        raise PassFailedException("only an 8-bit or a float product can have a tile")
     (lhs, rhs), (depth, lhs_axis) = nest.inputs, contraction.depth
-    extra = -nest.reduction[-1] % chunk
+    extra = -nest.reduction[-1] % (chunk // contraction.lhs_dtype.itemsize)
+    if extra != 0 and chunk == WIDEST_ACCESS and len(nest.reduction) == 1:
+        extra = -nest.reduction[-1] % SECTOR_BYTES  # which takes no more steps
 
     lhs_order = sorted(range(len(lhs.indices)), key=lambda axis: axis == lhs_axis)
     if (key := (lhs.value, lhs_axis, extra)) not in packing.shared:
@@ -86,8 +89,10 @@ def _split(nest: Nest, count: int, builder: Builder) -> Nest:
     """
     lhs, rhs = nest.inputs
     weights, depth = constant_value(rhs.value), nest.reduction[-1]
-    if weights is None or depth % count:
-        raise PassFailedException("splits needs constant weights, whose depth it divides")
+    if weights is None or weights.dtype.kind == "f" or depth % count:
+        raise PassFailedException(
+            "splits needs constant weights, whose depth it divides, and no floats"
+        )
     part, *others, inner = dims(1 + len(nest.shape) + len(nest.reduction))
     parts = np.moveaxis(weights.reshape(*weights.shape[:-1], count, -1), -2, 0)
     partial_sums = replace(

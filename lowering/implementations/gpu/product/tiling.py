@@ -17,17 +17,18 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import estimate
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WIDEST_ACCESS
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WIDEST_ACCESS, is_warp_wide
 from qnnc.codegen.targets import GpuTarget
-from qnnc.dialects.tensors import Shape
+from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.gpu.accesses import lanes_dividing, widest_lanes
 from qnnc.lowering.implementations.gpu.product.multipliers import Multiplier, multiplier_for
 from qnnc.lowering.implementations.gpu.product.operands import STEP_WORDS, Operand, Stages, Sums
 from qnnc.lowering.implementations.gpu.product.swizzle import CHUNK_WORDS, Cursor
-from qnnc.lowering.implementations.gpu.product.tiles import STEP_BYTES, fits
+from qnnc.lowering.implementations.gpu.product.tiles import CHAIN_TILE, STEP_BYTES, fits, takes
 from qnnc.lowering.implementations.record import ChainRows
+from qnnc.lowering.ir.nest import Nest
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.blocks import Blocking, Grid, LayerBlock, Span
@@ -36,27 +37,39 @@ from qnnc.lowering.kernels.plane import Plane
 from qnnc.lowering.kernels.threads import ThreadCode
 
 _MOST_STAGES = 4
+_THREADS_ACROSS = 8
 _MOST_SUMS_PER_BAND = 8192
 
 
-def divide_product(layer: Layer, target: GpuTarget, _: ChainRows) -> Grid:
+def divide_product(layer: Layer, target: GpuTarget, chain_rows: ChainRows) -> Grid:
     assert layer.reduction is not None
     nest = layer.reduction.nest
     contraction, choice = Contraction.of(nest), Choice.of(nest)
     if (tile := choice.tile) is None or not choice.packed:
         raise PassFailedException("a product's operands must be packed; run pack-operands")
-    instruction, chunk = choice.instruction_on(target), _chunk_bytes(nest.reduction)
-    if (contraction.lhs_dtype, contraction.rhs_dtype) != (instruction.lhs, instruction.rhs):
+    instruction, chunk = choice.instruction_on(target), _chunk_bytes(nest)
+    if not takes(instruction, contraction):
         raise PassFailedException(f"{instruction.name} does not take this product's operands")
+    if chain_rows is not None:  # a lone column holds the rows' sums
+        is_lone = contraction.column_count == 1 and not is_warp_wide(instruction)
+        tile = CHAIN_TILE._replace(columns=8) if is_lone else CHAIN_TILE
     if chunk < 4 or not fits(tile, contraction, instruction, chunk, target):
         raise PassFailedException(f"{instruction.name} cannot compute a tile of {list(tile)} here")
-    plane = Plane(layer.shape, contraction.batch + contraction.rows, (contraction.column,))
-    lanes = lanes_dividing([plane.column_count, tile.columns], widest_lanes(layer.output))
+    plane = Plane(
+        layer.shape, chain_rows or contraction.batch + contraction.rows, (contraction.column,)
+    )
+    # In a narrow tile, a thread's scales are then one access too.
+    most = min(widest_lanes(layer.output), max(CHUNK_WORDS, tile.columns // _THREADS_ACROSS))
+    lanes = lanes_dividing([plane.column_count, tile.columns], most)
     return Grid(Blocking(plane, *tile, lanes), len(contraction.batch))
 
 
-def _chunk_bytes(reduction: Shape) -> int:
-    return lanes_dividing(reduction[-1:], WIDEST_ACCESS)
+def _chunk_bytes(nest: Nest) -> int:
+    return lanes_dividing([nest.reduction[-1] * _itemsize(nest)], WIDEST_ACCESS)
+
+
+def _itemsize(nest: Nest) -> int:
+    return dtype_of(nest.inputs[0].value).itemsize
 
 
 def tile_product(code: ThreadCode, block: LayerBlock) -> None:
@@ -73,17 +86,17 @@ class _Product:
     def emit(self, code: ThreadCode) -> None:
         nest, target, rows = self.block.reduction.nest, code.target, self.block.rows
         height, width, columns = self.height, self.width, self.block.columns
-        stage_words, room = (height + width) * STEP_WORDS, target.shared_bytes // 4
+        stage_words, room = (height + width) * STEP_WORDS, code.most_workspace
         count = 2
         if target.copies_asynchronously:
-            steps = -(-estimate(prod(nest.reduction), 1024) // STEP_BYTES)
+            steps = -(-estimate(prod(nest.reduction), 1024) * _itemsize(nest) // STEP_BYTES)
             count = max(2, min(_MOST_STAGES, room // stage_words, steps))
         band = min(height, min(room, _MOST_SUMS_PER_BAND) // width)
-        shared = code.shared(i32, max(count * stage_words, band * width))
+        shared = code.workspace(max(count * stage_words, band * width))
 
         lhs, rhs = self.block.reduction.streams
         operands = self._operands(code, lhs, rhs, rows, columns)
-        stages = Stages(code, nest, shared, operands, _chunk_bytes(nest.reduction))
+        stages = Stages(code, nest, shared, operands, _chunk_bytes(nest))
         instruction = Choice.of(nest).instruction_on(target)
         multiplier = multiplier_for(code, instruction, shared, height, width)
         sums = [code.constant(IntegerAttr(0, i32))] * len(multiplier.places)
@@ -127,7 +140,8 @@ class _Product:
         self, code: ThreadCode, shared: SSAValue, rows: Span, band: int, columns: Span
     ) -> None:
         width, lanes = self.width, self.block.blocking.lanes
-        own, vector = vectors.scratch(code, i32, lanes), Blocking(self.plane, 1, lanes, lanes)
+        element = self.block.reduction.nest.element_type
+        own, vector = vectors.scratch(code, element, lanes), Blocking(self.plane, 1, lanes, lanes)
         across, piece = width // lanes, min(lanes, CHUNK_WORDS)
         offset = code.thread % across * lanes
         column, stop = columns.start + offset, code.minimum(rows.start + band, rows.stop)
@@ -137,6 +151,7 @@ class _Product:
         ):
             cursor = Cursor.at(code, (row - rows.start) * width + offset)
             pieces = [code.load(shared, cursor.plus(at), piece) for at in range(0, lanes, piece)]
-            vectors.store(code, shuffles.shuffle(code, pieces, range(lanes)), own, 0, 1)
+            words = shuffles.shuffle(code, pieces, range(lanes))
+            vectors.store(code, code.from_words(words, dtype_of(element)), own, 0, 1)
             spans = Span(row, row + 1), Span(column, column + lanes)
             self.block.emit_epilogue(code, own, 0, vector, *spans)
