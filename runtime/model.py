@@ -115,7 +115,10 @@ class Model(ABC):
 
     def _run_in_place(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """As `_run`, but each tied input and its output may be views of one larger buffer."""
-        return self._run([np.asarray(each, order="C") for each in inputs])
+        caches = {index for index, _ in self._tied}
+        return self._run(
+            [np.asarray(n, order="C") if at in caches else n for at, n in enumerate(inputs)]
+        )
 
     def _empty_shapes(self, shapes: Sequence[Shape]) -> list[Shape] | None:
         """Of the outputs, if no code runs for these empty inputs."""

@@ -233,7 +233,7 @@ def install(driver, folder, others=()):
 def device_array(array, **changes):
     interface = {"version": 3, "typestr": array.dtype.str, "shape": array.shape, "strides": None}
     data = {"data": (array.ctypes.data, False)}
-    return SimpleNamespace(__cuda_array_interface__=interface | data | changes)
+    return SimpleNamespace(__cuda_array_interface__=interface | data | changes, shape=array.shape)
 
 
 def check(driver, folder):

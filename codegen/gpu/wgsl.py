@@ -21,7 +21,7 @@ from qnnc.artifact.gpu_plan import GRID_WIDTH, KERNEL_HEADING
 from qnnc.codegen.gpu import wgsl_scalars as scalars
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS
 from qnnc.dialects import kernel
-from qnnc.dialects.kernel.gpu import ALIGNMENT
+from qnnc.dialects.kernel.gpu import ALIGNMENT, is_read_and_written
 from qnnc.dialects.program import Program
 from qnnc.errors import ModelError
 
@@ -53,12 +53,6 @@ def _moves_whole_words(access: Operation, buffer: SSAValue) -> bool:
     return is_aligned or scalars.bits_of(_element(buffer)) >= 32
 
 
-def _is_read_and_written(buffer: SSAValue) -> bool:
-    return (
-        len({isinstance(use.operation, memref.StoreOp | vector.StoreOp) for use in buffer.uses}) > 1
-    )
-
-
 class _Shader:
     def __init__(self, function: func.FuncOp) -> None:
         self._function = function
@@ -69,7 +63,7 @@ class _Shader:
         self._words: dict[SSAValue, list[str]] = {}
         """The bits of the vectors that were loaded as whole words."""
         self._buffers: dict[SSAValue, _Buffer] = {}
-        self._rereads = any(map(_is_read_and_written, function.args))
+        self._rereads = any(map(is_read_and_written, function.args))
 
     def text(self) -> str:
         arguments, name = self._function.args, self._function.sym_name.data

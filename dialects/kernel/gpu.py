@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, MemRefType, StringAttr, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -20,6 +21,12 @@ from qnnc.dialects.base import require
 
 ALIGNMENT = "aligned_to"
 """The attribute of a vector load or store that promises its address is a multiple of that."""
+
+
+def is_read_and_written(buffer: SSAValue) -> bool:
+    """Threads may then pass values through it, so a barrier must order its accesses."""
+    stores = {isinstance(use.operation, memref.StoreOp | vector.StoreOp) for use in buffer.uses}
+    return len(stores) > 1
 
 
 @irdl_op_definition

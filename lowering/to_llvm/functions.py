@@ -21,6 +21,7 @@ from qnnc.artifact.steering import FAULT, Steering
 from qnnc.codegen.llvm_ir import TASK
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
+from qnnc.dialects.kernel.gpu import is_read_and_written
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
 from qnnc.lowering.ir.checks import fault_of
@@ -42,10 +43,16 @@ def runtime_declarations() -> list[llvm.FuncOp]:
 
 def _convert_body(old: func.FuncOp, function: Function, linkage: llvm.LinkageAttr) -> llvm.FuncOp:
     entry = function.block
+    # LLVM takes it that no barrier touches a buffer without aliases.
+    are_shared = [isinstance(function, DeviceFunction) and is_read_and_written(n) for n in old.args]
     function.convert_body(old.body.block, entry.args)
     function.emit(llvm.ReturnOp())
-    buffers = (isinstance(type, llvm.LLVMPointerType) for type in entry.arg_types)
-    attributes = [_NO_ALIAS if is_buffer else DictionaryAttr({}) for is_buffer in buffers]
+    attributes = [
+        _NO_ALIAS
+        if isinstance(type, llvm.LLVMPointerType) and not is_shared
+        else DictionaryAttr({})
+        for type, is_shared in zip(entry.arg_types, are_shared, strict=True)
+    ]
     return llvm.FuncOp(
         old.sym_name.data,
         llvm.LLVMFunctionType(entry.arg_types),

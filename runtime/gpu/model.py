@@ -1,7 +1,7 @@
 """Running a model on a GPU."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,16 +10,13 @@ from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.gpu_plan import Launch, Plan
-from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.padded_outputs import TRUE_SHAPES, trimmed
-from qnnc.artifact.sizing import Shape
-from qnnc.artifact.tensor_spec import TensorSpec
 from qnnc.errors import TargetError
 from qnnc.runtime.forking import ProcessLock
 from qnnc.runtime.gpu.device import Device
 from qnnc.runtime.gpu.device_arrays import TakesDeviceArrays
 from qnnc.runtime.gpu.devices import open_device
-from qnnc.runtime.gpu.session import Session
+from qnnc.runtime.gpu.session import Kept, Session
 from qnnc.runtime.gpu.tensors import CacheBuffer, DeviceTensor
 from qnnc.runtime.model import CompiledModel
 from qnnc.runtime.specializing_model import SpecializingModel
@@ -52,7 +49,7 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
             return self._opened().time_last_run(repeats) / repeats
 
     def time_launches(self, inputs: Mapping[str, Any], repeats: int) -> list[float]:
-        """The mean seconds of each of `plan.launches`."""
+        """The seconds of each of `plan.launches`."""
         if sum(isinstance(each, Launch) for each in self.plan.steps) != len(self.plan.launches):
             raise TargetError(
                 "on a GPU, only a model without branches and loops is timed by kernel"
@@ -68,18 +65,15 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
                 self._session = Session(device, self.plan, self.artifact)
             return self._session
 
-    def _run(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
+    def _run(self, inputs: Sequence[Any], kept: Kept | None = None) -> list[NDArray[Any]]:
+        execute = partial(self._execute, kept=kept)
         if self._steered is not None:
-            return self._steered.run(inputs, self._execute)
-        return self._run_straight(inputs, lambda shape, spec: np.empty(shape, spec.dtype))
-
-    def _run_straight(
-        self, inputs: Sequence[Any], empty: Callable[[Shape, TensorSpec], Any]
-    ) -> list[Any]:
+            return self._steered.run(inputs, execute)
         sizes = self.sizing.resolve([array.shape for array in inputs])
-        outputs = [*map(empty, sizes.output_shapes, self.artifact.outputs)]
+        specs = zip(sizes.output_shapes, self.artifact.outputs, strict=True)
+        outputs = [np.empty(shape, spec.dtype) for shape, spec in specs]
         vector = np.array(list(sizes.values.values()), np.int64)
-        self._execute([vector, *inputs], outputs, sizes.arena_bytes)
+        execute([vector, *inputs], outputs, sizes.arena_bytes)
         return self.artifact.refuse_stray_indices(inputs, outputs)
 
     def _run_in_place(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
@@ -88,28 +82,21 @@ class GpuModel(TakesDeviceArrays, CompiledModel):
         return outputs or super()._run_in_place(inputs)
 
     def _run_on_device(self, inputs: Sequence[Any]) -> list[DeviceTensor]:
-        device = self.open()
-
-        def empty(shape: Shape, spec: TensorSpec) -> Any:
-            is_hidden = spec.name == STRAY_INDICES
-            return (
-                np.empty(shape, spec.dtype)
-                if is_hidden
-                else DeviceTensor.empty(device, shape, spec.dtype)
-            )
-
-        is_padded = any(spec.name == TRUE_SHAPES for spec in self.artifact.outputs)
-        if not self._steered and not is_padded:
-            return self._run_straight(inputs, empty)
-        outputs = self._run(inputs)  # the host cuts each to its shape
-        outputs = trimmed(outputs[:-1], outputs[-1]) if is_padded else outputs
-        tensors = [DeviceTensor.of(device, each) for each in outputs]
-        self._opened().wait()
+        session = self._opened()
+        if any(spec.name == TRUE_SHAPES for spec in self.artifact.outputs):
+            *padded, shapes = self._run(inputs)
+            tensors = [DeviceTensor.of(session.device, each) for each in trimmed(padded, shapes)]
+        else:
+            blank = enumerate(self._run(inputs, kept := {}))
+            tensors = [DeviceTensor(n.shape, n.dtype, session.device, kept[at]) for at, n in blank]
+        session.wait()
         return tensors
 
-    def _execute(self, given: Arrays, outputs: Arrays, arena_bytes: int) -> None:
+    def _execute(
+        self, given: Arrays, outputs: Arrays, arena_bytes: int, kept: Kept | None = None
+    ) -> None:
         with self._lock:
-            self._opened().run(given[0], given[1:], outputs, arena_bytes)
+            self._opened().run(given[0], given[1:], outputs, arena_bytes, kept)
 
 
 class SpecializingGpuModel(TakesDeviceArrays, SpecializingModel):

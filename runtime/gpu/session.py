@@ -6,21 +6,24 @@ import time
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnnc.artifact import Artifact
 from qnnc.artifact.gpu_plan import Plan
+from qnnc.artifact.index_ranges import STRAY_INDICES
 from qnnc.artifact.steering import FAULT
 from qnnc.runtime.arrays import bytes_of
 from qnnc.runtime.gpu.device import Buffer, Device
 from qnnc.runtime.gpu.device_arrays import DeviceArray
 from qnnc.runtime.gpu.stepper import Stepper
-from qnnc.runtime.gpu.tensors import CacheBuffer, DeviceTensor
+from qnnc.runtime.gpu.tensors import CacheBuffer
 from qnnc.runtime.steered_runs import Arrays
 
-_TURNS_TO_A_GRAPH = 2
+Kept = dict[int, Buffer]
+"""By an output's position, a copy of it on the device."""
 
 
 class Session:
@@ -33,45 +36,57 @@ class Session:
         device.upload(self._weights, artifact.weights)
         self._sizes = [device.allocate(8 * len(artifact.slots))] if artifact.slots else []
         self._buffers: dict[int, tuple[Buffer, int]] = {}
-        self._stepper: Stepper | None = None
+        self._steppers = WeakKeyDictionary[Any, Stepper]()
+        """At most one. That of a stream goes with its cache, whose memory it would else keep."""
         self._last_vector = np.empty(0, np.int64)
+
+    @property
+    def _stepper(self) -> Stepper | None:
+        return next(self._steppers.values(), None)
 
     def run(
         self,
         vector: NDArray[np.int64],
         inputs: Sequence[Any],
-        outputs: Sequence[Any],
+        outputs: Arrays,
         arena_bytes: int,
+        kept: Kept | None,
     ) -> None:
-        device, given = self.device, (*inputs, *outputs)
-        arena = self._reserve(0, arena_bytes)
-        buffers = [
-            each.buffer if isinstance(each, CacheBuffer) else self._reserve(slot, each.nbytes)
-            for slot, each in enumerate(given, 1)
-        ]
-        in_order = [*self._sizes, arena, self._weights, *buffers]
-        if self._stepper is None or not all(map(operator.is_, in_order, self._stepper.buffers)):
-            self._stepper = Stepper(device, self._plan.steps, self._artifact.slots, in_order)
-
+        """With `kept`, the outputs go there, and their arrays stay blank."""
+        device, stepper = self.device, self._stepper_for([*inputs, *outputs], arena_bytes)
+        buffers = stepper.buffers[len(self._sizes) + 2 :]
         for buffer, array in zip(buffers, inputs, strict=False):
             if array.nbytes and isinstance(array, DeviceArray):
                 device.copy_from(buffer, array.pointer, array.nbytes)
             elif array.nbytes and not isinstance(array, CacheBuffer):
                 device.upload(buffer, bytes_of(array))
         self._last_vector = vector.copy()
-        self._stepper.run(vector)
-        filled = zip(buffers[len(inputs) :], outputs, self._written(outputs, vector), strict=False)
-        for buffer, output, size in filled:
-            if size and isinstance(output, np.ndarray):
-                device.download(buffer, bytes_of(output)[:size])
+        stepper.run(vector)
+        for index, size in enumerate(self._written(outputs, vector)):
+            buffer, output = buffers[len(inputs) + index], outputs[index]
+            if kept is not None and self._artifact.outputs[index].name != STRAY_INDICES:
+                kept[index] = device.allocate(max(size, 1))  # the launches keep their own buffers
+                if size:
+                    device.copy(kept[index], buffer, size)
             elif size and not isinstance(output, CacheBuffer):
-                device.copy(output.buffer, buffer, size)  # so that the launches keep their buffers
-        if any(isinstance(each, DeviceTensor) for each in outputs):
-            self.wait()
+                device.download(buffer, bytes_of(output)[:size])
+
+    def _stepper_for(self, arrays: Sequence[Any], arena_bytes: int) -> Stepper:
+        buffers = [*self._sizes, self._reserve(0, arena_bytes), self._weights]
+        buffers += (
+            each.buffer if isinstance(each, CacheBuffer) else self._reserve(slot, each.nbytes)
+            for slot, each in enumerate(arrays, 1)
+        )
+        if (stepper := self._stepper) is None or not all(
+            map(operator.is_, buffers, stepper.buffers)
+        ):
+            stepper = Stepper(self.device, self._plan.steps, self._artifact.slots, buffers)
+            owner = next((each for each in arrays if isinstance(each, CacheBuffer)), self)
+            self._steppers = WeakKeyDictionary({owner: stepper})
+        return stepper
 
     def wait(self) -> None:
-        if self._stepper is not None:
-            self._stepper.wait()
+        self.device.download(self._weights, np.empty(1, np.uint8))
 
     def time_last_run(self, repeats: int) -> float:
         if (stepper := self._stepper) is None:  # no code ran, as for an empty batch
@@ -79,17 +94,14 @@ class Session:
         return self._seconds(lambda: stepper.run(self._last_vector.copy()), repeats)
 
     def time_launches(self, repeats: int) -> list[float]:
-        """The seconds of each, with the last run's sizes. The plan must not branch or loop."""
-        if self._stepper is None:
+        """The best seconds of each, with the last run's sizes. The plan must not branch or loop."""
+        if (stepper := self._stepper) is None:
             return [0.0] * len(self._plan.launches)
-        self._stepper.run(vector := self._last_vector.copy())
+        stepper.run(vector := self._last_vector.copy())
         sizes, times = dict(zip(self._artifact.slots, vector.tolist(), strict=True)), list[float]()
         for launch in (each.with_sizes(sizes) for each in self._plan.launches):
-            replay = self.device.record(
-                [launch] * repeats * bool(launch.blocks), self._stepper.buffers
-            )
-            self._seconds(replay, _TURNS_TO_A_GRAPH)
-            times.append(self._seconds(replay, 1) / repeats)
+            replay = self.device.record([launch] * repeats * bool(launch.blocks), stepper.buffers)
+            times.append(min(self._seconds(replay, 1) for _ in range(repeats)) / repeats)
         return times
 
     def _seconds(self, start: Callable[[], None], repeats: int) -> float:
@@ -110,7 +122,7 @@ class Session:
 
     def _reserve(self, slot: int, size: int) -> Buffer:
         if slot not in self._buffers or self._buffers[slot][1] < size:
-            self._stepper = None
+            self._steppers.clear()
             self._buffers.pop(slot, None)  # so that the old and the new never coexist
             try:
                 self._buffers[slot] = self.device.allocate(max(size, 1)), size

@@ -51,12 +51,6 @@ class DeviceTensor(_OnDevice):
     _device: Device
     buffer: Buffer
 
-    @staticmethod
-    def empty(device: Device, shape: Shape, dtype: np.dtype[Any]) -> "DeviceTensor":
-        return DeviceTensor(
-            shape, dtype, device, device.allocate(max(1, prod(shape) * dtype.itemsize))
-        )
-
     @classmethod
     def of(cls, device: Device, values: Any) -> "DeviceTensor":
         """The values themselves, if they are one on that device."""

@@ -2,11 +2,13 @@
 
 import copy
 import pickle
+import weakref
 
 import numpy as np
 import pytest
 from decoder_folders import four_bit_graph, grouped_graph
 from decoder_steps import feed, inputs_for
+from fake_cuda import device_array
 from gpus import AMPERE, DP4A, ROCM, VULKAN, assert_like_the_cpu, compile_for_gpu, on_targets
 from optimum_decoders import merged_decoder
 from packed_models import packed_products, with_levels
@@ -80,7 +82,7 @@ def test_a_stream_keeps_its_cache_on_the_device(target, graph, monkeypatch):
         return max(moved)
 
     count("upload"), count("download")
-    step(0, 3), step(3, 62)
+    step(0, 3), step(3, 4), step(4, 62)
     most = [step(length, length + 1) for length in range(62, 66)]
     cache_bytes = min(ours.state[spec.name].nbytes for spec in ours.in_place)
     assert [each > cache_bytes / 2 for each in most] == [False, False, True, False]
@@ -89,3 +91,25 @@ def test_a_stream_keeps_its_cache_on_the_device(target, graph, monkeypatch):
     with pytest.raises(qnnc.InputError):
         ours.run(inputs_for(ours, 66, 67) | {"attention_mask": np.ones((3, 67), np.int64)})
     assert_same_bits([feed(each, 66, 67) for each in others], [feed(ours, 66, 67)] * 2)
+
+
+def test_a_dropped_stream_frees_its_cache():
+    model = compile_for_gpu(grouped_graph(), AMPERE, compile_at_run=False)
+    feed(stream := model.stream(), 0, 3)
+    buffers = [weakref.ref(each.base.buffer) for each in stream._state.values()]
+    del stream
+    assert [each() is None for each in buffers] == [True, True]
+
+
+@pytest.mark.slow
+def test_a_first_step_that_cannot_append_takes_inputs_on_the_device(monkeypatch):
+    model = compile_for_gpu(merged_decoder(), AMPERE, compile_at_run=False)
+    stream, device = model.stream(), model.open()
+    inputs = inputs_for(stream, 0, 3)
+    ids = inputs["input_ids"]
+    monkeypatch.setattr(
+        device, "copy_from", lambda to, *_: device.upload(to, ids.ravel().view("u1"))
+    )
+    assert_same_bits(
+        stream.run(inputs | {"input_ids": device_array(ids)}), model.stream().run(inputs)
+    )

@@ -2,6 +2,7 @@
 // RUN: filecheck %s --check-prefix CHAINED < %t.mlir
 // RUN: qopt %t.mlir -p bufferize-to-arena,form-tasks | filecheck %s --check-prefix TASKS
 // RUN: qopt %t.mlir --stop-after loops | filecheck %s --check-prefix LOOPS
+// RUN: qopt %t.mlir -t llvm | filecheck %s --check-prefix NVVM
 // RUN: qopt %s --target vulkan -t wgsl | filecheck %s --check-prefix WGSL
 
 // The weighted values are one result. The other is the shares, which a product must copy.
@@ -23,6 +24,8 @@
 // LOOPS:       vector.fma
 // LOOPS-NOT:   qnnc.workspace
 
+// The shares pass from thread to thread, across a barrier.
+// NVVM: @chain_{{.*}} noalias %{{[^,]*}}, ptr addrspace(1) %{{[^,]*}}, ptr addrspace(1) noalias
 // WGSL: workgroupBarrier(); storageBarrier();
 func.func @main(%q: tensor<2x40x16xf32>, %k: tensor<2x16x40xf32>, %v: tensor<2x40x16xf32>) -> tensor<2x40x16xf32> {
   %scores = nn.batch_matmul %q, %k : (tensor<2x40x16xf32>, tensor<2x16x40xf32>) -> tensor<2x40x40xf32>
