@@ -47,10 +47,10 @@ def timed_target(program: Program, name: str | None, on_gpus: bool = False) -> T
     target = choose_target(program, name)
     if target.name in TARGETS:
         reason = target.why_not_here()
+    elif on_gpus and target.name in GPU_TARGETS:
+        reason = why_no_device(target.name)
     else:
-        reason = (
-            why_no_device(target.name) if on_gpus and target.name in GPU_TARGETS else "it is no CPU"
-        )
+        reason = "it is no CPU"
     if reason:
         raise TargetError(f"cannot time {target.name} on this machine: {reason}")
     return target

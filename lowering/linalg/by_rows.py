@@ -59,12 +59,12 @@ class ByRows:
             return None
 
         loops, sheets = dims(len(epilogue.shape)), None
-        is_gathering = isinstance(target, GpuTarget) and _adds_partial_sums(first)
+        is_adding_parts = isinstance(target, GpuTarget) and _adds_partial_sums(first)
         if first.is_reduction:
             reduced = next(each for each in epilogue.inputs if each.value in ops[0].results)
             loops = reduced.loops_as_axes(len(loops))
             is_by_rows = Choice.of(first).implementation == ROWS.name and first.shape[-1] == 1
-            if not is_by_rows and not is_gathering and (sheets := _sheets(first)) is None:
+            if not is_by_rows and not is_adding_parts and (sheets := _sheets(first)) is None:
                 return None
         is_across = not used_dims(loops[-1:]).isdisjoint(row_axes(first.shape))
         if is_across or first.shape[-1] != epilogue.shape[-1]:
@@ -77,7 +77,7 @@ class ByRows:
                 scattered.add(argument)  # a table, or a tensor of which a part is read
         return ByRows(
             rows_of(first.shape),
-            first.is_reduction and not is_gathering,
+            first.is_reduction and not is_adding_parts,
             sheets,
             frozenset(each.index for each in kernel.args if each in scattered),
             _follows_rows(Access(ops[-1].results[0], loops), first),
@@ -105,9 +105,10 @@ def _suits_vectors(nest: Nest) -> bool:
 
 def _adds_partial_sums(nest: Nest) -> bool:
     """Whether it folds the first axis of a tensor, as after a product whose depth is split."""
-    *loops, part = dims(len(nest.extents)) or [None]
-    is_plain = len(nest.reduction) == 1 and Choice.of(nest) == Choice()
-    return is_plain and [each.indices for each in nest.inputs] == [(part, *loops)]
+    if len(nest.reduction) != 1 or Choice.of(nest) != Choice():
+        return False
+    *loops, part = dims(len(nest.extents))
+    return [each.indices for each in nest.inputs] == [(part, *loops)]
 
 
 def _sheets(nest: Nest) -> tuple[bool, ...] | None:

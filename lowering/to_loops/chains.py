@@ -52,14 +52,9 @@ class Chain:
         row_bytes = sum(pitch * dtype_of(flat).itemsize for flat, pitch in self._pitches.items())
         if row_bytes > self._memory.room:
             raise PassFailedException(
-                f"a chain's rows take {row_bytes} bytes, too many for a stack"
+                f"a chain's rows take {row_bytes} bytes, too many for a task to keep"
             )
-        height, batch = (
-            self._height(max(row_bytes, 1)),
-            self._products[0][0].batch if self._products else (),
-        )
-        shape = self._products[0][0].nest.shape if self._products else layers[0].shape
-        is_sheet = [dim in batch for dim in row_axes(shape)]
+        height, is_sheet = self._height(max(row_bytes, 1)), self._sheet_axes()
         self._order = tuple(sorted(range(len(is_sheet)), key=lambda axis: not is_sheet[axis]))
         plane = Plane(rows_of(layers[0].shape), self._order, ())
         self._grid = Grid(Blocking(plane, height, 1), sum(is_sheet))
@@ -99,6 +94,13 @@ class Chain:
         heights = [tile.rows for product, tile in self._products if product.column_count != 1]
         height = lcm(*heights) if lcm(*heights) <= most else heights[0]
         return height * -(-_FEWEST_ROWS_OF_PRODUCTS // height)
+
+    def _sheet_axes(self) -> list[bool]:
+        """For each axis of the rows, whether it counts sheets."""
+        if not self._products:
+            return [False] * len(rows_of(self._layers[0].shape))
+        (first, _), *_ = self._products
+        return [dim in first.batch for dim in row_axes(first.nest.shape)]
 
     def _scratch(self, flat: SSAValue, pitch: int) -> tuple[SSAValue, int]:
         """Room for the block's rows, and how far apart they lie in it."""

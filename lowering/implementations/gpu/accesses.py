@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import gcd
 
 from xdsl.dialects import arith
@@ -96,22 +97,21 @@ class Strip:
 
     def load(self, stream: Stream, offset: Index) -> SSAValue:
         code, width = self.code, self._aligned_lanes(stream)
-        starts = [offset + each for each in self._row_offsets(stream)]
-        if width == 1:
-            stride = 0 if self.lanes == 1 else self.plane.column_stride(stream)
-            rows = {
-                at: vectors.load(code, stream.buffer, at, stride, self.lanes)
-                for at in dict.fromkeys(starts)
-            }
-        else:
-            starts = [at + each for at in starts for each in range(0, self.lanes, width)]
-            rows = {at: code.load(stream.buffer, at, width) for at in dict.fromkeys(starts)}
-        return shuffles.shuffle(code, [rows[at] for at in starts], range(self.height * self.lanes))
+        stride = 0 if self.lanes == 1 else self.plane.column_stride(stream)
+
+        @cache
+        def piece(start: int) -> SSAValue:
+            if width == 1:
+                return vectors.load(code, stream.buffer, offset + start, stride, self.lanes)
+            return code.load(stream.buffer, offset + start, width)
+
+        pieces = [*map(piece, self._starts(stream))]
+        return shuffles.shuffle(code, pieces, range(self.height * self.lanes))
 
     def store(self, value: SSAValue, stream: Stream, offset: Index) -> None:
         code, width = self.code, self._aligned_lanes(stream)
-        run, stride = self.lanes if width == 1 else width, self.plane.column_stride(stream)
-        starts = (row + at for row in self._row_offsets(stream) for at in range(0, self.lanes, run))
+        starts, stride = self._starts(stream), self.plane.column_stride(stream)
+        run = self.height * self.lanes // len(starts)
         for number, start in enumerate(starts):
             piece = shuffles.shuffle(code, [value], range(number * run, (number + 1) * run))
             if width == 1:
@@ -129,8 +129,12 @@ class Strip:
         value = vectors.apply(self.code, layer.epilogue.body, arguments, lanes, column)
         self.store(value, layer.output, self.plane.offset(layer.output, row, column))
 
-    def _row_offsets(self, stream: Stream) -> list[int]:
-        return [row and row * stream.stride(self.plane.rows[-1]) for row in range(self.height)]
+    def _starts(self, stream: Stream) -> list[int]:
+        """Of a vector's pieces: its aligned accesses, or else its rows."""
+        width = self._aligned_lanes(stream)
+        rows = (row and row * stream.stride(self.plane.rows[-1]) for row in range(self.height))
+        columns = [0] if width == 1 else range(0, self.lanes, width)
+        return [row + column for row in rows for column in columns]
 
     def _aligned_lanes(self, stream: Stream) -> int:
         extents = self.plane.shape + self.reduction

@@ -107,14 +107,10 @@ def _choose_lanes(layer: Layer, plane: Plane, target: GpuTarget) -> int:
     moving = [each for each in tensors if plane.column_stride(each) != 0]
     if plane.column_stride(layer.output) != 1:
         return 1  # so that neighbouring threads write as near to each other as they can
-    if any(plane.column_stride(each) != 1 for each in moving):
+    if _shares_operand(layer, plane) or any(plane.column_stride(each) != 1 for each in moving):
         return lanes_dividing([plane.column_count], _FEWEST_LANES)
     plenty = estimate(prod(plane.shape)) // (target.multiprocessors * BLOCK_THREADS)
-    most = (
-        _FEWEST_LANES
-        if _shares_operand(layer, plane)
-        else min([plenty, *map(widest_lanes, moving)])
-    )
+    most = min([plenty, *map(widest_lanes, moving)])
     return lanes_dividing([plane.column_count], max(most, _FEWEST_LANES))
 
 

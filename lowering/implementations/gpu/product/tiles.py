@@ -64,11 +64,9 @@ def takes(instruction: DotProduct, contraction: Contraction) -> bool:
 def _wastes_tiles(instruction: DotProduct, contraction: Contraction) -> bool:
     """Whether over half of the smallest would be idle, where another way is left."""
     rows, columns = estimate(contraction.row_count), estimate(contraction.column_count)
-    return (
-        min(rows, 2 * columns) < 8
-        if instruction.is_float
-        else is_warp_wide(instruction) and columns <= 8
-    )
+    if instruction.is_float:
+        return rows < 8 or columns < 4
+    return is_warp_wide(instruction) and columns <= 8
 
 
 def _sums_along_last_loop(contraction: Contraction) -> bool:
@@ -126,9 +124,8 @@ def _cycles(
     if splits > 1 and tiles >= 2 * target.multiprocessors:
         return inf  # the device is full, and partial sums would only evict the operands
     waves = -(-tiles * splits // target.multiprocessors)
-    steps = -(
-        -estimate(prod(nest.reduction)) * contraction.lhs_dtype.itemsize // (splits * STEP_BYTES)
-    )
+    length = estimate(prod(nest.reduction)) * contraction.lhs_dtype.itemsize
+    steps = -(-length // (splits * STEP_BYTES))
 
     products_per_cycle = 2048 if is_warp_wide(instruction) else 256
     step = STEP_BYTES * (rows * columns / products_per_cycle + (rows + columns) / _BYTES_PER_CYCLE)
