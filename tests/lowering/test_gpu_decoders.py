@@ -93,6 +93,15 @@ def test_a_stream_keeps_its_cache_on_the_device(target, graph, monkeypatch):
     assert_same_bits([feed(each, 66, 67) for each in others], [feed(ours, 66, 67)] * 2)
 
 
+@pytest.mark.slow
+def test_a_4_bit_decoder_has_no_bank_conflict_and_no_spill():
+    host = qnnc.compile(source := four_bit_graph())
+    feed(stream := host.stream(), 0, 40)
+    assert_like_the_cpu(
+        source, AMPERE, *(inputs_for(host, 40, end) | stream.state for end in (41, 50))
+    )
+
+
 def test_a_dropped_stream_frees_its_cache():
     model = compile_for_gpu(grouped_graph(), AMPERE, compile_at_run=False)
     feed(stream := model.stream(), 0, 3)
