@@ -93,6 +93,13 @@ def ensure_models(folder: Path, names: list[str]) -> list[Path]:
     return paths
 
 
+def ensure_decoders(folder: Path, names: list[str]) -> list[Path]:
+    if missing := [name for name in names if not (folder / name).exists()]:
+        builder = Path(__file__).with_name("make_decoders.py")
+        subprocess.run([sys.executable, builder, folder, *missing], check=True)
+    return [folder / name for name in names]
+
+
 def input_files(path: Path) -> list[Path]:
     """Those of NAME.FORM.onnx are NAME.inputs*.npz."""
     return sorted(path.parent.glob(f"{path.name.partition('.')[0]}.inputs*.npz"))

@@ -8,8 +8,6 @@ import argparse
 import itertools
 import json
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +17,7 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 import onnxruntime
-from compare import FOLDER, PAUSE_SECONDS, print_header
+from compare import FOLDER, PAUSE_SECONDS, ensure_decoders, print_header
 
 import qnnc
 
@@ -141,9 +139,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
-    if missing := [name for name in options.models if not (options.folder / name).exists()]:
-        builder = Path(__file__).with_name("make_decoders.py")
-        subprocess.run([sys.executable, builder, options.folder, *missing], check=True)
+    ensure_decoders(options.folder, options.models)
     peers = "ONNX Runtime", "llama.cpp"
     print_header("Threads", "Tokens", "Prompt", *peers, "Decoding", *peers, "Of the memory's rate")
     ratios = [

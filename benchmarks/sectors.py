@@ -1,12 +1,10 @@
 """The share of global memory's traffic that CUDA kernels use, as the interpreter counts it."""
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
-from compare import FOLDER, ensure_models, feeds_for, print_header, print_row
+from compare import FOLDER, ensure_decoders, ensure_models, feeds_for, print_header, print_row
 
 import qnnc
 from qnnc.runtime.emulation.ptx.memory import Traffic
@@ -28,9 +26,6 @@ def of_a_run(path: Path) -> dict[str, Traffic]:
 
 def of_a_decoding_step(folder: Path) -> dict[str, Traffic]:
     """The CPU fills the cache, and must then give the same logits."""
-    if not folder.exists():
-        builder = Path(__file__).with_name("make_decoders.py")
-        subprocess.run([sys.executable, builder, folder.parent, folder.name], check=True)
 
     def tokens(start: int, end: int) -> dict[str, np.ndarray]:
         return {"input_ids": np.arange(start, end)[None], "attention_mask": np.ones((1, end), int)}
@@ -59,7 +54,7 @@ def main() -> None:
     )
     for name in options.models:
         if name.endswith(".q4"):
-            kernels = of_a_decoding_step(options.folder / name)
+            kernels = of_a_decoding_step(*ensure_decoders(options.folder, [name]))
         else:
             kernels = of_a_run(*ensure_models(options.folder, [name]))
         used, moved = (

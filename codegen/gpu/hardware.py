@@ -12,6 +12,7 @@ BLOCK_THREADS = 128
 WARP_THREADS = 32
 WIDEST_ACCESS = 16
 """The bytes that one thread can load or store at once, from an address that is a multiple."""
+CHUNK_WORDS = WIDEST_ACCESS // 4
 SECTOR_BYTES = 32
 """Global memory moves in aligned pieces of this size."""
 SHARED_BYTES = 48 * 1024

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import IntegerType, i8, i32
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import i8, i32
+from xdsl.ir import Attribute, SSAValue
 
 from qnnc.dialects.tensors import dtype_of, shape_of, vector_type
 from qnnc.lowering.kernels.code import Code
@@ -24,10 +24,11 @@ def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAV
     return code.shuffle(first, second, lanes)
 
 
-def retyped(code: Code, value: SSAValue, element: IntegerType) -> SSAValue:
-    """The same bits, in lanes of another width."""
-    count = shape_of(value)[0] * dtype_of(value).itemsize * 8 // element.bitwidth
-    return code.make(vector.BitcastOp, value, vector_type(element, count))
+def retyped(code: Code, value: SSAValue, element: Attribute) -> SSAValue:
+    """The same bits, in lanes of another type."""
+    count = shape_of(value)[0] * dtype_of(value).itemsize // dtype_of(element).itemsize
+    type = vector_type(element, count)
+    return value if value.type == type else code.make(vector.BitcastOp, value, type)
 
 
 def lengthen(code: Code, value: SSAValue, lanes: int) -> SSAValue:

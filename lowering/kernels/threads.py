@@ -15,6 +15,7 @@ from qnnc.dialects.shortcuts import discard
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of
 from qnnc.lowering.ir.structured import Index, Variable
 from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.shuffles import retyped
 
 _WORKSPACE = "qnnc.workspace"
 
@@ -78,19 +79,14 @@ class ThreadCode(Code):
 
     def as_words(self, value: SSAValue) -> SSAValue:
         """A vector as the workspace holds it. A narrow lane takes a whole word."""
-        (lanes,), size = shape_of(value), dtype_of(value).itemsize
-        if size < 4:
+        if dtype_of(value).itemsize < 4:
             return self.emit(kernel.CastOp("zext", value, i32))
-        return self._bitcast(value, VectorType(i32, [lanes * size // 4]))
+        return retyped(self, value, i32)
 
     def from_words(self, words: SSAValue, dtype: DType) -> SSAValue:
         if dtype.itemsize < 4:
             return self.emit(kernel.CastOp("trunc", words, element_type(dtype)))
-        lanes = shape_of(words)[0] * 4 // dtype.itemsize
-        return self._bitcast(words, VectorType(element_type(dtype), [lanes]))
-
-    def _bitcast(self, value: SSAValue, type: VectorType) -> SSAValue:
-        return value if value.type == type else self.emit(vector.BitcastOp(value, type))
+        return retyped(self, words, element_type(dtype))
 
     def xor(self, lhs: Index, rhs: Index) -> Index:
         if isinstance(lhs, int) and isinstance(rhs, int):

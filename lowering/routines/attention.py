@@ -77,11 +77,6 @@ class Attention(Routine):
         tiles = -(-self.rows // self.lanes)
         return task // tiles, (tiles - 1 - task % tiles) * self.lanes
 
-    def query_of(self, code: ScalarCode, sheet: Index, row: Index) -> tuple[Index, Index, Index]:
-        """Its sequence, its head and its token. Rows past the last query repeat it."""
-        groups, row = self.values[1], code.minimum(row, self.rows - 1)
-        return sheet // groups, sheet % groups * self.share + row % self.share, row // self.share
-
     def emit_task(self, code: ScalarCode, task: Index, buffers: Sequence[Row]) -> None:
         place, half = self.place_of(task), self.lanes // 2
         if not half or not may_hold(half - self.rows):
@@ -93,7 +88,28 @@ class Attention(Routine):
                 _Tile(self, code, buffers, *place, self.lanes).emit()
 
 
-class _Tile:
+class Task:
+    """The operands of the queries from row `top` on, which share a sheet of keys and values."""
+
+    def __init__(
+        self, routine: Attention, code: ScalarCode, buffers: Sequence[Row], sheet: Index, top: Index
+    ) -> None:
+        self.routine, self.code, self.sheet, self.top = routine, code, sheet, top
+        self.queries, keys, values, *self.spans, self.sinks = buffers[:6]
+        self.bias, self.results = buffers[6] if routine.bias else None, buffers[-1]
+        self.depth, (_, _, count, self.width) = routine.queries[3], routine.values
+        self.keys = keys.after(sheet * (count * self.depth))
+        self.values = values.after(sheet * (count * self.width))
+
+    def _query(self, number: Index) -> tuple[Index, Index, Index]:
+        """Its sequence, its head and its token. Those past the last query repeat it."""
+        routine, groups = self.routine, self.routine.values[1]
+        row = self.code.minimum(self.top + number, routine.rows - 1)
+        head = self.sheet % groups * routine.share + row % routine.share
+        return self.sheet // groups, head, row // routine.share
+
+
+class _Tile(Task):
     """Its buffers on the stack have a lane for each query."""
 
     def __init__(
@@ -105,12 +121,8 @@ class _Tile:
         top: Index,
         lanes: int,
     ) -> None:
-        self.routine, self.code, self.sheet, self.top, self.lanes = routine, code, sheet, top, lanes
-        self.queries, keys, values, *self.spans, self.sinks = buffers[:6]
-        self.bias, self.results = buffers[6] if routine.bias else None, buffers[-1]
-        self.depth, (_, _, count, self.width) = routine.queries[3], routine.values
-        self.keys = keys.after(sheet * (count * self.depth))
-        self.values = values.after(sheet * (count * self.width))
+        super().__init__(routine, code, buffers, sheet, top)
+        self.lanes = lanes
         self.unrolled = _SUMS // lanes if lanes > 1 else 1
 
         self.features, self.mixed = self._scratch(self.depth), self._scratch(self.width)
@@ -136,9 +148,6 @@ class _Tile:
     def _scratch(self, count: int, element: Attribute = f32) -> Row:
         buffer = memref.AllocaOp.get(element, 4 * self.lanes, [count * self.lanes])
         return Row(self.code, self.code.for_whole_task(buffer))
-
-    def _query(self, lane: Index) -> tuple[Index, Index, Index]:
-        return self.routine.query_of(self.code, self.sheet, self.top + lane)
 
     @contextmanager
     def _each(self, count: Index) -> Iterator[Index]:

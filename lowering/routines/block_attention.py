@@ -18,7 +18,7 @@ from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WARP_THREADS, WIDEST_ACCESS
 from qnnc.lowering.ir.expressions import at_least, fma
 from qnnc.lowering.ir.scalars import Row, apply
 from qnnc.lowering.ir.structured import Index, ScalarCode
-from qnnc.lowering.routines.attention import LOWEST, Attention, row_offset
+from qnnc.lowering.routines.attention import LOWEST, Attention, Task, row_offset
 
 WARPS = BLOCK_THREADS // WARP_THREADS
 _SLAB = 64
@@ -40,16 +40,11 @@ class _Thread(NamedTuple):
     lane: Index
 
 
-class _Block:
+class _Block(Task):
     def __init__(
         self, routine: Attention, code: ScalarCode, buffers: Sequence[Row], sheet: Index, top: Index
     ) -> None:
-        self.routine, self.code, self.sheet, self.top = routine, code, sheet, top
-        self.queries, keys, values, *self.spans, self.sinks = buffers[:6]
-        self.bias, self.results = buffers[6] if routine.bias else None, buffers[-1]
-        self.depth, (_, _, count, self.width) = routine.queries[3], routine.values
-        self.keys = keys.after(sheet * (count * self.depth))
-        self.values = values.after(sheet * (count * self.width))
+        super().__init__(routine, code, buffers, sheet, top)
         self.zero = code.constant(FloatAttr(0, f32))
 
         self.features, self.near_keys = map(self._shared, (WARPS * _SLAB, WARP_THREADS * _PITCH))
@@ -94,11 +89,8 @@ class _Block:
     ) -> SSAValue:
         return self.code.fold(count, [initial], lambda index, so_far: [step(index, *so_far)])[0]
 
-    def _query(self, thread: _Thread) -> tuple[Index, Index, Index]:
-        return self.routine.query_of(self.code, self.sheet, self.top + thread.warp)
-
     def _sink(self, thread: _Thread) -> SSAValue:
-        return self.sinks[self._query(thread)[1]]
+        return self.sinks[self._query(thread.warp)[1]]
 
     def _power(self, score: SSAValue, thread: _Thread) -> SSAValue:
         below = self.code.make(arith.SubfOp, score, self.peak[thread.number])
@@ -107,7 +99,7 @@ class _Block:
     @contextmanager
     def _own_results(self, thread: _Thread) -> Iterator[tuple[Row, Index]]:
         """Each, with its feature. A warp past the last query has none."""
-        code, start = self.code, row_offset(self.routine.results[0][0], *self._query(thread))
+        code, start = self.code, row_offset(self.routine.results[0][0], *self._query(thread.warp))
         with (
             code.when_less(self.top + thread.warp, self.routine.rows),
             code.loop(thread.lane, self.width, WARP_THREADS) as feature,
@@ -118,7 +110,7 @@ class _Block:
         """Returns the span of keys that any of the queries sees."""
         code = self.code
         with self._threads() as thread:
-            sequence, _, token = self._query(thread)
+            sequence, _, token = self._query(thread.warp)
             with code.when_less(thread.lane, 1):
                 for own, given in zip((self.first, self.end), self.spans, strict=True):
                     own[thread.warp] = given[sequence * self.routine.queries[2] + token]
@@ -160,7 +152,7 @@ class _Block:
     def _stage(self, near: Index, keys: Index, slab: Index, features: Index) -> None:
         code = self.code
         with self._threads() as thread, code.loop(thread.lane, features, WARP_THREADS) as feature:
-            query = self.queries.after(row_offset(self.routine.queries, *self._query(thread)))
+            query = self.queries.after(row_offset(self.routine.queries, *self._query(thread.warp)))
             self.features[thread.warp * _SLAB + feature] = query[slab + feature]
             with code.loop(thread.warp, keys, WARPS) as key:
                 given = self.keys.after((near + key) * self.depth + slab)
@@ -172,7 +164,7 @@ class _Block:
         with code.when_less(first, key + 1), code.when_less(key, end):
             value = apply(code, self.routine.score, score[0])
             if self.bias and shape:
-                row = self.bias.after(row_offset(shape, *self._query(thread)))
+                row = self.bias.after(row_offset(shape, *self._query(thread.warp)))
                 value = code.make(arith.AddfOp, value, row[key * (shape[3] != 1)])
             score[0] = value
             self.largest[thread.number] = apply(code, at_least, value, self.largest[thread.number])

@@ -41,16 +41,16 @@ class Chain:
         self._code, self._layers = code, layers
         nests = (layer.reduction.nest for layer in layers if layer.reduction)
         self._products = [(Contraction.of(n), tile) for n in nests if (tile := Choice.of(n).tile)]
-        self._memory = RowMemory(code.target, bool(self._products))
+        memory = RowMemory(code.target, bool(self._products))
         # What only the members read is allocated, and passed to them as a flat view.
         views = (op for op in function.body.ops if isinstance(op, memref.ReinterpretCastOp))
         self._pitches = {
-            op.result: self._memory.pitch(largest(extents_of(op.source)[-1]))
+            op.result: memory.pitch(largest(extents_of(op.source)[-1]))
             for op in views
             if isinstance(op.source.owner, memref.AllocOp)
         }
         row_bytes = sum(pitch * dtype_of(flat).itemsize for flat, pitch in self._pitches.items())
-        if row_bytes > self._memory.room:
+        if row_bytes > memory.room:
             raise PassFailedException(
                 f"a chain's rows take {row_bytes} bytes, too many for a task to keep"
             )

@@ -57,6 +57,10 @@ class Device(ABC):
     def record(self, launches: Sequence[Launch], buffers: Sequence[Buffer]) -> Callable[[], None]:
         """A function that starts the launches. Their arguments are worked out once, here."""
 
+    def wait(self, buffer: Buffer) -> None:
+        """For all the work so far. Any buffer will do."""
+        self.download(buffer, np.empty(1, np.uint8))
+
     def copy_from(self, buffer: Buffer, pointer: int, size: int) -> None:
         """Fill a buffer from another library's CUDA array."""
         raise InputError("only a model that runs on a CUDA device takes device arrays")

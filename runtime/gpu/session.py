@@ -86,7 +86,7 @@ class Session:
         return stepper
 
     def wait(self) -> None:
-        self.device.download(self._weights, np.empty(1, np.uint8))
+        self.device.wait(self._weights)
 
     def time_last_run(self, repeats: int) -> float:
         if (stepper := self._stepper) is None:  # no code ran, as for an empty batch

@@ -52,9 +52,6 @@ class Stepper:
         except _Failed as failure:
             self._sizes.store(FAULT, failure.args[0])
 
-    def wait(self) -> None:
-        self._device.download(self.buffers[0], np.empty(1, np.uint8))
-
     def _take(self, steps: Steps) -> None:
         if id(steps) not in self._groups:
             self._groups[id(steps)] = _grouped(steps)
@@ -78,7 +75,7 @@ class Stepper:
                 return
             self._take(loop.body)
             if turn % _MOST_TURNS_AHEAD == 0:
-                self.wait()
+                self._device.wait(self.buffers[0])
 
     def _launch(self, straight: "_Straight") -> None:
         if (sizes := self._sizes.vector.tobytes()) != self._uploaded:

@@ -12,7 +12,6 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f32, i32
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import estimate, may_hold
 from qnnc.codegen.gpu.hardware import BLOCK_THREADS, is_warp_wide
@@ -21,7 +20,7 @@ from qnnc.dialects import kernel
 from qnnc.dialects.tensors import FLOAT32
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.gpu.accesses import Strip
-from qnnc.lowering.implementations.packed import NAME, checked_product
+from qnnc.lowering.implementations.packed import NAME, checked_product, checked_tile
 from qnnc.lowering.implementations.packed.panel import Panel
 from qnnc.lowering.implementations.record import ChainRows, Implementation, Option
 from qnnc.lowering.ir import packed_products as packed
@@ -62,13 +61,11 @@ def _options(nest: Nest, target: GpuTarget) -> Iterator[Option]:
 
 def _divide(layer: Layer, target: GpuTarget, _: ChainRows) -> Grid:
     assert layer.reduction is not None
-    nest, choice = layer.reduction.nest, Choice.of(layer.reduction.nest)
-    valid = [(_instruction(checked_product(nest), target), (n, BLOCK_THREADS)) for n in _HEIGHTS]
+    name = _instruction(checked_product(nest := layer.reduction.nest), target)
     runs = merge_loops(nest.extents, range(3, 6), layer.reduction.streams[:1])
-    is_dense = all(each.strides == (1,) for each in runs)
-    if choice.tile is None or (choice.instruction, choice.tile) not in valid or not is_dense:
-        raise PassFailedException(f"{target.name} cannot compute this product as {choice}")
-    return Grid(Blocking(Plane(layer.shape, (0,), (1, 2)), *choice.tile))
+    heights = _HEIGHTS if all(each.strides == (1,) for each in runs) else ()  # of a dense input
+    tile = checked_tile(nest, target, [(name, Tile(each, BLOCK_THREADS)) for each in heights])
+    return Grid(Blocking(Plane(layer.shape, (0,), (1, 2)), *tile))
 
 
 def _vectorize(code: ThreadCode, block: LayerBlock) -> None:
@@ -184,9 +181,10 @@ class _Tile:
                 sum = apply(
                     Expr.__sub__, sum, self._dot(self._integers(0, self.height), input, top)
                 )
-            for shift in range(0, 8 * (bits < 8), bits):
-                field = apply(lambda word, shift=shift: word >> shift & mask, word)
-                sum = self._dot(sum, next(inputs), field)
+            else:
+                for shift in range(0, 8, bits):
+                    field = apply(lambda word, shift=shift: word >> shift & mask, word)
+                    sum = self._dot(sum, next(inputs), field)
         return sum
 
     def _dot(self, sums: SSAValue, inputs: SSAValue, weights: SSAValue) -> SSAValue:

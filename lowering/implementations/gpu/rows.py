@@ -6,7 +6,7 @@ whose order is free, are read a word at a time.
 """
 
 from qnnc.artifact.sizes import estimate
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WIDEST_ACCESS
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CHUNK_WORDS
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.gpu.accesses import Strip, aligned_lanes, lanes_dividing
@@ -22,7 +22,6 @@ from qnnc.lowering.kernels.reductions import Reducer, fold_lanes
 from qnnc.lowering.kernels.threads import ThreadCode
 
 BLOCK_ROWS = BLOCK_THREADS // LANES
-_CHUNK_WORDS = WIDEST_ACCESS // 4
 
 
 def _divide(layer: Layer, target: GpuTarget, chain_rows: ChainRows) -> Grid:
@@ -54,8 +53,8 @@ def _vectorize(code: ThreadCode, block: LayerBlock) -> None:
             code.store(code.as_words(partial), shared, code.thread * words)
         code.barrier()
         with code.when_less(lane, 1), code.when_less(rows.start + row, rows.stop):
-            starts = range(0, LANES * words, _CHUNK_WORDS)
-            pieces = [code.load(shared, code.thread * words + at, _CHUNK_WORDS) for at in starts]
+            starts = range(0, LANES * words, CHUNK_WORDS)
+            pieces = [code.load(shared, code.thread * words + at, CHUNK_WORDS) for at in starts]
             partials = code.from_words(shuffles.shuffle(code, pieces, range(LANES * words)), dtype)
             total = fold_lanes(code, reduction.body, partials)
             total = reducer(row, 1).rest(total) if lanes == 1 else total

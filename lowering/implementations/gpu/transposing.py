@@ -10,7 +10,7 @@ from dataclasses import replace
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import estimate
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WARP_THREADS
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CHUNK_WORDS, WARP_THREADS
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.gpu.accesses import Strip, common_lanes, spread
@@ -21,7 +21,6 @@ from qnnc.lowering.kernels.layers import Layer, Stream
 from qnnc.lowering.kernels.plane import Plane
 from qnnc.lowering.kernels.threads import ThreadCode
 
-_CHUNK = 4
 _WIDTHS = (4, 8, 16, 32, 64, 128)
 _FEWEST_ROWS = 8
 
@@ -34,12 +33,14 @@ def choose_tiles(layer: Layer, plane: Plane, target: GpuTarget) -> Blocking | No
             widths = [n for n in _WIDTHS if 4 * _words(_height(n), n) <= target.shared_bytes]
             width = next((n for n in widths if n >= estimate(plane.column_count)), widths[-1])
             others = [each for each in layer.streams if each is not staged]
-            return Blocking(turned, _height(width), width, min(_CHUNK, common_lanes(plane, others)))
+            return Blocking(
+                turned, _height(width), width, min(CHUNK_WORDS, common_lanes(plane, others))
+            )
     return None
 
 
 def _height(width: int) -> int:
-    return max(WARP_THREADS, BLOCK_THREADS * _CHUNK // width)
+    return max(WARP_THREADS, BLOCK_THREADS * CHUNK_WORDS // width)
 
 
 def _pitch(height: int, width: int) -> int:
@@ -60,35 +61,33 @@ def _transposed(layer: Layer, plane: Plane) -> Stream | None:
 
 
 def emit_tile(code: ThreadCode, block: LayerBlock) -> None:
-    layer, plane, blocking, rows, columns = (
-        block.layer,
-        block.plane,
-        block.blocking,
-        block.rows,
-        block.columns,
-    )
+    layer, plane, blocking = block.layer, block.plane, block.blocking
+    rows, columns = block.rows, block.columns
     height, width = blocking.height, blocking.width
     if (
         (staged := _transposed(layer, plane)) is None
         or width not in _WIDTHS
-        or blocking.lanes > _CHUNK
+        or blocking.lanes > CHUNK_WORDS
     ):
         raise PassFailedException("a thread's block must be one vector, or a tile to transpose")
     shared = code.workspace(_words(height, width))
 
     def place(row: Index, column: Index) -> Index:
-        return (column // _CHUNK * _pitch(height, width) + row) * _CHUNK + column % _CHUNK
+        return (
+            column // CHUNK_WORDS * _pitch(height, width) + row
+        ) * CHUNK_WORDS + column % CHUNK_WORDS
 
-    chunks = (columns.stop - columns.start + (_CHUNK - 1)) // _CHUNK
+    chunks = (columns.stop - columns.start + (CHUNK_WORDS - 1)) // CHUNK_WORDS
     with code.loop(code.thread, chunks * height, BLOCK_THREADS) as number:
-        row, column = number % height, number // height % (width // _CHUNK) * _CHUNK
+        row, column = number % height, number // height % (width // CHUNK_WORDS) * CHUNK_WORDS
         with code.when_less(rows.start + row, rows.stop):
             taken = (
-                code.minimum(columns.start + column + n, columns.stop - 1) for n in range(_CHUNK)
+                code.minimum(columns.start + column + n, columns.stop - 1)
+                for n in range(CHUNK_WORDS)
             )
             offsets = (plane.offset(staged, rows.start + row, each) for each in taken)
             elements = [code.load(staged.buffer, each, 1) for each in offsets]
-            words = code.as_words(shuffles.shuffle(code, elements, range(_CHUNK)))
+            words = code.as_words(shuffles.shuffle(code, elements, range(CHUNK_WORDS)))
             code.store(words, shared, place(row, column))
     code.barrier()
 

@@ -4,7 +4,7 @@ Lanes run along the panel's columns, and each result is summed in the order that
 So a row has the same bits alone as among others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import prod
 
 from xdsl.utils.exceptions import PassFailedException
@@ -50,14 +50,19 @@ def checked_product(nest: Nest) -> PackedProduct:
     return product
 
 
-def _divide(layer: Layer, target: Target, _: ChainRows) -> Grid:
-    assert layer.reduction is not None
-    nest, choice = layer.reduction.nest, Choice.of(layer.reduction.nest)
-    product = checked_product(nest)
-    valid = [(name, Tile(rows, PANEL)) for _, name, rows in _tiles(product, target)]
+def checked_tile(nest: Nest, target: Target, valid: Container[tuple[str | None, Tile]]) -> Tile:
+    """`valid` has each instruction with each of its tiles."""
+    choice = Choice.of(nest)
     if choice.tile is None or (choice.instruction, choice.tile) not in valid:
         raise PassFailedException(f"{target.name} cannot compute this product as {choice}")
-    height = _BLOCK_ROWS + -_BLOCK_ROWS % choice.tile.rows
+    return choice.tile
+
+
+def _divide(layer: Layer, target: Target, _: ChainRows) -> Grid:
+    assert layer.reduction is not None
+    ways = _tiles(checked_product(nest := layer.reduction.nest), target)
+    tile = checked_tile(nest, target, [(name, Tile(rows, PANEL)) for _, name, rows in ways])
+    height = _BLOCK_ROWS + -_BLOCK_ROWS % tile.rows
     width = -(-_WEIGHTS_PER_TASK // (prod(nest.reduction) * PANEL)) * PANEL
     return Grid(Blocking(Plane(layer.shape, (0,), (1, 2)), height, width, PANEL))
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from xdsl.dialects import vector
 from xdsl.ir import SSAValue
 
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WARP_THREADS, is_warp_wide
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CHUNK_WORDS, WARP_THREADS, is_warp_wide
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import FLOAT32
 from qnnc.lowering.implementations.gpu.product.operands import STEP_WORDS, Sums
-from qnnc.lowering.implementations.gpu.product.swizzle import CHUNK_WORDS, Cursor
+from qnnc.lowering.implementations.gpu.product.swizzle import Cursor
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels.threads import ThreadCode
 

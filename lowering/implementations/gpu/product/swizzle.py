@@ -12,10 +12,10 @@ finds the others from constants.
 
 from dataclasses import dataclass
 
+from qnnc.codegen.gpu.hardware import CHUNK_WORDS
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels.threads import ThreadCode
 
-CHUNK_WORDS = 4
 _LINE_WORDS = 32
 
 

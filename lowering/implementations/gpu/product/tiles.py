@@ -7,14 +7,13 @@ from math import inf, prod
 import numpy as np
 
 from qnnc.artifact.sizes import estimate, is_fixed
-from qnnc.codegen.gpu.hardware import WIDEST_ACCESS, is_warp_wide
+from qnnc.codegen.gpu.hardware import CHUNK_WORDS, WIDEST_ACCESS, is_warp_wide
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.tensors import constant_value
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.gpu.accesses import lanes_dividing
-from qnnc.lowering.implementations.gpu.product.swizzle import CHUNK_WORDS
 from qnnc.lowering.implementations.record import Option
 from qnnc.lowering.ir.affine import position
 from qnnc.lowering.ir.expressions import scalar_attribute

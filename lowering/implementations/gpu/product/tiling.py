@@ -17,7 +17,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.artifact.sizes import estimate
-from qnnc.codegen.gpu.hardware import BLOCK_THREADS, WIDEST_ACCESS, is_warp_wide
+from qnnc.codegen.gpu.hardware import BLOCK_THREADS, CHUNK_WORDS, WIDEST_ACCESS, is_warp_wide
 from qnnc.codegen.targets import GpuTarget
 from qnnc.dialects.tensors import dtype_of
 from qnnc.lowering.implementations.choice import Choice
@@ -25,7 +25,7 @@ from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.gpu.accesses import lanes_dividing, widest_lanes
 from qnnc.lowering.implementations.gpu.product.multipliers import Multiplier, multiplier_for
 from qnnc.lowering.implementations.gpu.product.operands import STEP_WORDS, Operand, Stages, Sums
-from qnnc.lowering.implementations.gpu.product.swizzle import CHUNK_WORDS, Cursor
+from qnnc.lowering.implementations.gpu.product.swizzle import Cursor
 from qnnc.lowering.implementations.gpu.product.tiles import CHAIN_TILE, STEP_BYTES, fits, takes
 from qnnc.lowering.implementations.record import ChainRows
 from qnnc.lowering.ir.nest import Nest
