@@ -40,6 +40,7 @@ _WINDOWS = (1, 32, 7, 6), (19, 32, 3, 3)
 LAYERS = {  # the model, and the words that its product's choice must have
     "outliers by element": (lambda: _convolution(*_WINDOWS, padding=1), "joined=2", "by-element"),
     "outliers by vector": (lambda: _convolution(*_WINDOWS, strides=2), "joined=4", "by-vector"),
+    "measured sums": (lambda: _convolution(*_WINDOWS, padding=1), "measured-sums"),
     "winograd": (lambda: _convolution((1, 16, 7, 9), (9, 16, 3, 3), padding=1), "winograd"),
     "depthwise": (lambda: _convolution((1, 20, 6, 5), (20, 1, 3, 3), groups=20), "depthwise"),
     "packed": (lambda: packed_products((4, 4, 32, False), (0, 2, 16, True), rows=7, depth=64),),

@@ -3,7 +3,9 @@
 from xdsl.ir import Dialect
 
 from qnnc.dialects.kernel.block import BlockOp
-from qnnc.dialects.kernel.contract import AddOutliersOp, ContractOp
+from qnnc.dialects.kernel.completions import AddOutliersOp, RemoveExcessOp
+from qnnc.dialects.kernel.completions import CompletionOp as CompletionOp
+from qnnc.dialects.kernel.contract import ContractOp
 from qnnc.dialects.kernel.dot import DotOp
 from qnnc.dialects.kernel.gpu import (
     AwaitCopiesOp,
@@ -30,6 +32,7 @@ _ON_ANY_TARGET = (
     LaunchOp,
     PackOp,
     PrefetchOp,
+    RemoveExcessOp,
     SelectOp,
     ShuffleBytesOp,
 )

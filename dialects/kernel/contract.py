@@ -1,4 +1,4 @@
-"""A tile of a product, before it is unrolled into instructions, and what completes its sums."""
+"""A tile of a product, before it is unrolled into instructions."""
 
 from xdsl.dialects.builtin import (
     I64,
@@ -25,8 +25,6 @@ from xdsl.irdl import (
 
 from qnnc.dialects.base import require
 from qnnc.dialects.tensors import shape_of
-
-BY_ELEMENT, BY_VECTOR = "by-element", "by-vector"
 
 
 @irdl_op_definition
@@ -102,45 +100,3 @@ class ContractOp(IRDLOperation):
         require(not self.joined or self.joined.value.data >= 1, "joined must be at least 1")
         turns = self.turns.value.data if self.turns else 0
         require(not self.ahead or turns >= 1, "fetching ahead takes at least 1 turn")
-
-
-@irdl_op_definition
-class AddOutliersOp(IRDLOperation):
-    """Adds the products of some more weights to the sums of the generic before it.
-
-    Those are the parts of its weights that 16-bit sums could not take. Each entry of `table` is for
-    one column, and `starts` has the first entry of each run of columns.
-
-        "by-element"   an offset into the lhs, the column, and a weight; runs of 8 columns
-        "by-vector"    four places in the reduction, each times 32; their weights, as two words
-                       that each hold a pair twice; and the column; runs of 64 columns
-
-    Where the lhs has a symbolic stride along the reduction's first loop, the offset leaves that
-    loop out, and a fourth word has its index.
-    """
-
-    name = "kernel.add_outliers"
-
-    way = prop_def(StringAttr)
-    sums = operand_def(MemRefType)
-    table = operand_def(MemRefType.constr(i32))
-    starts = operand_def(MemRefType.constr(i32))
-
-    assembly_format = (
-        "$way $table `,` $starts `into` $sums attr-dict "
-        "`:` type($table) `,` type($starts) `,` type($sums)"
-    )
-
-    def __init__(self, way: str, sums: SSAValue, table: SSAValue, starts: SSAValue) -> None:
-        super().__init__(operands=[sums, table, starts], properties={"way": StringAttr(way)})
-
-    def verify_(self) -> None:
-        ways = BY_ELEMENT, BY_VECTOR
-        require(self.way.data in ways, f"the way must be one of {ways}, not {self.way}")
-        product = self.prev_op
-        require(
-            product is not None
-            and product.name == "linalg.generic"
-            and product.operands[-1] is self.sums,
-            "it must follow the linalg.generic that writes its sums",
-        )

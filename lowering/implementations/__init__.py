@@ -9,6 +9,7 @@ from qnnc.lowering.implementations import (
     depthwise,
     dot_product,
     loops,
+    measured_sums,
     narrow_sums,
     packed,
     rows,
@@ -26,6 +27,7 @@ from qnnc.lowering.kernels.layers import Layer
 _ON_CPUS = (
     dot_product.DOT_PRODUCT,
     narrow_sums.NARROW_SUMS,
+    measured_sums.MEASURED_SUMS,
     winograd.WINOGRAD,
     depthwise.DEPTHWISE,
     packed.PACKED,

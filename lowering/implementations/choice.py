@@ -18,7 +18,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
-from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
+from qnnc.dialects.kernel.completions import BY_ELEMENT, BY_VECTOR
 from qnnc.dialects.tensors import integers
 from qnnc.lowering.ir.nest import Nest
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from xdsl.builder import Builder
 from xdsl.ir import SSAValue
 
+from qnnc.dialects import kernel
 from qnnc.dialects.tensors import Array
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.ir.nest import Nest
@@ -48,7 +49,8 @@ class Implementation:
     """The same result from operands that are arranged for it, if they need to be."""
     assumes: Callable[[Nest], Mapping[int, Array]] = lambda nest: {}
     """The inputs whose values are built into its code, by position."""
-    adds_outliers: bool = False
+    completion: type[kernel.CompletionOp] | None = None
+    """The op with which `split-outliers` makes up for what it does to the weights."""
     divide: Callable[[Layer, Any, ChainRows], Grid]
     """It first checks that the layer has the form that it computes."""
     tile: Callable[[Any, LayerBlock], None] | None = None

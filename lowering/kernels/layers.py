@@ -66,7 +66,7 @@ class Formula:
 @dataclass(frozen=True)
 class Reduction(Formula):
     nest: Nest
-    outliers: kernel.AddOutliersOp | None
+    completion: kernel.CompletionOp | None
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ class Layer:
                 raise PassFailedException("a layer is at most a reduction, and an epilogue of that")
             (nest,) = reductions
             inputs = tuple(Stream.of(code, each.value, each.indices) for each in nest.inputs)
-            outliers = next((op for op in ops if isinstance(op, kernel.AddOutliersOp)), None)
-            shape, reduction = nest.shape, Reduction(nest.body, inputs, nest, outliers)
+            completion = next((op for op in ops if isinstance(op, kernel.CompletionOp)), None)
+            shape, reduction = nest.shape, Reduction(nest.body, inputs, nest, completion)
             # The reduction's loops lead, and the epilogue's are renamed after them.
             loops = read[0].loops_as_axes(len(loops))
 
@@ -132,7 +132,7 @@ def read_layers(code: ScalarCode, ops: Iterable[Operation]) -> Iterator[Layer]:
     """Each ends with a generic that writes to memory."""
     own: list[Operation] = []
     for op in list(ops):
-        if isinstance(op, FillOp | GenericOp | kernel.AddOutliersOp):
+        if isinstance(op, FillOp | GenericOp | kernel.CompletionOp):
             own.append(op)
         if isinstance(op, GenericOp) and isinstance(
             op.operands[-1].owner, memref.ReinterpretCastOp

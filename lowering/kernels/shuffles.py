@@ -1,6 +1,6 @@
 """Moving elements among the lanes of vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from xdsl.dialects import vector
@@ -9,6 +9,13 @@ from xdsl.ir import Attribute, SSAValue
 
 from qnnc.dialects.tensors import dtype_of, shape_of, vector_type
 from qnnc.lowering.kernels.code import Code
+
+_ROUNDS = (
+    (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+    (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
+    (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+)
+"""Of a transpose: the distance of two vectors, their first shuffle, and the second's from that."""
 
 
 def shuffle(code: Code, parts: Sequence[SSAValue], lanes: Sequence[int]) -> SSAValue:
@@ -67,18 +74,24 @@ def weave(code: Code, rows: Sequence[SSAValue]) -> SSAValue:
 
 def transpose(code: Code, rows: Sequence[SSAValue]) -> list[SSAValue]:
     """Eight vectors of eight words, in three rounds that are each one instruction for a vector."""
-    rounds = (
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
-    )
     rows = list(rows)
-    for distance, low, shift in rounds:
+    for distance, low, shift in _ROUNDS:
         for first in (index for index in range(8) if not index & distance):
             pair = rows[first], rows[first + distance]
             rows[first] = shuffle(code, pair, low)
             rows[first + distance] = shuffle(code, pair, [lane + shift for lane in low])
     return [rows[index] for index in (0, 2, 1, 3, 4, 6, 5, 7)]
+
+
+def fold_words(
+    code: Code, rows: Sequence[SSAValue], join: Callable[[SSAValue, SSAValue], SSAValue]
+) -> SSAValue:
+    """Of up to eight vectors of eight words, each one's total. The spare words repeat others."""
+    for _, low, shift in _ROUNDS:
+        pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+        orders = low, [lane + shift for lane in low]
+        rows = [join(*(shuffle(code, pair, each) for each in orders)) for pair in pairs]
+    return rows[0]
 
 
 def repeat_word(code: Code, word: SSAValue, lanes: int) -> SSAValue:

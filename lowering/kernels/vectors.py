@@ -30,6 +30,7 @@ from qnnc.dialects.tensors import (
     vector_type,
 )
 from qnnc.lowering.ir.bodies import yielded
+from qnnc.lowering.ir.expressions import Expr, to_body
 from qnnc.lowering.ir.scalars import compare, load_element
 from qnnc.lowering.ir.seldom import seldom_needed
 from qnnc.lowering.ir.size_values import INDEX
@@ -69,6 +70,10 @@ _LANEWISE = (arith.SignlessIntegerBinaryOperation, arith.FloatingPointLikeBinary
 def constant(code: Code, element: Any, values: Sequence[Any]) -> SSAValue:
     type = vector_type(element, len(values))
     return code.constant(DenseIntOrFPElementsAttr.from_list(type, values))
+
+
+def broadcast(code: Code, scalar: SSAValue, lanes: int) -> SSAValue:
+    return code.make(vector.BroadcastOp, scalar, vector_type(scalar.type, lanes))
 
 
 def load(code: Code, buffer: SSAValue, offset: Index, stride: int, lanes: int) -> SSAValue:
@@ -204,6 +209,14 @@ def apply(
         elif op is not body.last_op and op not in put_off:
             compute(op)
     return values[yielded(body)]
+
+
+def compute(
+    code: Code, formula: Callable[..., Expr], dtype: DTypeLike, *values: SSAValue
+) -> SSAValue:
+    """A formula, on vectors whose lanes are all of that type."""
+    arguments = [Expr((), np.dtype(dtype)) for _ in values]
+    return apply(code, to_body(arguments, formula(*arguments)), values, *shape_of(values[0]))
 
 
 def _can_repeat_lanes(body: Block, target: Target) -> bool:

@@ -1,8 +1,9 @@
-"""Taking out of the weights what 16-bit sums could not hold.
+"""Changing the weights to suit 16-bit sums.
 
-The split is made of the very bytes that the kernel reads, so no later step can undo its proof.
+The change is made to the very bytes that the kernel reads, so no later step can undo its proof.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, i32
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import PassFailedException
@@ -25,9 +26,12 @@ from qnnc.codegen.targets import Target
 from qnnc.codegen.workers import Job, in_parallel
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Array, Shape, shape_of
+from qnnc.dialects.tensors import Array, shape_of
+from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import Choice
+from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product.tiling import packed_tile
+from qnnc.lowering.implementations.measured_sums.bounds import STEPS, measure_weights
 from qnnc.lowering.implementations.narrow_sums.corrections import reduction_strides
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD, split_outliers
 from qnnc.lowering.implementations.narrow_sums.table import outlier_table
@@ -44,7 +48,10 @@ _TABLE = MemRefType(i32, [DYNAMIC_INDEX])
 
 @dataclass(frozen=True)
 class SplitOutliers(ModulePass):
-    """Lower the weights that could overflow narrow sums, and add their rest from a table."""
+    """Lower the weights that could overflow narrow sums, and add their rest from a table.
+
+    Measured sums keep all of their weights, as unsigned bytes, and get a table of their limits.
+    """
 
     name = "split-outliers"
 
@@ -56,8 +63,8 @@ class SplitOutliers(ModulePass):
             (function, generic)
             for function in program.kernels
             for generic in generics(function.body.block)
-            if Choice.of(Nest.of(generic)).outliers
-            and not isinstance(generic.next_op, kernel.AddOutliersOp)
+            if implementation_of(Nest.of(generic), target).completion
+            and not isinstance(generic.next_op, kernel.CompletionOp)
         ]
         if products:
             splitter = _Splitter(StoredWeights.of(program), target)
@@ -67,11 +74,29 @@ class SplitOutliers(ModulePass):
             splitter.old.lay_out_again(program.main, Weights(), splitter.new)
 
 
-def _split(panels: Array, choice: Choice, extents: Shape, strides: list[int]) -> list[Array]:
-    """The lowered weights, and the two tables."""
-    assert choice.outliers is not None
-    split = split_outliers(panels, choice.joined or 1)
-    return [split.kept, *outlier_table(split, choice.outliers, extents, strides)]
+_Change = tuple[Operation, Callable[[Array], list[Array]]]
+"""What completes the sums, and what makes the new weights and the two tables out of the panels."""
+
+
+def _lower_outliers(generic: GenericOp, lhs: Stream, tables: list[SSAValue]) -> _Change:
+    choice = Choice.of(nest := Nest.of(generic))
+    strides, way = reduction_strides(nest, lhs), choice.outliers
+    if not is_fixed(*strides[1:]) or way is None:
+        raise PassFailedException("narrow sums need fixed inner strides, and a way for outliers")
+
+    def change(panels: Array) -> list[Array]:
+        split = split_outliers(panels, choice.joined or 1)
+        return [split.kept, *outlier_table(split, way, nest.reduction, strides)]
+
+    return kernel.AddOutliersOp(way, generic.operands[-1], *tables), change
+
+
+def _add_excess(generic: GenericOp, _: Stream, tables: list[SSAValue]) -> _Change:
+    nest, weight = Nest.of(generic), generic.body.block.args[1]
+    if Contraction.of(nest).rhs_dtype != np.int8 or Choice.of(nest).joined != STEPS:
+        raise PassFailedException(f"measured sums need signed weights, and joined = {STEPS}")
+    Rewriter.replace_op(next(iter(weight.uses)).operation, arith.ExtUIOp(weight, i32))
+    return kernel.RemoveExcessOp(generic.operands[-1], *tables), measure_weights
 
 
 @dataclass
@@ -89,25 +114,23 @@ class _Splitter:
         choice, width = Choice.of(nest), packed_tile(nest, self.target).columns
         lhs, rhs = (Stream.of(ScalarCode(body), each.value, each.indices) for each in nest.inputs)
         if not lhs or not rhs or not isinstance(rhs.buffer, BlockArgument):
-            raise PassFailedException("narrow sums need weights that are a kernel's argument")
-        strides = reduction_strides(nest, lhs)
-        joined, position = choice.joined or 1, rhs.buffer.index
-        if not is_fixed(*strides[1:]) or nest.reduction[-2] % joined:
-            raise PassFailedException(
-                f"narrow sums need fixed inner strides, and steps in {joined}s"
-            )
+            raise PassFailedException("16-bit sums need weights that are a kernel's argument")
+        if nest.reduction[-2] % (choice.joined or 1):
+            raise PassFailedException(f"{choice.implementation} needs steps in {choice.joined}s")
 
-        assert choice.outliers is not None
+        is_narrow = implementation_of(nest, self.target).completion is kernel.AddOutliersOp
         tables = [body.insert_arg(_TABLE, len(body.args)) for _ in range(2)]
-        added = kernel.AddOutliersOp(choice.outliers, generic.operands[-1], *tables)
-        Rewriter.insert_op(added, InsertPoint.after(generic))
+        completion, change = (_lower_outliers if is_narrow else _add_excess)(
+            generic, lhs, [*tables]
+        )
+        Rewriter.insert_op(completion, InsertPoint.after(generic))
         function.update_function_type()
         for call in calls:
-            if (weights := self.old.constant(call.operands[position])) is None:
-                raise PassFailedException("narrow sums need constant weights")
+            if (weights := self.old.constant(call.operands[rhs.buffer.index])) is None:
+                raise PassFailedException("16-bit sums need constant weights")
             panels = weights.reshape(-1, prod(nest.reduction[:-1]), width, WORD)
-            self.jobs.append(partial(_split, panels, choice, nest.reduction, strides))
-            self.readers.append((call, position))
+            self.jobs.append(partial(change, panels))
+            self.readers.append((call, rhs.buffer.index))
 
     def split(self) -> None:
         results = in_parallel(self.jobs, thread_count(None))  # NumPy releases the GIL

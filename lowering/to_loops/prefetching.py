@@ -10,7 +10,12 @@ from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.dialects import kernel
 from qnnc.dialects.shortcuts import nested_ops
 from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.lowering.implementations.dot_product.tiling import cached_bytes
+from qnnc.lowering.implementations.dot_product.tiling import (
+    FEW_WEIGHT_BYTES,
+    LINE_BYTES,
+    MANY_ROWS,
+    cached_bytes,
+)
 from qnnc.lowering.ir.scalars import AHEAD
 from qnnc.lowering.ir.size_values import known_size, size_of
 from qnnc.lowering.kernel_pass import KernelPass
@@ -18,11 +23,8 @@ from qnnc.lowering.kernels.blocks import LayerBlock
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.plane import Plane
 
-_LINE_BYTES = 64
 _CACHED_ELEMENTS = 2**21
 _BYTES_PER_CYCLE = 3  # that a core fetches from memory without waiting
-_FEW_WEIGHT_BYTES = 32 * 1024
-_MANY_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class InsertPrefetches(KernelPass):
     """Ahead of each `kernel.contract`, fetch the rows of large tensors that come next. Within
     it, fetch the next weights.
 
-    A routine says by itself what to fetch, with loads that are marked `qnnc.ahead`.
+    Routines and measured sums say what to fetch, with loads that are marked `qnnc.ahead`.
     """
 
     name = "insert-prefetches"
@@ -84,7 +86,7 @@ def _prefetch_lhs(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock) -> 
         distance = rows[1] - rows[0] if rows[1:] else length
         with (
             code.loop(1, len(rows) + 1) as ahead,
-            code.loop(0, length, _LINE_BYTES // dtype_of(tile.lhs).itemsize) as place,
+            code.loop(0, length, LINE_BYTES // dtype_of(tile.lhs).itemsize) as place,
         ):
             code.emit(kernel.PrefetchOp(tile.lhs, code.value(rows[-1] + ahead * distance + place)))
 
@@ -111,7 +113,7 @@ def _prefetch_epilogue(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock
         with code.loop(rows.start + turn, rows.stop, width // panel) as row:
             for stream in streams:
                 start = plane.offset(stream, row, columns.start)
-                for place in range(0, width, _LINE_BYTES // dtype_of(stream.buffer).itemsize):
+                for place in range(0, width, LINE_BYTES // dtype_of(stream.buffer).itemsize):
                     code.emit(kernel.PrefetchOp(stream.buffer, code.value(start + place)))
 
 
@@ -123,7 +125,7 @@ def _prefetch_weights(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock 
     """
     panel, height = size_of(tile.extents[0]) * size_of(tile.rhs_strides[0]), len(tile.rows)
     (total,), itemsize, loop = shape_of(tile.rhs), dtype_of(tile.rhs).itemsize, tile.parent_op()
-    if not is_fixed(panel) or total * itemsize < _FEW_WEIGHT_BYTES:
+    if not is_fixed(panel) or total * itemsize < FEW_WEIGHT_BYTES:
         return
     if not epilogue and isinstance(loop, scf.ForOp) and _counts_rows_of_one_panel(loop, tile):
         row, distance = code.index(loop.body.block.args[0]), panel
@@ -153,4 +155,4 @@ def _has_few_rows_for_all_weights(tile: kernel.ContractOp, plane: Plane, panel: 
     weights from end to end, as a CPU expects.
     """
     is_one_rhs = shape_of(tile.rhs) == (-(-plane.column_count // tile.columns.value.data) * panel,)
-    return is_one_rhs and len(tile.rows) < estimate(plane.row_count) < _MANY_ROWS
+    return is_one_rhs and len(tile.rows) < estimate(plane.row_count) < MANY_ROWS

@@ -107,8 +107,8 @@ def _check_assumptions(
     program: Program, layer: Layer, code: Code, calls: Sequence[func.CallOp]
 ) -> None:
     implementation, reduction = implementation_of(layer, code.target), layer.reduction
-    if reduction and reduction.outliers and not implementation.adds_outliers:
-        raise PassFailedException(f"{implementation.name} cannot add outliers")
+    if reduction and (op := reduction.completion) and type(op) is not implementation.completion:
+        raise PassFailedException(f"{implementation.name} cannot compute a {op.name}")
     for position, expected in (implementation.assumes(reduction.nest) if reduction else {}).items():
         stream = reduction.inputs[position] if reduction and reduction.inputs[position:] else None
         buffer, weights = stream and stream.buffer, StoredWeights.of(program)

@@ -63,8 +63,8 @@ def _vectorize_block(code: Code, op: kernel.BlockOp) -> None:
         raise PassFailedException(
             f"{implementation.name} works in tiles; run tile-reductions first"
         )
-    if block.layer.reduction and block.layer.reduction.outliers:
-        raise PassFailedException(f"{implementation.name} cannot add outliers")
+    if block.layer.reduction and (completion := block.layer.reduction.completion):
+        raise PassFailedException(f"{implementation.name} cannot compute a {completion.name}")
     with code.replacing(op):
         implementation.vectorize(code, block)
 

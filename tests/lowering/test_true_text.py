@@ -57,7 +57,10 @@ def test_plain_loops_compute_the_same_bits(name):
 
 @pytest.mark.parametrize(
     "name",
-    [each if each in ("outliers by vector", "attention") else slow(each) for each in LAYERS],
+    [
+        each if each in ("outliers by vector", "measured sums", "attention") else slow(each)
+        for each in LAYERS
+    ],
 )
 def test_the_passes_one_by_one(name, tmp_path):
     text, inputs, outputs = original(name)
@@ -100,6 +103,19 @@ EDITS = {
         r'"dot-product"\1',
         "is not exact with vpmaddubsw",
     ),
+    "measured sums of another product": (
+        "measured sums",
+        "arith.extui",
+        "arith.extsi",
+        "cannot compute",
+    ),
+    "measured sums of unsigned weights": (
+        "measured sums",
+        "arith.extsi",
+        "arith.extui",
+        "signed weights",
+    ),
+    "measured sums in shorter pieces": ("measured sums", "joined = 8", "joined = 4", "joined = 8"),
     "a tile that is not packed": (
         "winograd",
         r"tile = array<i64: (\d+), \d+>",

@@ -40,8 +40,12 @@ _MIN_BAND_ROWS = 256
 _MAX_BLOCK_COLUMNS = 256
 _MIN_BLOCK_COLUMNS = 64  # a cache line of bytes, so that threads do not write to the same one
 _MIN_PRODUCTS_PER_TASK = 250_000  # a few microseconds
-_FEW_TASKS = 16
+FEW_TASKS = 16
 _TASKS = 128
+LINE_BYTES = 64
+FEW_WEIGHT_BYTES = 32 * 1024
+MANY_ROWS = 1000
+"""Fetching the weights ahead pays only for more bytes than those, and fewer rows than these."""
 
 
 def packed_tile(nest: Nest, target: Target) -> Tile:
@@ -56,8 +60,6 @@ def packed_tile(nest: Nest, target: Target) -> Tile:
         raise PassFailedException(
             f"the weights are not packed for {instruction.name} and a tile of {list(tile)}"
         )
-    if instruction.saturates != (choice.outliers is not None):
-        raise PassFailedException(f"{choice.implementation} is not exact with {instruction.name}")
     return tile
 
 
@@ -71,31 +73,44 @@ def divide_product(layer: Layer, target: Target, chunk: int | None = None) -> Gr
     assert layer.reduction is not None
     nest = layer.reduction.nest
     contraction, tile = Contraction.of(nest), packed_tile(nest, target)
-    instruction = Choice.of(nest).instruction_on(target)
+    instruction = (choice := Choice.of(nest)).instruction_on(target)
+    if instruction.saturates != (choice.outliers is not None):
+        raise PassFailedException(f"{choice.implementation} is not exact with {instruction.name}")
     if contraction.lhs_dtype != instruction.lhs or not np.can_cast(
         contraction.rhs_dtype, instruction.rhs
     ):
         raise PassFailedException(f"{instruction.name} does not take this product's operands")
-    plane = Plane(layer.shape, contraction.batch + contraction.rows, (contraction.column,))
 
     rows, columns = contraction.row_count, estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
-    depth = estimate(prod(nest.reduction))
-    is_cached = columns * depth * contraction.rhs_dtype.itemsize <= cached_bytes(target)
+    is_cached = _has_cached_weights(contraction, target)
     width = min(columns, _MAX_BLOCK_COLUMNS) if is_cached else _MIN_BLOCK_COLUMNS
     if chunk and not is_cached:
         # Each block transposes the lhs anew, so it is wider wherever that leaves enough tasks.
-        is_plenty = estimate(rows, 1) * columns >= _FEW_TASKS * chunk * 2 * width
+        is_plenty = estimate(rows, 1) * columns >= FEW_TASKS * chunk * 2 * width
         width = min(columns, 2 * width if is_plenty or not is_fixed(rows) else width)
-    width += -width % tile.columns
+    return divide_rows(contraction, target, width + -width % tile.columns, chunk or tile.rows)
 
+
+def divide_rows(contraction: Contraction, target: Target, width: int, step: int) -> Grid:
+    """Into blocks of that width, and of a multiple of `step` rows."""
+    nest, columns = contraction.nest, estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
+    plane = Plane(nest.shape, contraction.batch + contraction.rows, (contraction.column,))
+    depth = estimate(prod(nest.reduction))
     # A larger symbolic size makes more tasks, not larger ones.
     products = estimate(plane.row_count, 1) * columns * depth
-    products_per_task, step = max(_MIN_PRODUCTS_PER_TASK, products // _TASKS), chunk or tile.rows
+    products_per_task = max(_MIN_PRODUCTS_PER_TASK, products // _TASKS)
     height = max(1, products_per_task // (step * width * depth)) * step
     # Weights that outgrow the cache are read once for each band of rows, which stays in the cache.
-    band = 1 if is_cached else -(-max(_MIN_BAND_ROWS, cached_bytes(target) // depth) // height)
+    band = -(-max(_MIN_BAND_ROWS, cached_bytes(target) // depth) // height)
+    band = 1 if _has_cached_weights(contraction, target) else band
     blocking = Blocking(plane, height, width, epilogue_lanes(width, target))
     return Grid(blocking, len(contraction.batch), band)
+
+
+def _has_cached_weights(contraction: Contraction, target: Target) -> bool:
+    columns = estimate(contraction.column_count, _MAX_BLOCK_COLUMNS)
+    weights = columns * estimate(prod(contraction.nest.reduction))
+    return weights * contraction.rhs_dtype.itemsize <= cached_bytes(target)
 
 
 def epilogue_lanes(width: int, target: Target) -> int:

@@ -7,6 +7,7 @@ overflow those sums, and lists what it took off them for `kernel.add_outliers`, 
     by vector    each entry is a bundle of four, and serves 32 rows of a transposed lhs at once
 """
 
+from qnnc.dialects import kernel
 from qnnc.lowering.implementations.contraction import column_loop
 from qnnc.lowering.implementations.narrow_sums.corrections import divide_narrow, tile_narrow
 from qnnc.lowering.implementations.narrow_sums.options import NAME, narrow_options, pack_narrow
@@ -18,7 +19,7 @@ NARROW_SUMS = Implementation(
     options=narrow_options,
     innermost=column_loop,
     pack=pack_narrow,
-    adds_outliers=True,
+    completion=kernel.AddOutliersOp,
     divide=divide_narrow,
     tile=tile_narrow,
 )

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
-from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
+from qnnc.dialects.kernel.completions import BY_ELEMENT, BY_VECTOR
 from qnnc.lowering.implementations.dot_product.tiling import Strips, divide_product, packed_tile
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.implementations.narrow_sums.table import (
@@ -44,14 +44,15 @@ def reduction_strides(nest: Nest, lhs: Stream) -> list[int]:
 
 
 def divide_narrow(layer: Layer, target: Target, _: ChainRows) -> Grid:
-    if layer.reduction is None or (outliers := layer.reduction.outliers) is None:
+    outliers = layer.reduction and layer.reduction.completion
+    if layer.reduction is None or not isinstance(outliers, kernel.AddOutliersOp):
         raise PassFailedException("narrow sums could saturate; run split-outliers first")
     chunk = rows_at_once(packed_tile(layer.reduction.nest, target))
     return divide_product(layer, target, chunk if outliers.way.data == BY_VECTOR else None)
 
 
 def tile_narrow(code: Code, block: LayerBlock) -> None:
-    if (op := block.reduction.outliers) is None:
+    if not isinstance(op := block.reduction.completion, kernel.AddOutliersOp):
         raise PassFailedException("narrow sums could saturate without kernel.add_outliers")
     strips = Strips(code, block)
     outliers, rows = _Outliers(strips, op.table, op.starts), block.rows

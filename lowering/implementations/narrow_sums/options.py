@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
-from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
+from qnnc.dialects.kernel.completions import BY_ELEMENT, BY_VECTOR
 from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
@@ -41,20 +41,26 @@ _FEW_OUTLIERS = 0.001
 """Of the weights. With more than these, twice as long a sum has far too many."""
 
 
-def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
+def product_of_bytes(nest: Nest, target: Target) -> tuple[Contraction, DotProduct] | None:
+    """If the target has an instruction with 16-bit sums, and this is a product that it can take."""
     instruction = next((each for each in target.instructions if each.saturates), None)
     if instruction is None or (contraction := Contraction.match(nest)) is None:
-        return
-    weights = constant_value(nest.inputs[1].value)
+        return None
     dtypes = contraction.lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
-    if weights is None or dtypes != (instruction.lhs, instruction.rhs, np.int32):
-        return
+    is_constant = constant_value(nest.inputs[1].value) is not None
+    if not is_constant or dtypes != (instruction.lhs, instruction.rhs, np.int32):
+        return None
     is_broadcast = None in map(position, nest.inputs[1].indices)
-    if contraction.batch or contraction.group_width or is_broadcast:
-        return
-    if contraction.depth is None or not _has_fixed_strides(contraction):
-        return
+    if contraction.batch or contraction.group_width or is_broadcast or contraction.depth is None:
+        return None
+    return contraction, instruction
 
+
+def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
+    if (match := product_of_bytes(nest, target)) is None or not _has_fixed_strides(match[0]):
+        return
+    (contraction, instruction), weights = match, constant_value(nest.inputs[1].value)
+    assert weights is not None
     problem, weights = Problem.of(contraction), weights.transpose(contraction.weight_axes)
     sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
     for joined in (1, 2, 4, 8, 16):

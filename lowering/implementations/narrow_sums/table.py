@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qnnc.artifact.sizes import is_fixed
-from qnnc.dialects.kernel.contract import BY_ELEMENT, BY_VECTOR
+from qnnc.dialects.kernel.completions import BY_ELEMENT, BY_VECTOR
 from qnnc.dialects.tensors import Array
 from qnnc.lowering.implementations.choice import Tile
 from qnnc.lowering.implementations.narrow_sums.saturation import Split, fits_16_bits

@@ -21,7 +21,7 @@ NAME = "winograd"
 
 _INT16 = np.dtype(np.int16)
 _MAX_CHANNELS = 512  # a task's transformed patches are on its stack
-_BYTES_PER_CYCLE = 3  # of weights, which come from memory once in each run
+_BYTES_PER_CYCLE = 4  # of weights, which come from memory once in each run, partly fetched ahead
 
 
 @dataclass(frozen=True)

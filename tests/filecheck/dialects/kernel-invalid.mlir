@@ -113,6 +113,14 @@ func.func @f(%words: memref<8xi32>) {
 
 // -----
 
+func.func @f(%words: memref<8xi32>) {
+  // expected-error@+1 {{it must follow the linalg.generic that writes its sums}}
+  kernel.remove_excess %words, %words from %words : memref<8xi32>, memref<8xi32>, memref<8xi32>
+  return
+}
+
+// -----
+
 func.func @packed_too_far(%x: vector<8xi32>) {
   // expected-error@+1 {{the result must be vector<16xi16>, not vector<16xi8>}}
   %y = kernel.pack "vpackssdw" %x, %x : vector<8xi32> to vector<16xi8>

@@ -1,0 +1,201 @@
+"""The tasks of measured sums, and the loops of one.
+
+for each few tiles of rows in the block:
+    measure each tile, and schedule its runs
+    for each panel of columns, and each of those tiles:
+        start the strip from the rows' centres times the columns' totals
+        for each run: sum it in 16-bit registers, and add those to the strip
+    run the epilogue over the strip
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import prod
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i16, i32, i64
+from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import PassFailedException
+
+from qnnc.artifact.sizes import estimate
+from qnnc.codegen.targets import Target
+from qnnc.dialects import kernel
+from qnnc.lowering.implementations.choice import Choice, Tile
+from qnnc.lowering.implementations.contraction import Contraction
+from qnnc.lowering.implementations.dot_product.tiling import (
+    FEW_TASKS,
+    FEW_WEIGHT_BYTES,
+    LINE_BYTES,
+    MANY_ROWS,
+    cached_bytes,
+    divide_rows,
+    packed_tile,
+)
+from qnnc.lowering.implementations.measured_sums.bounds import PIECE, STEPS
+from qnnc.lowering.implementations.measured_sums.measures import Measures
+from qnnc.lowering.implementations.measured_sums.schedule import Run, Schedule, Scheduler
+from qnnc.lowering.implementations.narrow_sums.saturation import WORD
+from qnnc.lowering.implementations.record import ChainRows
+from qnnc.lowering.ir.scalars import Row
+from qnnc.lowering.ir.structured import Index
+from qnnc.lowering.kernels import plane, shuffles, vectors
+from qnnc.lowering.kernels.blocks import Grid, LayerBlock, Span
+from qnnc.lowering.kernels.code import Code
+from qnnc.lowering.kernels.layers import Layer, Reduction
+
+MOST_DEPTH = 16_384
+"""The deviations of a few rows are on the stack."""
+_FEW_ROWS = 12  # share a panel while it is in the first cache, so that no other need hold it
+_NARROWEST, _WIDEST = 192, 512
+_TURN = 2 * WORD  # of the depth, in each turn of the inner loop
+_MOST_FETCHERS = 8
+
+
+def _rows_at_once(tile: Tile) -> int:
+    return _FEW_ROWS - _FEW_ROWS % tile.rows
+
+
+def block_width(rows: int, columns: int, tile: Tile) -> int:
+    """Each block measures its rows anew, so it is as wide as leaves enough tasks."""
+    down = -(-estimate(rows, 1) // _rows_at_once(tile))
+    across = max(-(-columns // _WIDEST), min(-(-FEW_TASKS // down), columns // _NARROWEST))
+    width = -(-columns // across)
+    width += -width % LINE_BYTES if across > 1 else 0
+    return width + -width % tile.columns
+
+
+def divide_measured(layer: Layer, target: Target, _: ChainRows) -> Grid:
+    if layer.reduction is None or layer.reduction.completion is None:
+        raise PassFailedException("measured sums need their limits; run split-outliers first")
+    nest = layer.reduction.nest
+    contraction, tile = Contraction.of(nest), packed_tile(nest, target)
+    is_shared = not contraction.batch and not contraction.group_width
+    takes_bytes = Choice.of(nest).instruction_on(target).saturates and contraction.lhs_dtype == "u1"
+    fits = tile.rows <= STEPS and not tile.columns % STEPS and prod(nest.reduction) <= MOST_DEPTH
+    if not (is_shared and takes_bytes and fits):
+        raise PassFailedException(f"{Choice.of(nest)} cannot compute this product")
+    width = block_width(contraction.row_count, contraction.column_count, tile)
+    return divide_rows(contraction, target, width, _rows_at_once(tile))
+
+
+def tile_measured(code: Code, block: LayerBlock) -> None:
+    strips = _Strips(code, block)
+    with code.loop(*block.rows, step := strips.blocking.height) as first:
+        strips.emit(Span(first, code.minimum(first + step, block.rows.stop)))
+
+
+def _pieces(reduction: Reduction) -> list[plane.Run]:
+    """The loops over a row's pieces in the lhs."""
+    nest, lhs = reduction.nest, reduction.streams[0]
+    *outer, inner = plane.merge_loops(
+        nest.extents, range(len(nest.shape), len(nest.extents)), [lhs]
+    )
+    if inner.extent % PIECE or inner.strides != (1,):
+        raise PassFailedException(f"measured sums need a depth in runs of {PIECE} bytes")
+    return [*outer, plane.Run(inner.extent // PIECE, (PIECE,))]
+
+
+class _Strips:
+    def __init__(self, code: Code, block: LayerBlock) -> None:
+        self.code, self.block, nest = code, block, block.reduction.nest
+        if not isinstance(tables := block.reduction.completion, kernel.RemoveExcessOp):
+            raise PassFailedException("measured sums need a kernel.remove_excess")
+        self.tables, self.instruction = tables, Choice.of(nest).instruction_on(code.target)
+        self.tile, self.depth = packed_tile(nest, code.target), prod(nest.reduction)
+        self.lhs, self.rhs = block.reduction.streams
+        self.blocking = replace(block.blocking, height=_rows_at_once(self.tile))
+        tiles = self.blocking.height // self.tile.rows
+        self.schedule = Schedule(code, tiles, self.tile.rows, self.depth // PIECE)
+        self.strip = vectors.scratch(code, i32, self.blocking.height * self.blocking.width)
+        self.parts = range(0, self.tile.columns, STEPS)
+
+    def emit(self, rows: Span) -> None:
+        code, columns, height = self.code, self.block.columns, self.tile.rows
+        tiles = (rows.stop - rows.start + (height - 1)) // height
+        with code.loop(0, tiles) as tile:
+            self._measure(tile, rows)
+        with code.loop(*columns, self.tile.columns) as column, code.loop(0, tiles) as tile:
+            self._start(tile, column)
+            panel = self.block.plane.offset(self.rhs, 0, column)
+            fetch = self._fetcher(rows.start // height + tile, panel)
+            with self.schedule.runs(tile) as (run, starts):
+                self._widen(run, column, self._sum(run, starts, panel, fetch))
+        self.block.emit_epilogue(code, self.strip, 0, self.blocking, rows, columns)
+
+    def _measure(self, tile: Index, rows: Span) -> None:
+        code, first, pieces = (
+            self.code,
+            rows.start + tile * self.tile.rows,
+            _pieces(self.block.reduction),
+        )
+        # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
+        own = (code.minimum(first + row, rows.stop - 1) for row in range(self.tile.rows))
+        starts = [self.block.plane.row_offset(self.lhs, row) for row in own]
+
+        def load(piece: Index) -> list[SSAValue]:
+            offset = plane.offset_in(pieces, piece)
+            return [vectors.load(code, self.lhs.buffer, each + offset, 1, PIECE) for each in starts]
+
+        measures = Measures(code, self.instruction)
+        Scheduler(self.schedule, tile, measures, self.tables.limits).emit(load)
+
+    def _places(self, tile: Index, column: Index) -> list[Index]:
+        """Of a tile's vectors in the strip."""
+        height, width = self.tile.rows, self.blocking.width
+        corner = tile * (height * width) + (column - self.block.columns.start)
+        return [corner + (row * width + part) for row in range(height) for part in self.parts]
+
+    def _start(self, tile: Index, column: Index) -> None:
+        code = self.code
+        totals = [vectors.load(code, self.tables.totals, column + n, 1, STEPS) for n in self.parts]
+        centres = (self.schedule.centre(tile, row) for row in range(self.tile.rows))
+        products = (code.make(arith.MuliOp, centre, each) for centre in centres for each in totals)
+        for place, each in zip(self._places(tile, column), products, strict=True):
+            vectors.store(code, each, self.strip, place, 1)
+
+    def _sum(
+        self, run: Run, starts: Sequence[SSAValue], panel: Index, fetch: Callable[[Index], None]
+    ) -> Sequence[SSAValue]:
+        code, name, rhs = self.code, self.instruction.name, self.rhs.buffer
+
+        def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            fetch(run.first + turn * _TURN)
+            for depth in (turn * _TURN + step for step in range(0, _TURN, WORD)):
+                start = panel + (run.first + depth) * self.tile.columns
+                weights = [vectors.load(code, rhs, start + n * WORD, 1, PIECE) for n in self.parts]
+                words = (self.schedule.word(run, row, depth) for row in range(self.tile.rows))
+                pairs = zip(sums, ((each, word) for word in words for each in weights), strict=True)
+                sums = [code.make(kernel.DotOp, name, total, *pair) for total, pair in pairs]
+            return sums
+
+        turns = code.maximum(run.length // _TURN, 1)  # which spares LLVM a way round the loop
+        return code.fold(turns, [each for each in starts for _ in self.parts], add_turn)
+
+    def _widen(self, run: Run, column: Index, sums: Sequence[SSAValue]) -> None:
+        code, instruction = self.code, self.instruction.widened_by
+        assert instruction is not None
+        factor = code.make(arith.IndexCastOp, code.value(run.factor), i64)
+        factors = shuffles.retyped(code, vectors.broadcast(code, factor, STEPS // 2), i16)
+        for place, each in zip(self._places(run.tile, column), sums, strict=True):
+            total = vectors.load(code, self.strip, place, 1, STEPS)
+            total = code.make(kernel.DotOp, instruction.name, total, each, factors)
+            vectors.store(code, total, self.strip, place, 1)
+
+    def _fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:
+        """Each of a layer's first tiles fetches a part of the panel that takes this one's place.
+
+        The result takes the depth that the tile has come to.
+        """
+        rows, weights = (
+            estimate(self.block.plane.row_count),
+            self.block.plane.column_count * self.depth,
+        )
+        if weights < FEW_WEIGHT_BYTES or not self.tile.rows < rows < MANY_ROWS:
+            return lambda depth: None
+        is_cached = weights <= cached_bytes(self.code.target)
+        distance = weights if is_cached else self.blocking.width * self.depth
+        fetchers = min(_MOST_FETCHERS, 1 << (-(-rows // self.tile.rows)).bit_length() - 1)
+        share = self.tile.columns // fetchers
+        part = self.code.minimum(tile, fetchers - 1) * (share * self.depth)
+        ahead = Row(self.code, self.rhs.buffer, panel + distance + part)
+        return lambda depth: ahead.fetch_ahead(depth * share)

@@ -1,0 +1,101 @@
+"""Measured sums are exact for any input, and above all for those that meet the proof's bounds."""
+
+import itertools
+
+import numpy as np
+import pytest
+from forced_choices import assert_exact, convolution, forced
+from support import random_array
+
+import qnnc
+from qnnc.lowering.implementations.measured_sums.bounds import LENGTHS, measure_weights
+
+ROWS = 20
+"""Whole tiles of either height, so that each case has a schedule of its own."""
+
+
+def assert_products(inputs, weights, tile="4x16"):
+    b, x = qnnc.Builder(), np.repeat(inputs, ROWS, axis=0).astype(np.uint8)
+    module = b.build(b.dense(b.input("x", x.shape, "uint8"), weights.astype(np.int8)))
+    (sums,) = forced(module, "x86-avx2", "measured-sums", tile).run({"x": x})
+    np.testing.assert_array_equal(sums[::ROWS], inputs @ weights.T)
+    np.testing.assert_array_equal(sums, np.repeat(sums[::ROWS], ROWS, axis=0))
+
+
+@pytest.mark.parametrize("spread", [0, 1, 30, 400])
+def test_each_limit_is_the_largest_that_the_weights_prove(spread):
+    weights = np.random.default_rng(0).normal(0, spread, (32, 640)).clip(-128, 127).astype(np.int8)
+    panels = np.ascontiguousarray(weights.reshape(2, 16, -1, 4).swapaxes(1, 2))
+    stored, totals, limits = measure_weights(panels)
+    np.testing.assert_array_equal(stored.astype(int) - 128, panels)
+    np.testing.assert_array_equal(totals.ravel(), weights.sum(axis=1))
+    squares = (weights.astype(int).reshape(32, 20, 8, 2, 2) ** 2).sum(axis=(2, 4))
+    for last, earlier in itertools.product(range(20), range(LENGTHS - 1)):
+        if earlier <= last:
+            largest = squares[:, last - earlier : last + 1].sum(axis=1).max()
+            limit, again = divmod(int(limits[last, earlier]), 2**16)
+            assert limit == again and 2 * limit * largest <= 32767**2
+            assert limit == 32767 or 2 * (limit + 1) * largest > 32767**2
+    assert not limits[:, -1].any()
+
+
+@pytest.mark.parametrize("weight, tile", [(128, "4x16"), (89, "5x16"), (23, "4x16"), (3, "5x16")])
+def test_inputs_that_are_parallel_to_the_weights(weight, tile):
+    """Then the inequality is an equality. The two lanes go opposite ways, so the centre is 128."""
+    depth, lanes = 32 * (LENGTHS + 2), np.array([1, 1, -1, -1])
+    signs = np.array([[1, 1, 1, 1], [-1, -1, -1, -1], lanes, -lanes])
+    weights = np.tile(signs * weight, depth // 4).clip(-128, 127)
+    # Each piece's lanes total every number from 0 to 16 x 127.
+    shares = (np.arange(16 * 127 + 1)[:, None] + np.arange(16)) // 16
+    piece = np.concatenate([shares.reshape(-1, 8, 2)] * 2, axis=2) * lanes
+    assert_products(128 + np.tile(piece.reshape(-1, 32), depth // 32), weights, tile)
+
+
+@pytest.mark.parametrize("centre", [0, 100, 255])
+@pytest.mark.parametrize("values", [(-128, 0, 127), (-3, 0, 3)])
+def test_a_lone_pair_of_any_size(centre, values):
+    """The other weights are 0, so only the pair can overflow. It is outside the centre's sample."""
+    weights = np.zeros((9, 256), int)
+    weights[:, :2] = list(itertools.product(values, repeat=2))
+    pairs = np.array(list(itertools.product(range(256), (0, 36, 37, 64, 100, 163, 164, 191, 255))))
+    inputs = np.full((len(pairs), 256), centre)
+    inputs[:, :2] = pairs
+    assert_products(inputs, weights)
+
+
+def test_the_largest_digits_beside_the_largest_weights():
+    weights = np.repeat([[-128], [127]], 256, axis=1)
+    centres, others = np.array(list(itertools.product((0, 15, 128, 240, 255), repeat=2))).T
+    is_sampled = np.arange(256) // 32 % 2
+    assert_products(np.where(is_sampled, centres[:, None], others[:, None]), weights)
+
+
+@pytest.mark.parametrize(
+    "shape, weights, options, tile, dtype",
+    [
+        ((2, 3, 11, 9), (13, 3, 5, 3), {"strides": 2, "padding": 2}, "4x16", "uint8"),
+        ((1, 21, 5, 5), (70, 21, 2, 1), {"dilations": 2}, "5x16", "int8"),
+        ((3, 96, 7, 6), (19, 96, 3, 3), {"strides": 2, "padding": 1}, "5x16", "uint8"),
+        ((1, 2048, 1, 43), (600, 2048, 1, 1), {}, "4x16", "int8"),
+        (("n", 64, "m", "m"), (9, 64, 3, 3), {"padding": 1}, "4x16", "uint8"),
+    ],
+)
+def test_awkward_shapes_with_inputs_of_every_spread(
+    shape, weights, options, tile, dtype, monkeypatch
+):
+    monkeypatch.setenv("QNNC_CHECK_BOUNDS", "1")
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    module = convolution(shape, random_array(random, weights, "int8") // 2, dtype, **options)
+    shape = [{"n": 3, "m": 7}.get(size, size) for size in shape]
+    tails = (random.standard_t(3, shape) * spread + 100 for spread in (0, 2, 8, 20, 200))
+    inputs = ((each.clip(0, 255) + limits.min).astype(dtype) for each in tails)
+    assert_exact(forced(module, "x86-avx2", "measured-sums", tile), module, *inputs)
+
+
+def test_a_deep_product_keeps_its_inputs_off_the_stack():
+    def deep(depth):
+        return convolution((1, depth, 8, 4), np.full((8, depth, 1, 1), -128))
+
+    assert forced(deep(2**14 + 1), "x86-avx2", "measured-sums") is None
+    x = random_array(np.random.default_rng(0), (1, 2**14, 8, 4), "uint8")
+    assert_exact(forced(deep(2**14), "x86-avx2", "measured-sums"), deep(2**14), x)
