@@ -63,11 +63,15 @@ def test_a_lone_pair_of_any_size(centre, values):
     assert_products(inputs, weights)
 
 
-def test_the_largest_digits_beside_the_largest_weights():
-    weights = np.repeat([[-128], [127]], 256, axis=1)
-    centres, others = np.array(list(itertools.product((0, 15, 128, 240, 255), repeat=2))).T
-    is_sampled = np.arange(256) // 32 % 2
-    assert_products(np.where(is_sampled, centres[:, None], others[:, None]), weights)
+def test_the_largest_digits_in_any_number_of_words():
+    weights, random = np.repeat([[-128], [127]], 256, axis=1), np.random.default_rng(0)
+    is_outside_sample = np.arange(256) // 32 % 2 == 0
+    cases = itertools.product((0, 15, 128, 240, 255), (0, 15, 128, 240, 255), np.arange(1, 9) / 8)
+    inputs = [
+        np.where(is_outside_sample & (random.random(64) < share).repeat(4), other, centre)
+        for centre, other, share in cases
+    ]
+    assert_products(np.array(inputs), weights)
 
 
 @pytest.mark.parametrize(

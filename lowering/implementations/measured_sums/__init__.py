@@ -6,8 +6,9 @@ each sum can go. The result is exact for every input. Only the time depends on t
 
     bounds.py     the proof, and what it needs to know of the weights
     measures.py   what it needs to know of the inputs
-    schedule.py   cutting the depth into runs
-    tiling.py     summing those
+    scheduler.py  cutting the depth into runs
+    schedule.py   keeping those
+    tiling.py     summing them
 """
 
 from qnnc.dialects import kernel

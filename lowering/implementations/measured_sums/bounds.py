@@ -8,8 +8,9 @@ Adding in 16 bits may wrap on the way. So a lane ends with `sum(d w)` whenever t
     no pair saturates   |d0| + |d1| <= 127, since 255 x 127 fits
     the sum fits        sum(d^2) sum(w^2) <= 32767^2, by the inequality of Cauchy and Schwarz
 
-The depth is cut into pieces of 32, of which a lane takes 16. A piece that fails by itself is summed
-twice, for the low and the high four bits of `x`. Then |d| <= 15, and 16 x 15 x 128 always fits.
+The depth is cut into pieces of eight words, and a lane takes two bytes of each word. Where a piece
+fails even alone, some words are split: their low and their high four bits are summed apart. Digits
+deviate by at most 15, and eight words of them always fit, as 16 x 15 x 128 does.
 """
 
 import numpy as np
@@ -21,7 +22,7 @@ PIECE = 32
 STEPS = PIECE // WORD
 EXCESS = 128
 LARGEST_PAIR = 127
-DIGIT = 16
+DIGIT_BITS = 4
 LENGTHS = 16
 """A run has fewer pieces than this."""
 _LARGEST = 2**15 - 1

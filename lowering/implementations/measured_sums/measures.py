@@ -15,11 +15,16 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.lowering.implementations.measured_sums.bounds import EXCESS, LARGEST_PAIR, PIECE, STEPS
 from qnnc.lowering.ir.expressions import Expr, maximum, minimum
+from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.code import Code
 
 Piece = Sequence[SSAValue]
 """A vector of bytes for each row."""
+
+
+def in_each_word(code: Code, buffer: SSAValue, place: Index) -> SSAValue:
+    return shuffles.shuffle(code, [vectors.load(code, buffer, place, 1, 1)], [0] * STEPS)
 
 
 class Measures:

@@ -18,7 +18,7 @@ NAME = "measured-sums"
 
 _TILES = Tile(4, 16), Tile(5, 16)
 """With more rows, more runs end early, and LLVM spills."""
-_SUMMING, _STARTING, _MEASURING = 12.5, 3, 7
+_SUMMING, _STARTING, _MEASURING = 12.5, 3, 10
 """A row's cycles: for a piece of a panel, with its share of a run's end; a panel; a piece."""
 
 
@@ -35,7 +35,7 @@ def _options(problem: Problem, instruction: DotProduct, target: Target) -> list[
     pieces, options = -(-problem.depth // PIECE) * problem.taps, list[Option]()
     if pieces * PIECE > MOST_DEPTH:
         return options
-    # The zeros that fill a piece up lie far from most centres, so that it is summed twice.
+    # The zeros that fill a piece up lie far from most centres, so its words are split.
     summed = pieces + problem.taps * bool(problem.depth % PIECE)
     for tile in _TILES:
         rows = repeats(problem.rows, tile.rows) * tile.rows

@@ -13,7 +13,7 @@ from dataclasses import replace
 from math import prod
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i16, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, i16, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -31,14 +31,15 @@ from qnnc.lowering.implementations.dot_product.tiling import (
     divide_rows,
     packed_tile,
 )
-from qnnc.lowering.implementations.measured_sums.bounds import PIECE, STEPS
+from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, PIECE, STEPS
 from qnnc.lowering.implementations.measured_sums.measures import Measures
-from qnnc.lowering.implementations.measured_sums.schedule import Run, Schedule, Scheduler
+from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
+from qnnc.lowering.implementations.measured_sums.scheduler import Scheduler
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.implementations.record import ChainRows
 from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index
-from qnnc.lowering.kernels import plane, shuffles, vectors
+from qnnc.lowering.kernels import plane, vectors
 from qnnc.lowering.kernels.blocks import Grid, LayerBlock, Span
 from qnnc.lowering.kernels.code import Code
 from qnnc.lowering.kernels.layers import Layer, Reduction
@@ -49,6 +50,8 @@ _FEW_ROWS = 12  # share a panel while it is in the first cache, so that no other
 _NARROWEST, _WIDEST = 192, 512
 _TURN = 2 * WORD  # of the depth, in each turn of the inner loop
 _MOST_FETCHERS = 8
+
+_Turn = Callable[[Index, Sequence[SSAValue]], Sequence[SSAValue]]
 
 
 def _rows_at_once(tile: Tile) -> int:
@@ -116,10 +119,8 @@ class _Strips:
             self._measure(tile, rows)
         with code.loop(*columns, self.tile.columns) as column, code.loop(0, tiles) as tile:
             self._start(tile, column)
-            panel = self.block.plane.offset(self.rhs, 0, column)
-            fetch = self._fetcher(rows.start // height + tile, panel)
-            with self.schedule.runs(tile) as (run, starts):
-                self._widen(run, column, self._sum(run, starts, panel, fetch))
+            self._sum_whole(tile, column, rows.start // height + tile)
+            self._sum_high(tile, column)
         self.block.emit_epilogue(code, self.strip, 0, self.blocking, rows, columns)
 
     def _measure(self, tile: Index, rows: Span) -> None:
@@ -153,32 +154,59 @@ class _Strips:
         for place, each in zip(self._places(tile, column), products, strict=True):
             vectors.store(code, each, self.strip, place, 1)
 
-    def _sum(
-        self, run: Run, starts: Sequence[SSAValue], panel: Index, fetch: Callable[[Index], None]
-    ) -> Sequence[SSAValue]:
-        code, name, rhs = self.code, self.instruction.name, self.rhs.buffer
+    def _sum_whole(self, tile: Index, column: Index, tile_of_layer: Index) -> None:
+        runs, panel = self.schedule.whole, self.block.plane.offset(self.rhs, 0, column)
+        fetch = self._fetcher(tile_of_layer, panel)
+        with runs.each(tile) as (run, starts):
 
-        def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
-            fetch(run.first + turn * _TURN)
-            for depth in (turn * _TURN + step for step in range(0, _TURN, WORD)):
-                start = panel + (run.first + depth) * self.tile.columns
-                weights = [vectors.load(code, rhs, start + n * WORD, 1, PIECE) for n in self.parts]
-                words = (self.schedule.word(run, row, depth) for row in range(self.tile.rows))
-                pairs = zip(sums, ((each, word) for word in words for each in weights), strict=True)
-                sums = [code.make(kernel.DotOp, name, total, *pair) for total, pair in pairs]
-            return sums
+            def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+                fetch(depth := run.first + turn * _TURN)
+                for step in range(0, _TURN, WORD):
+                    sums = self._add_word(runs, tile, panel, depth + step, sums)
+                return sums
 
-        turns = code.maximum(run.length // _TURN, 1)  # which spares LLVM a way round the loop
-        return code.fold(turns, [each for each in starts for _ in self.parts], add_turn)
+            self._add_run(run, column, starts, run.length // _TURN, add_turn, 1)
 
-    def _widen(self, run: Run, column: Index, sums: Sequence[SSAValue]) -> None:
-        code, instruction = self.code, self.instruction.widened_by
-        assert instruction is not None
-        factor = code.make(arith.IndexCastOp, code.value(run.factor), i64)
-        factors = shuffles.retyped(code, vectors.broadcast(code, factor, STEPS // 2), i16)
+    def _sum_high(self, tile: Index, column: Index) -> None:
+        runs, panel = self.schedule.high, self.block.plane.offset(self.rhs, 0, column)
+        with runs.each(tile) as (run, starts):
+
+            def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+                depth = self.schedule.split_words.load_index(run.first + turn)
+                return self._add_word(runs, tile, panel, depth, sums)
+
+            self._add_run(run, column, starts, run.length, add_turn, 2**DIGIT_BITS)
+
+    def _add_word(
+        self, runs: Runs, tile: Index, panel: Index, depth: Index, sums: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        code, start = self.code, panel + depth * self.tile.columns
+        weights = [
+            vectors.load(code, self.rhs.buffer, start + n * WORD, 1, PIECE) for n in self.parts
+        ]
+        words = (runs.word(tile, row, depth) for row in range(self.tile.rows))
+        pairs = zip(sums, ((each, word) for word in words for each in weights), strict=True)
+        return [
+            code.make(kernel.DotOp, self.instruction.name, total, *pair) for total, pair in pairs
+        ]
+
+    def _add_run(
+        self,
+        run: Run,
+        column: Index,
+        starts: Sequence[SSAValue],
+        turns: Index,
+        add_turn: _Turn,
+        factor: int,
+    ) -> None:
+        code, widening = self.code, self.instruction.widened_by
+        assert widening is not None
+        turns = code.maximum(turns, 1)  # which spares LLVM a way round the loop
+        sums = code.fold(turns, [each for each in starts for _ in self.parts], add_turn)
+        factors = code.splat(IntegerAttr(factor, i16), 2 * STEPS)
         for place, each in zip(self._places(run.tile, column), sums, strict=True):
             total = vectors.load(code, self.strip, place, 1, STEPS)
-            total = code.make(kernel.DotOp, instruction.name, total, each, factors)
+            total = code.make(kernel.DotOp, widening.name, total, each, factors)
             vectors.store(code, total, self.strip, place, 1)
 
     def _fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:

@@ -10,6 +10,11 @@
 // LOOPS-NOT:      kernel.dot
 // LOOPS:          scf.yield
 // LOOPS-COUNT-10: kernel.dot "vpmaddwd"
+// The high digits take a word at a time.
+// LOOPS-COUNT-10: kernel.dot "vpmaddubsw"
+// LOOPS-NOT:      kernel.dot
+// LOOPS:          scf.yield
+// LOOPS-COUNT-10: kernel.dot "vpmaddwd"
 func.func @main(%x: tensor<1x256x7x7xui8>) -> tensor<1x256x7x7xi32> {
   %z = arith.constant dense<0> : tensor<ui8>
   %zw = arith.constant dense<0> : tensor<i8>

@@ -1,0 +1,189 @@
+"""Cutting the depth into runs whose sums fit 16 bits, for the rows of one tile."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i8, i16, i32
+from xdsl.ir import SSAValue
+
+from qnnc.dialects import kernel
+from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, LENGTHS, PIECE, STEPS
+from qnnc.lowering.implementations.measured_sums.measures import Measures, Piece, in_each_word
+from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
+from qnnc.lowering.implementations.narrow_sums.saturation import WORD
+from qnnc.lowering.ir.expressions import Expr, literal, minimum, where
+from qnnc.lowering.ir.scalars import Cell, Row
+from qnnc.lowering.ir.structured import Index
+from qnnc.lowering.kernels import shuffles, vectors
+from qnnc.lowering.kernels.code import Code
+
+_SAMPLED_PIECES = 4
+"""For a row's centre. Any centre is exact, and the mean is the best."""
+_HIGH_DIGITS = 0xF0F0F0F0
+_HIGHEST_THRESHOLD = 96
+
+
+class Scheduler:
+    """A run grows for as long as its limit lets it."""
+
+    def __init__(
+        self, schedule: Schedule, tile: Index, measures: Measures, limits: SSAValue
+    ) -> None:
+        self._schedule, self._tile, self._measures, self._limits = schedule, tile, measures, limits
+        self._code = code = schedule.code
+        self._whole = _OpenRun(code, schedule.whole, tile, measures, 0)
+        self._high = _OpenRun(code, schedule.high, tile, measures, tile * (schedule.pieces * STEPS))
+        self._split_words = Cell(code, self._high.first.get())
+        self._threshold = Cell(code, _HIGHEST_THRESHOLD)
+
+    def emit(self, load: Callable[[Index], Piece]) -> None:
+        code, measures, pieces = self._code, self._measures, self._schedule.pieces
+        centres, so_far = self._centres(load), _Vector(code, measures.constant(0))
+        with code.loop(0, pieces) as piece:
+            start = _Vector(code, self._whole.store(piece, inputs := load(piece), centres))
+            squares = _Vector(code, measures.constant(0))
+            with code.when(self._fails(piece, measures.distances(inputs, centres), squares)):
+                start.set(self._split(piece, load(piece), centres, squares))
+            so_far.add(squares.get())
+            earlier = piece - self._whole.first.get() // PIECE
+            with code.when(vectors.any_lane(code, self._exceeds(so_far.get(), piece, earlier))):
+                self._whole.end(piece * PIECE)
+                so_far.set(squares.get())
+            self._whole.start.add(start.get())
+        self._whole.finish(pieces * PIECE)
+        self._high.finish(self._split_words.get())
+
+    def _centres(self, load: Callable[[Index], Piece]) -> Piece:
+        code, schedule = self._code, self._schedule
+        count = min(_SAMPLED_PIECES, 1 << schedule.pieces.bit_length() - 1)
+        sample = [load((2 * n + 1) * schedule.pieces // (2 * count)) for n in range(count)]
+        means = self._measures.means(sample)
+        vectors.store(code, means, schedule.centres, self._tile * STEPS, 1)
+        bytes = [shuffles.retyped(code, means, i8)]
+        return [
+            shuffles.shuffle(code, bytes, [row * WORD] * PIECE) for row in range(schedule.height)
+        ]
+
+    def _fails(self, piece: Index, distances: Piece, squares: "_Vector") -> SSAValue:
+        """Whether the piece could overflow even in a run of its own. It leaves its `squares`."""
+        code, measures = self._code, self._measures
+        squares.set(measures.half_squares(distances))
+        is_long = self._exceeds(squares.get(), piece, 0)
+        return vectors.any_lane(
+            code, code.make(arith.OrIOp, measures.could_saturate(distances), is_long)
+        )
+
+    def _exceeds(self, squares: SSAValue, piece: Index, earlier: Index) -> SSAValue:
+        limit = in_each_word(self._code, self._limits, piece * LENGTHS + earlier)
+        return self._code.emit(
+            kernel.CompareOp("ugt", squares, shuffles.retyped(self._code, limit, i16))
+        )
+
+    def _split(self, piece: Index, inputs: Piece, centres: Piece, squares: "_Vector") -> SSAValue:
+        """Takes the high digits out of some words. Returns what the rest must start from."""
+        code, end = self._code, self._split_words
+        taken, earlier = (
+            self._high_digits(piece, self._measures.distances(inputs, centres), squares),
+            end.get(),
+        )
+        counts = _Vector(code, vectors.compute(code, lambda bits: bits >> 31, np.uint32, taken))
+        with code.loop(0, STEPS) as word:
+            self._schedule.split_words.store_index(end.get(), piece * PIECE + word * WORD)
+            end.set(end.get() + counts.lanes.load_index(word))
+        with code.when_less(self._high.first.get() + STEPS, end.get()):
+            self._high.end(earlier)
+
+        high = partial(self._by_words, lambda x, bits: (x & bits) >> DIGIT_BITS, taken)
+        low = partial(self._by_words, lambda x, bits: x & (bits ^ 0xFFFFFFFF), taken)
+        self._high.start.add(self._high.store(piece, high(inputs), high(centres)))
+        return self._whole.store(piece, low(inputs), low(centres))
+
+    def _high_digits(self, piece: Index, distances: Piece, squares: "_Vector") -> SSAValue:
+        """Their bits, in the words where a distance passes a threshold.
+
+        That falls until the piece fits, from a little above where the last did. At 15, any does.
+        """
+        code, threshold = self._code, self._threshold
+        largest = reduce(partial(code.make, arith.MaxUIOp), distances)
+        taken = _Vector(code, shuffles.retyped(code, largest, i32))
+        threshold.set(code.minimum(threshold.get() * 3 // 2, _HIGHEST_THRESHOLD))
+
+        def fails() -> SSAValue:
+            byte = code.make(arith.IndexCastOp, code.value(threshold.get()), i8)
+            operands = largest, vectors.broadcast(code, byte, PIECE)
+            excess = vectors.compute(
+                code, lambda n, most: n - minimum(n, most), np.uint8, *operands
+            )
+            bits, words = literal(_HIGH_DIGITS, np.uint32), shuffles.retyped(code, excess, i32)
+            taken.set(
+                vectors.compute(code, lambda n: where(n.equals(0), 0, bits), np.uint32, words)
+            )
+            return self._fails(piece, self._by_words(_at_worst, taken.get(), distances), squares)
+
+        with code.repeat(fails):
+            threshold.set(threshold.get() * 2 // 3)
+        return taken.get()
+
+    def _by_words(
+        self, formula: Callable[[Expr, Expr], Expr], bits: SSAValue, piece: Piece
+    ) -> Piece:
+        code, rows = self._code, (shuffles.retyped(self._code, each, i32) for each in piece)
+        words = (vectors.compute(code, formula, np.uint32, each, bits) for each in rows)
+        return [shuffles.retyped(code, each, i8) for each in words]
+
+
+def _at_worst(distances: Expr, high_digits: Expr) -> Expr:
+    """The distances that are left. Two low digits are at most 15 apart."""
+    return distances & (high_digits ^ 0xFFFFFFFF) | high_digits >> DIGIT_BITS
+
+
+class _OpenRun:
+    """The last of a tile's runs, which may still grow."""
+
+    def __init__(
+        self, code: Code, runs: Runs, tile: Index, measures: Measures, first: Index
+    ) -> None:
+        self._code, self._runs, self._tile, self._measures = code, runs, tile, measures
+        self._count, self.first = Cell(code, 0), Cell(code, first)
+        self.start = _Vector(code, measures.constant(0))
+
+    def store(self, piece: Index, inputs: Piece, centres: Piece) -> SSAValue:
+        """Their deviations. Returns what the sums of those must start from."""
+        pairs = zip(inputs, centres, strict=True)
+        deviations = [self._code.make(arith.SubiOp, *each) for each in pairs]
+        self._runs.store_deviations(self._tile, piece, deviations)
+        return self._measures.start(deviations)
+
+    def end(self, place: Index) -> None:
+        """The next begins there."""
+        run = Run(self.first.get(), place - self.first.get(), self._tile)
+        self._runs.store(self._count.get(), run, self.start.get())
+        self._count.set(self._count.get() + 1)
+        self.first.set(place)
+        self.start.set(self._measures.constant(0))
+
+    def finish(self, place: Index) -> None:
+        with self._code.when_less(self.first.get(), place):
+            self.end(place)
+        self._runs.counts.store_index(self._tile, self._count.get())
+
+
+class _Vector:
+    """One that can change. LLVM keeps it in a register."""
+
+    def __init__(self, code: Code, initial: SSAValue) -> None:
+        self._code, (self._count,) = code, shape_of(initial)
+        self.lanes = Row(code, vectors.scratch(code, element_type(dtype_of(initial)), self._count))
+        self.set(initial)
+
+    def get(self) -> SSAValue:
+        return vectors.load(self._code, self.lanes.buffer, 0, 1, self._count)
+
+    def set(self, value: SSAValue) -> None:
+        vectors.store(self._code, value, self.lanes.buffer, 0, 1)
+
+    def add(self, value: SSAValue) -> None:
+        self.set(self._code.make(arith.AddiOp, self.get(), value))
