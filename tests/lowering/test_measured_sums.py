@@ -10,14 +10,14 @@ from support import random_array
 import qnnc
 from qnnc.lowering.implementations.measured_sums.bounds import LENGTHS, measure_weights
 
-ROWS = 20
-"""Whole tiles of either height, so that each case has a schedule of its own."""
+ROWS = 4
+"""A whole tile, so that each case has a schedule of its own."""
 
 
-def assert_products(inputs, weights, tile="4x16"):
+def assert_products(inputs, weights):
     b, x = qnnc.Builder(), np.repeat(inputs, ROWS, axis=0).astype(np.uint8)
     module = b.build(b.dense(b.input("x", x.shape, "uint8"), weights.astype(np.int8)))
-    (sums,) = forced(module, "x86-avx2", "measured-sums", tile).run({"x": x})
+    (sums,) = forced(module, "x86-avx2", "measured-sums").run({"x": x})
     np.testing.assert_array_equal(sums[::ROWS], inputs @ weights.T)
     np.testing.assert_array_equal(sums, np.repeat(sums[::ROWS], ROWS, axis=0))
 
@@ -39,8 +39,8 @@ def test_each_limit_is_the_largest_that_the_weights_prove(spread):
     assert not limits[:, -1].any()
 
 
-@pytest.mark.parametrize("weight, tile", [(128, "4x16"), (89, "5x16"), (23, "4x16"), (3, "5x16")])
-def test_inputs_that_are_parallel_to_the_weights(weight, tile):
+@pytest.mark.parametrize("weight", [128, 89, 23, 3])
+def test_inputs_that_are_parallel_to_the_weights(weight):
     """Then the inequality is an equality. The two lanes go opposite ways, so the centre is 128."""
     depth, lanes = 32 * (LENGTHS + 2), np.array([1, 1, -1, -1])
     signs = np.array([[1, 1, 1, 1], [-1, -1, -1, -1], lanes, -lanes])
@@ -48,7 +48,7 @@ def test_inputs_that_are_parallel_to_the_weights(weight, tile):
     # Each piece's lanes total every number from 0 to 16 x 127.
     shares = (np.arange(16 * 127 + 1)[:, None] + np.arange(16)) // 16
     piece = np.concatenate([shares.reshape(-1, 8, 2)] * 2, axis=2) * lanes
-    assert_products(128 + np.tile(piece.reshape(-1, 32), depth // 32), weights, tile)
+    assert_products(128 + np.tile(piece.reshape(-1, 32), depth // 32), weights)
 
 
 @pytest.mark.parametrize("centre", [0, 100, 255])
@@ -75,25 +75,23 @@ def test_the_largest_digits_in_any_number_of_words():
 
 
 @pytest.mark.parametrize(
-    "shape, weights, options, tile, dtype",
+    "shape, weights, options, dtype",
     [
-        ((2, 3, 11, 9), (13, 3, 5, 3), {"strides": 2, "padding": 2}, "4x16", "uint8"),
-        ((1, 21, 5, 5), (70, 21, 2, 1), {"dilations": 2}, "5x16", "int8"),
-        ((3, 96, 7, 6), (19, 96, 3, 3), {"strides": 2, "padding": 1}, "5x16", "uint8"),
-        ((1, 2048, 1, 43), (600, 2048, 1, 1), {}, "4x16", "int8"),
-        (("n", 64, "m", "m"), (9, 64, 3, 3), {"padding": 1}, "4x16", "uint8"),
+        ((2, 3, 11, 9), (13, 3, 5, 3), {"strides": 2, "padding": 2}, "uint8"),
+        ((1, 21, 5, 5), (70, 21, 2, 1), {"dilations": 2}, "int8"),
+        ((3, 96, 7, 6), (19, 96, 3, 3), {"strides": 2, "padding": 1}, "uint8"),
+        ((1, 2048, 1, 43), (600, 2048, 1, 1), {}, "int8"),
+        (("n", 64, "m", "m"), (9, 64, 3, 3), {"padding": 1}, "uint8"),
     ],
 )
-def test_awkward_shapes_with_inputs_of_every_spread(
-    shape, weights, options, tile, dtype, monkeypatch
-):
+def test_awkward_shapes_with_inputs_of_every_spread(shape, weights, options, dtype, monkeypatch):
     monkeypatch.setenv("QNNC_CHECK_BOUNDS", "1")
     random, limits = np.random.default_rng(0), np.iinfo(dtype)
     module = convolution(shape, random_array(random, weights, "int8") // 2, dtype, **options)
     shape = [{"n": 3, "m": 7}.get(size, size) for size in shape]
     tails = (random.standard_t(3, shape) * spread + 100 for spread in (0, 2, 8, 20, 200))
     inputs = ((each.clip(0, 255) + limits.min).astype(dtype) for each in tails)
-    assert_exact(forced(module, "x86-avx2", "measured-sums", tile), module, *inputs)
+    assert_exact(forced(module, "x86-avx2", "measured-sums"), module, *inputs)
 
 
 def test_a_deep_product_keeps_its_inputs_off_the_stack():

@@ -9,7 +9,8 @@ for each few tiles of rows in the block:
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 
 from xdsl.dialects import arith
@@ -17,7 +18,7 @@ from xdsl.dialects.builtin import IntegerAttr, i16, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import estimate
+from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects import kernel
 from qnnc.lowering.implementations.choice import Choice, Tile
@@ -51,7 +52,7 @@ _NARROWEST, _WIDEST = 192, 512
 _TURN = 2 * WORD  # of the depth, in each turn of the inner loop
 _MOST_FETCHERS = 8
 
-_Turn = Callable[[Index, Sequence[SSAValue]], Sequence[SSAValue]]
+_Turn = Callable[[Run, Index, Sequence[SSAValue]], Sequence[SSAValue]]
 
 
 def _rows_at_once(tile: Tile) -> int:
@@ -110,17 +111,20 @@ class _Strips:
         tiles = self.blocking.height // self.tile.rows
         self.schedule = Schedule(code, tiles, self.tile.rows, self.depth // PIECE)
         self.strip = vectors.scratch(code, i32, self.blocking.height * self.blocking.width)
-        self.parts = range(0, self.tile.columns, STEPS)
 
     def emit(self, rows: Span) -> None:
         code, columns, height = self.code, self.block.columns, self.tile.rows
-        tiles = (rows.stop - rows.start + (height - 1)) // height
-        with code.loop(0, tiles) as tile:
+        count = rows.stop - rows.start
+        with code.loop(0, (count + (height - 1)) // height) as tile:
             self._measure(tile, rows)
-        with code.loop(*columns, self.tile.columns) as column, code.loop(0, tiles) as tile:
-            self._start(tile, column)
-            self._sum_whole(tile, column, rows.start // height + tile)
-            self._sum_high(tile, column)
+        # A last tile that is no more than half full takes its rows one by one.
+        tiles, rest = (count + (height - 1) // 2) // height, self.block.plane.row_count % height
+        with code.loop(*columns, self.tile.columns) as column:
+            with code.loop(0, tiles) as tile:
+                _Sums(self, tile, range(height), column).emit(rows)
+            if not is_fixed(rest) or 0 < rest <= height // 2:
+                with code.loop(tiles * height, count) as row:
+                    _Sums(self, tiles, [row - tiles * height], column).emit(rows)
         self.block.emit_epilogue(code, self.strip, 0, self.blocking, rows, columns)
 
     def _measure(self, tile: Index, rows: Span) -> None:
@@ -140,76 +144,7 @@ class _Strips:
         measures = Measures(code, self.instruction)
         Scheduler(self.schedule, tile, measures, self.tables.limits).emit(load)
 
-    def _places(self, tile: Index, column: Index) -> list[Index]:
-        """Of a tile's vectors in the strip."""
-        height, width = self.tile.rows, self.blocking.width
-        corner = tile * (height * width) + (column - self.block.columns.start)
-        return [corner + (row * width + part) for row in range(height) for part in self.parts]
-
-    def _start(self, tile: Index, column: Index) -> None:
-        code = self.code
-        totals = [vectors.load(code, self.tables.totals, column + n, 1, STEPS) for n in self.parts]
-        centres = (self.schedule.centre(tile, row) for row in range(self.tile.rows))
-        products = (code.make(arith.MuliOp, centre, each) for centre in centres for each in totals)
-        for place, each in zip(self._places(tile, column), products, strict=True):
-            vectors.store(code, each, self.strip, place, 1)
-
-    def _sum_whole(self, tile: Index, column: Index, tile_of_layer: Index) -> None:
-        runs, panel = self.schedule.whole, self.block.plane.offset(self.rhs, 0, column)
-        fetch = self._fetcher(tile_of_layer, panel)
-        with runs.each(tile) as (run, starts):
-
-            def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
-                fetch(depth := run.first + turn * _TURN)
-                for step in range(0, _TURN, WORD):
-                    sums = self._add_word(runs, tile, panel, depth + step, sums)
-                return sums
-
-            self._add_run(run, column, starts, run.length // _TURN, add_turn, 1)
-
-    def _sum_high(self, tile: Index, column: Index) -> None:
-        runs, panel = self.schedule.high, self.block.plane.offset(self.rhs, 0, column)
-        with runs.each(tile) as (run, starts):
-
-            def add_turn(turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
-                depth = self.schedule.split_words.load_index(run.first + turn)
-                return self._add_word(runs, tile, panel, depth, sums)
-
-            self._add_run(run, column, starts, run.length, add_turn, 2**DIGIT_BITS)
-
-    def _add_word(
-        self, runs: Runs, tile: Index, panel: Index, depth: Index, sums: Sequence[SSAValue]
-    ) -> list[SSAValue]:
-        code, start = self.code, panel + depth * self.tile.columns
-        weights = [
-            vectors.load(code, self.rhs.buffer, start + n * WORD, 1, PIECE) for n in self.parts
-        ]
-        words = (runs.word(tile, row, depth) for row in range(self.tile.rows))
-        pairs = zip(sums, ((each, word) for word in words for each in weights), strict=True)
-        return [
-            code.make(kernel.DotOp, self.instruction.name, total, *pair) for total, pair in pairs
-        ]
-
-    def _add_run(
-        self,
-        run: Run,
-        column: Index,
-        starts: Sequence[SSAValue],
-        turns: Index,
-        add_turn: _Turn,
-        factor: int,
-    ) -> None:
-        code, widening = self.code, self.instruction.widened_by
-        assert widening is not None
-        turns = code.maximum(turns, 1)  # which spares LLVM a way round the loop
-        sums = code.fold(turns, [each for each in starts for _ in self.parts], add_turn)
-        factors = code.splat(IntegerAttr(factor, i16), 2 * STEPS)
-        for place, each in zip(self._places(run.tile, column), sums, strict=True):
-            total = vectors.load(code, self.strip, place, 1, STEPS)
-            total = code.make(kernel.DotOp, widening.name, total, each, factors)
-            vectors.store(code, total, self.strip, place, 1)
-
-    def _fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:
+    def fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:
         """Each of a layer's first tiles fetches a part of the panel that takes this one's place.
 
         The result takes the depth that the tile has come to.
@@ -227,3 +162,83 @@ class _Strips:
         part = self.code.minimum(tile, fetchers - 1) * (share * self.depth)
         ahead = Row(self.code, self.rhs.buffer, panel + distance + part)
         return lambda depth: ahead.fetch_ahead(depth * share)
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Of some of a tile's rows, and one panel."""
+
+    strips: _Strips
+    tile: Index
+    rows: Sequence[Index]
+    column: Index
+
+    def emit(self, span: Span) -> None:
+        """`span` has the rows of all the tiles."""
+        strips, schedule = self.strips, self.strips.schedule
+        panel = strips.block.plane.offset(strips.rhs, 0, self.column)
+        fetch = strips.fetcher(span.start // strips.tile.rows + self.tile, panel)
+
+        def add_span(run: Run, turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            fetch(depth := run.first + turn * _TURN)
+            for step in range(0, _TURN, WORD):
+                sums = self._add_word(schedule.whole, panel, depth + step, sums)
+            return sums
+
+        def add_listed(run: Run, turn: Index, sums: Sequence[SSAValue]) -> Sequence[SSAValue]:
+            depth = schedule.split_words.load_index(run.first + turn)
+            return self._add_word(schedule.high, panel, depth, sums)
+
+        self._start()
+        self._add_runs(schedule.whole, add_span, _TURN, 1)
+        self._add_runs(schedule.high, add_listed, 1, 2**DIGIT_BITS)
+
+    @property
+    def _parts(self) -> range:
+        """The first column of each vector."""
+        return range(0, self.strips.tile.columns, STEPS)
+
+    def _places(self, tile: Index) -> list[Index]:
+        """Of the vectors in the strip."""
+        strips, width = self.strips, self.strips.blocking.width
+        corner = tile * (strips.tile.rows * width) + (self.column - strips.block.columns.start)
+        return [corner + (row * width + part) for row in self.rows for part in self._parts]
+
+    def _start(self) -> None:
+        strips, code = self.strips, self.strips.code
+        totals = [
+            vectors.load(code, strips.tables.totals, self.column + n, 1, STEPS) for n in self._parts
+        ]
+        centres = (strips.schedule.centre(self.tile, row) for row in self.rows)
+        products = (code.make(arith.MuliOp, centre, each) for centre in centres for each in totals)
+        for place, each in zip(self._places(self.tile), products, strict=True):
+            vectors.store(code, each, strips.strip, place, 1)
+
+    def _add_runs(self, runs: Runs, add_turn: _Turn, turn_length: int, factor: int) -> None:
+        code, strip, widening = (
+            self.strips.code,
+            self.strips.strip,
+            self.strips.instruction.widened_by,
+        )
+        assert widening is not None
+        factors = code.splat(IntegerAttr(factor, i16), 2 * STEPS)
+        with runs.each(self.tile, self.rows) as (run, starts):
+            turns = code.maximum(run.length // turn_length, 1)  # spares LLVM a way round the loop
+            initial = [each for each in starts for _ in self._parts]
+            sums = code.fold(turns, initial, partial(add_turn, run))
+            for place, each in zip(self._places(run.tile), sums, strict=True):
+                total = vectors.load(code, strip, place, 1, STEPS)
+                total = code.make(kernel.DotOp, widening.name, total, each, factors)
+                vectors.store(code, total, strip, place, 1)
+
+    def _add_word(
+        self, runs: Runs, panel: Index, depth: Index, sums: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        strips, code = self.strips, self.strips.code
+        start, name = panel + depth * strips.tile.columns, strips.instruction.name
+        weights = [
+            vectors.load(code, strips.rhs.buffer, start + n * WORD, 1, PIECE) for n in self._parts
+        ]
+        words = (runs.word(self.tile, row, depth) for row in self.rows)
+        pairs = zip(sums, ((each, word) for word in words for each in weights), strict=True)
+        return [code.make(kernel.DotOp, name, total, *pair) for total, pair in pairs]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -11,7 +12,7 @@ from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.instructions import DotProduct
 from qnnc.codegen.targets import Target
 from qnnc.dialects.kernel.completions import BY_ELEMENT, BY_VECTOR
-from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import Array, constant_value, dtype_of, shape_of
 from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product.packing import pack_panels, pack_product
@@ -41,28 +42,36 @@ _FEW_OUTLIERS = 0.001
 """Of the weights. With more than these, twice as long a sum has far too many."""
 
 
-def product_of_bytes(nest: Nest, target: Target) -> tuple[Contraction, DotProduct] | None:
-    """If the target has an instruction with 16-bit sums, and this is a product that it can take."""
-    instruction = next((each for each in target.instructions if each.saturates), None)
-    if instruction is None or (contraction := Contraction.match(nest)) is None:
-        return None
-    dtypes = contraction.lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
-    is_constant = constant_value(nest.inputs[1].value) is not None
-    if not is_constant or dtypes != (instruction.lhs, instruction.rhs, np.int32):
-        return None
-    is_broadcast = None in map(position, nest.inputs[1].indices)
-    if contraction.batch or contraction.group_width or is_broadcast or contraction.depth is None:
-        return None
-    return contraction, instruction
+class ProductOfBytes(NamedTuple):
+    """One that the target's instruction with 16-bit sums can take."""
+
+    contraction: Contraction
+    instruction: DotProduct
+    sample: Array
+    """The weights of some of the columns, each with its depth last."""
+
+    @staticmethod
+    def match(nest: Nest, target: Target) -> "ProductOfBytes | None":
+        instruction = next((each for each in target.instructions if each.saturates), None)
+        if instruction is None or (contraction := Contraction.match(nest)) is None:
+            return None
+        weights = constant_value(nest.inputs[1].value)
+        dtypes = contraction.lhs_dtype, contraction.rhs_dtype, dtype_of(nest.element_type)
+        if weights is None or dtypes != (instruction.lhs, instruction.rhs, np.int32):
+            return None
+        is_broadcast = None in map(position, nest.inputs[1].indices)
+        if contraction.batch or contraction.group_width or is_broadcast or not contraction.depth:
+            return None
+        weights = weights.transpose(contraction.weight_axes)
+        sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
+        return ProductOfBytes(contraction, instruction, sample)
 
 
 def narrow_options(nest: Nest, target: Target) -> Iterator[Option]:
-    if (match := product_of_bytes(nest, target)) is None or not _has_fixed_strides(match[0]):
+    match = ProductOfBytes.match(nest, target)
+    if match is None or not _has_fixed_strides(match.contraction):
         return
-    (contraction, instruction), weights = match, constant_value(nest.inputs[1].value)
-    assert weights is not None
-    problem, weights = Problem.of(contraction), weights.transpose(contraction.weight_axes)
-    sample = weights[:: max(1, weights.size // _SAMPLED_WEIGHTS)]
+    problem, instruction, sample = Problem.of(match.contraction), match.instruction, match.sample
     for joined in (1, 2, 4, 8, 16):
         zeros = np.zeros((*sample.shape[:-1], -sample.shape[-1] % (WORD * joined)), np.int8)
         panels = np.concatenate([sample, zeros], axis=-1).reshape(len(sample), -1, 1, WORD)

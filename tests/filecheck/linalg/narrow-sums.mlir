@@ -1,4 +1,4 @@
-// RUN: qopt %s --split-input-file --target x86-avx2 -p 'convert-qnn-to-linalg,select-implementations{exclude=measured-sums}' --elide-constants 4 | filecheck %s
+// RUN: qopt %s --split-input-file --target x86-avx2 --stop-after linalg --elide-constants 4 | filecheck %s
 // RUN: qopt %s --split-input-file --target x86-avx2 -t asm | filecheck %s --check-prefix=ASM
 
 // Sixteen weights of 8 fit one 16-bit sum, so eight words are joined before each widening.

@@ -18,7 +18,7 @@ func.func @main(%x: tensor<1x128x30x30xui8>) -> tensor<1x64x28x28xi32> {
 // -----
 
 // 1152 x 127 x 255 is past 2^25, so the true sum could not be recovered.
-// CHECK:     implementation = "measured-sums"
+// CHECK:     implementation = "dot-product"
 func.func @main(%x: tensor<1x128x30x30xui8>) -> tensor<1x64x28x28xi32> {
   %z = arith.constant dense<0> : tensor<ui8>
   %zw = arith.constant dense<0> : tensor<i8>
