@@ -20,7 +20,7 @@ _TILE = Tile(4, 16)
 """With more rows, more runs end early, and LLVM spills."""
 _SUMMING, _STARTING, _MEASURING = 11, 3, 10
 """A row's cycles: for a piece of a panel, for a panel, and for a piece of a block."""
-_PER_MEAN_SQUARE = 1 / 550
+_PER_MEAN_SQUARE = 1 / 450
 """More for the first of those, since larger weights end more runs and split more words."""
 
 
