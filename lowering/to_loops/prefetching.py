@@ -77,12 +77,13 @@ def _prefetch_lhs(code: Code, tile: kernel.ContractOp, epilogue: LayerBlock) -> 
     """The next tile's rows, if they are runs in a large tensor.
 
     A tile reads its rows side by side, which hides from the CPU that they follow each other.
+    The blocks to the right of the first find them in the cache.
     """
     length = size_of(tile.extents[0]) * size_of(tile.lhs_strides[0])
     if len(tile.extents) > 1 or estimate(epilogue.plane.row_count * length) <= _CACHED_ELEMENTS:
         return
     rows = [*map(code.index, tile.rows)]
-    with code.before(_loop_over_panels(tile) or tile):
+    with code.before(_loop_over_panels(tile) or tile), code.when_less(epilogue.columns.start, 1):
         distance = rows[1] - rows[0] if rows[1:] else length
         with (
             code.loop(1, len(rows) + 1) as ahead,
