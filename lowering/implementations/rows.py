@@ -33,6 +33,7 @@ from qnnc.lowering.kernels.reductions import Load, Reducer, fold_lanes
 NAME = "rows"
 
 _LANES_ACROSS = 16  # a cache line of floats
+_FROM_MEMORY = 4096  # such long rows come from there, and lines do so in pairs
 _FEWEST_ACROSS = 4
 
 
@@ -51,11 +52,15 @@ def reads_runs(nest: Nest, access: Access) -> bool:
     return bool(moving) and position(moving[-1]) == len(nest.shape)
 
 
+def reads_any_run(nest: Nest) -> bool:
+    pairs = zip(nest.inputs, nest.body.args, strict=False)
+    return any(reads_runs(nest, each) for each, read in pairs if read.first_use)
+
+
 def row_options(nest: Nest, target: Target) -> Iterator[Option]:
-    if keeps_result(nest) and nest.shape[-1:] == (1,) and may_hold(nest.reduction[0] - LANES):
-        pairs = zip(nest.inputs, nest.body.args, strict=False)
-        if nest.is_split or any(reads_runs(nest, each) for each, read in pairs if read.first_use):
-            yield Option(0, Choice(NAME))
+    is_row = keeps_result(nest) and nest.shape[-1:] == (1,)
+    if is_row and may_hold(nest.reduction[0] - LANES) and (nest.is_split or reads_any_run(nest)):
+        yield Option(0, Choice(NAME))
 
 
 def checked_reduction(layer: Layer) -> Reduction:
@@ -69,9 +74,11 @@ def checked_reduction(layer: Layer) -> Reduction:
 def _divide(layer: Layer, target: Target, chain_rows: ChainRows) -> Grid:
     reduction = checked_reduction(layer)
     across = None if chain_rows else _loop_across(layer, reduction)
-    columns, lanes = ((), 1) if across is None else ((across,), _LANES_ACROSS)
+    length = estimate(reduction.nest.reduction[0])
+    wide = _LANES_ACROSS * (2 if length >= _FROM_MEMORY else 1)
+    columns, lanes = ((), 1) if across is None else ((across,), wide)
     rows = chain_rows or tuple(dim for dim in range(len(layer.shape)) if dim != across)
-    work = reduction.cost * estimate(reduction.nest.reduction[0]) * lanes
+    work = reduction.cost * length * lanes
     height = max(1, SCALAR_OPS_PER_TASK // work)
     return Grid(Blocking(Plane(layer.shape, rows, columns), height, lanes, lanes))
 

@@ -14,7 +14,7 @@ from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.contraction import Contraction
 from qnnc.lowering.implementations.dot_product import DOT_PRODUCT
 from qnnc.lowering.implementations.gpu.product import PRODUCTS
-from qnnc.lowering.implementations.rows import ROWS
+from qnnc.lowering.implementations.rows import ROWS, reads_any_run
 from qnnc.lowering.ir.affine import Linear, dims, position, used_dims
 from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import Nest, generics
@@ -64,6 +64,8 @@ class ByRows:
             reduced = next(each for each in epilogue.inputs if each.value in ops[0].results)
             loops = reduced.loops_as_axes(len(loops))
             is_by_rows = Choice.of(first).implementation == ROWS.name and first.shape[-1] == 1
+            if is_by_rows and not isinstance(target, GpuTarget) and not reads_any_run(first):
+                return None  # by itself it takes its vectors across the rows
             if not is_by_rows and not is_adding_parts and (sheets := _sheets(first)) is None:
                 return None
         is_across = not used_dims(loops[-1:]).isdisjoint(row_axes(first.shape))

@@ -1,7 +1,7 @@
 """Merging chains of elementwise nests, so that what follows a reduction is one epilogue."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import cast
 
 from xdsl.builder import Builder
@@ -13,8 +13,9 @@ from xdsl.passes import ModulePass
 
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import discard
-from qnnc.dialects.tensors import dtype_of, element_type
-from qnnc.lowering.ir.bodies import build_body, splice
+from qnnc.dialects.tensors import dtype_of, element_type, shape_of
+from qnnc.lowering.ir.affine import position
+from qnnc.lowering.ir.bodies import build_body, inline, splice
 from qnnc.lowering.ir.generics import Access
 from qnnc.lowering.ir.nest import (
     Nest,
@@ -24,6 +25,7 @@ from qnnc.lowering.ir.nest import (
     is_nest,
     producer,
 )
+from qnnc.lowering.ir.split_sums import first_parts
 from qnnc.lowering.stages import require_tensors
 
 # Each step of a fusion moves the body so far, so without a limit a long chain is quadratic.
@@ -34,7 +36,10 @@ _MAX_INPUTS = 24
 
 @dataclass(frozen=True)
 class FuseEpilogues(ModulePass):
-    """Inline each elementwise nest into its only reader. Every rounding and clamp is kept."""
+    """Inline each elementwise nest into its only reader. Every rounding and clamp is kept.
+
+    That may be a sum along a row. A nest of a single op goes into each of several readers.
+    """
 
     name = "fuse-epilogues"
 
@@ -42,16 +47,22 @@ class FuseEpilogues(ModulePass):
         program = Program(op)
         require_tensors(program, self)
         for generic in generics(program.steps):
-            nest = Nest.of(generic)
-            absorbed: list[Operation] = [generic]
-            while not nest.is_reduction and (index := _fusable_input(nest, absorbed)) is not None:
-                absorbed.append(cast(Operation, nest.inputs[index].value.owner))
-                nest = _fuse(nest, index)
-            if len(absorbed) > 1:
+            nest = original = Nest.of(generic)
+            absorbed: list[Operation] = [generic, *reversed(first_parts(generic))]
+            while (index := _fusable_input(nest, absorbed)) is not None:
+                value = nest.inputs[index].value
+                if is_private := _is_read_only_by(value, absorbed):
+                    absorbed.append(cast(Operation, value.owner))
+                nest = _fuse(nest, index, splice if is_private else inline)
+            if nest is not original:
                 generic.results[0].replace_all_uses_with(nest.emit(before(generic)))
                 for each in absorbed:  # each is read only by those before it
                     discard(each)
         erase_all_unused(program)
+
+
+def _is_read_only_by(value: SSAValue, parts: Sequence[Operation]) -> bool:
+    return all(use.operation in parts for use in value.uses) if parts else value.has_one_use()
 
 
 def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) -> Nest | None:
@@ -60,10 +71,10 @@ def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) ->
     `parts` are the ops that have been merged into `nest`, if they are still in the block.
     """
     value = access.value
-    is_private = value.has_one_use() or all(use.operation in parts for use in value.uses)
+    is_private = _is_read_only_by(value, parts)
     is_read_one_way = sum(each.value is value for each in nest.inputs) == 1
     is_beside = all(use.operation.parent is value.owner.parent for use in value.uses)
-    if is_private and is_beside and is_read_one_way and access.visits_each_once(nest.shape):
+    if is_private and is_beside and is_read_one_way and access.visits_each_once(nest.extents):
         return producer(value)
     return None
 
@@ -84,10 +95,39 @@ def epilogue_of(reduction: GenericOp) -> GenericOp | None:
     return reader if access is not None and access.value is reduction.results[0] else None
 
 
+def _takes_producers(nest: Nest) -> bool:
+    """Of the reductions only sums along a row do, whose every implementation inlines the body."""
+    return nest.is_split or not nest.is_reduction
+
+
+def _reads_in_order(nest: Nest) -> bool:
+    """Whether it reads one tensor as it writes its own, and beside that only smaller ones."""
+    whole = [each for each in nest.inputs if each.visits_each_once(nest.shape)]
+    if len(whole) != 1 or shape_of(whole[0].value) != nest.shape:
+        return False
+    return all(position(index) in (axis, None) for axis, index in enumerate(whole[0].indices))
+
+
+def _cheap_producer(value: SSAValue) -> Nest | None:
+    """The nest that makes it, if each reader had better do that one op itself than load it."""
+    source = producer(value)
+    if source is None or len(source.body.ops) != 2 or anchor(source) or not _reads_in_order(source):
+        return None
+    for use in value.uses:
+        if not is_nest(use.operation) or use.operation.parent is not value.owner.parent:
+            return None
+        reader = Nest.of(cast(GenericOp, use.operation))
+        if reader.is_reduction or not reader.inputs[use.index].visits_each_once(reader.shape):
+            return None
+    return source
+
+
 def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
-    for index, access in enumerate(nest.inputs):
-        source = _private_producer(nest, access, parts)
+    for index, access in enumerate(nest.inputs if _takes_producers(nest) else ()):
+        source = _private_producer(nest, access, parts) or _cheap_producer(access.value)
         if source is None or source.is_reduction or source.is_iota:
+            continue
+        if nest.is_split and (anchor(source) or not _reads_in_order(source)):
             continue
         # A kernel has one reduction. The other's result is better stored after its own epilogue.
         if anchor(source) and anchor(nest, parts):
@@ -98,8 +138,8 @@ def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
     return None
 
 
-def _fuse(nest: Nest, index: int) -> Nest:
-    """Move the producer of one input in. What both nests read is then read once."""
+def _fuse(nest: Nest, index: int, take: Callable[..., SSAValue]) -> Nest:
+    """`take` moves or copies an input's producer in. What both nests read is then read once."""
     access = nest.inputs[index]
     source = producer(access.value)
     assert source is not None
@@ -108,9 +148,11 @@ def _fuse(nest: Nest, index: int) -> Nest:
 
     def body(builder: Builder, arguments: Sequence[SSAValue]) -> SSAValue:
         elements = dict(zip(inputs, arguments, strict=False))
-        elements[access] = splice(builder, source.body, [elements[each] for each in inherited])
-        return splice(builder, nest.body, [elements[each] for each in nest.inputs])
+        elements[access] = take(builder, source.body, [elements[each] for each in inherited])
+        return splice(
+            builder, nest.body, [*(elements[each] for each in nest.inputs), arguments[-1]]
+        )
 
     types = [*(element_type(dtype_of(each.value)) for each in inputs), nest.element_type]
     attributes = {**nest.attributes, **source.attributes}
-    return Nest(nest.shape, inputs, build_body(types, body), attributes=attributes)
+    return replace(nest, inputs=inputs, body=build_body(types, body), attributes=attributes)

@@ -21,7 +21,7 @@
 func.func @main(%x: tensor<1x256x7x7xui8>) -> tensor<1x256x7x7xi32> {
   %z = arith.constant dense<0> : tensor<ui8>
   %zw = arith.constant dense<0> : tensor<i8>
-  %w = arith.constant dense<40> : tensor<256x256x1x1xi8>
+  %w = arith.constant dense<33> : tensor<256x256x1x1xi8>
   %y = qnn.conv2d %x zero_point %z, %w zero_point %zw
     : (tensor<1x256x7x7xui8>, tensor<ui8>, tensor<256x256x1x1xi8>, tensor<i8>) -> tensor<1x256x7x7xi32>
   return %y : tensor<1x256x7x7xi32>
@@ -34,7 +34,7 @@ func.func @main(%x: tensor<1x256x7x7xui8>) -> tensor<1x256x7x7xi32> {
 func.func @main(%x: tensor<1x256x1x1xui8>) -> tensor<1x256x1x1xi32> {
   %z = arith.constant dense<0> : tensor<ui8>
   %zw = arith.constant dense<0> : tensor<i8>
-  %w = arith.constant dense<40> : tensor<256x256x1x1xi8>
+  %w = arith.constant dense<33> : tensor<256x256x1x1xi8>
   %y = qnn.conv2d %x zero_point %z, %w zero_point %zw
     : (tensor<1x256x1x1xui8>, tensor<ui8>, tensor<256x256x1x1xi8>, tensor<i8>) -> tensor<1x256x1x1xi32>
   return %y : tensor<1x256x1x1xi32>
