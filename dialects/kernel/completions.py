@@ -62,8 +62,9 @@ class RemoveExcessOp(CompletionOp):
 
     That generic's weights are unsigned, and 128 more than the true ones, which the tables describe.
     `totals` has each column's sum. `limits` has 16 words for each 32 places in the reduction. Word
-    `n` is for a run that ends with those, and has `32 n` more before them. Both of its halves hold
-    the most that half the sum of the inputs' squares may be, if the run is to fit 16 bits.
+    `n` is for a run that ends with those, and has `32 n` more before them. A 16-bit lane sums two
+    bytes in four of a run, as deviations from a centre. Both halves of the word hold the most that
+    half the sum of their squares may be, which is below 2^15, and 0 in the last word.
     """
 
     name = "kernel.remove_excess"

@@ -33,7 +33,7 @@ from qnnc.lowering.kernels.reductions import Load, Reducer, fold_lanes
 NAME = "rows"
 
 _LANES_ACROSS = 16  # a cache line of floats
-_FROM_MEMORY = 4096  # such long rows come from there, and lines do so in pairs
+_UNCACHED_LENGTH = 4096  # then two lines at once are quicker, as memory sends them in pairs
 _FEWEST_ACROSS = 4
 
 
@@ -75,7 +75,7 @@ def _divide(layer: Layer, target: Target, chain_rows: ChainRows) -> Grid:
     reduction = checked_reduction(layer)
     across = None if chain_rows else _loop_across(layer, reduction)
     length = estimate(reduction.nest.reduction[0])
-    wide = _LANES_ACROSS * (2 if length >= _FROM_MEMORY else 1)
+    wide = _LANES_ACROSS * (2 if length >= _UNCACHED_LENGTH else 1)
     columns, lanes = ((), 1) if across is None else ((across,), wide)
     rows = chain_rows or tuple(dim for dim in range(len(layer.shape)) if dim != across)
     work = reduction.cost * length * lanes

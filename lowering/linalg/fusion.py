@@ -38,7 +38,8 @@ _MAX_INPUTS = 24
 class FuseEpilogues(ModulePass):
     """Inline each elementwise nest into its only reader. Every rounding and clamp is kept.
 
-    That may be a sum along a row. A nest of a single op goes into each of several readers.
+    The reader may be a sum along a row. A nest of a single op goes into each of several readers, if
+    they are all elementwise.
     """
 
     name = "fuse-epilogues"
@@ -72,11 +73,13 @@ def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) ->
     """
     value = access.value
     is_private = _is_read_only_by(value, parts)
-    is_read_one_way = sum(each.value is value for each in nest.inputs) == 1
     is_beside = all(use.operation.parent is value.owner.parent for use in value.uses)
-    if is_private and is_beside and is_read_one_way and access.visits_each_once(nest.extents):
-        return producer(value)
-    return None
+    return producer(value) if is_private and is_beside and _is_read_once(nest, access) else None
+
+
+def _is_read_once(nest: Nest, access: Access) -> bool:
+    is_read_one_way = sum(each.value is access.value for each in nest.inputs) == 1
+    return is_read_one_way and access.visits_each_once(nest.extents)
 
 
 def anchor(epilogue: Nest, parts: Sequence[Operation] = ()) -> Access | None:
@@ -101,23 +104,32 @@ def _takes_producers(nest: Nest) -> bool:
 
 
 def _reads_in_order(nest: Nest) -> bool:
-    """Whether it reads one tensor as it writes its own, and beside that only smaller ones."""
-    whole = [each for each in nest.inputs if each.visits_each_once(nest.shape)]
-    if len(whole) != 1 or shape_of(whole[0].value) != nest.shape:
+    """Whether it reads one tensor as it writes its own, and broadcasts the others, all whole."""
+    moving = [
+        (position(index), size)
+        for each in nest.inputs
+        for index, size in zip(each.indices, shape_of(each.value), strict=True)
+        if index.used_dims()
+    ]
+    if any(dim is None or nest.shape[dim] != size for dim, size in moving):
         return False
-    return all(position(index) in (axis, None) for axis, index in enumerate(whole[0].indices))
+    large = [each.indices for each in nest.inputs if each.visits_each_once(nest.shape)]
+    loops = [position(index) for each in large for index in each if index.used_dims()]
+    return len(large) == 1 and loops == sorted(loops, key=lambda dim: dim or 0)
 
 
 def _cheap_producer(value: SSAValue) -> Nest | None:
     """The nest that makes it, if each reader had better do that one op itself than load it."""
     source = producer(value)
-    if source is None or len(source.body.ops) != 2 or anchor(source) or not _reads_in_order(source):
+    if source is None or source.is_reduction or len(source.body.ops) != 2:
+        return None
+    if anchor(source) or not _reads_in_order(source):
         return None
     for use in value.uses:
         if not is_nest(use.operation) or use.operation.parent is not value.owner.parent:
             return None
         reader = Nest.of(cast(GenericOp, use.operation))
-        if reader.is_reduction or not reader.inputs[use.index].visits_each_once(reader.shape):
+        if reader.is_reduction or not _is_read_once(reader, reader.inputs[use.index]):
             return None
     return source
 
@@ -126,6 +138,8 @@ def _fusable_input(nest: Nest, parts: Sequence[Operation]) -> int | None:
     for index, access in enumerate(nest.inputs if _takes_producers(nest) else ()):
         source = _private_producer(nest, access, parts) or _cheap_producer(access.value)
         if source is None or source.is_reduction or source.is_iota:
+            continue
+        if not _is_read_once(nest, access):  # as it may no longer be, after other fusions
             continue
         if nest.is_split and (anchor(source) or not _reads_in_order(source)):
             continue

@@ -103,7 +103,8 @@ def test_a_normalization_and_the_range_of_its_result(width):
         f"(float[1, n, {width}] x, float[{width}] g) => (uint8[1, n, {width}] y, float t, uint8 u)",
         "h = LayerNormalization(x, g)\n y, t, u = DynamicQuantizeLinear(h)",
     )
-    assert min(chain_lengths_if_bits_are_kept(model, "host", {"n": 1}, {"n": 59})) >= 6
+    # The mean, the variance, the result, and its two extremes.
+    assert chain_lengths_if_bits_are_kept(model, "host", {"n": 1}, {"n": 59}) == [5]
 
 
 def test_a_kernel_that_needs_other_rows_is_not_chained():

@@ -45,7 +45,9 @@ class Scheduler:
         with code.loop(0, pieces) as piece:
             start = _Vector(code, self._whole.store(piece, inputs := load(piece), centres))
             squares = _Vector(code, measures.constant(0))
-            with code.when(self._fails(piece, measures.distances(inputs, centres), squares)):
+            with code.when(
+                self._measure_alone(piece, measures.distances(inputs, centres), squares)
+            ):
                 start.set(self._split(piece, load(piece), centres, squares))
             so_far.add(squares.get())
             earlier = piece - self._whole.first.get() // PIECE
@@ -67,8 +69,8 @@ class Scheduler:
             shuffles.shuffle(code, bytes, [row * WORD] * PIECE) for row in range(schedule.height)
         ]
 
-    def _fails(self, piece: Index, distances: Piece, squares: "_Vector") -> SSAValue:
-        """Whether the piece could overflow even in a run of its own. It leaves its `squares`."""
+    def _measure_alone(self, piece: Index, distances: Piece, squares: "_Vector") -> SSAValue:
+        """Sets `squares`, and returns whether the piece could overflow even in a run of its own."""
         code, measures = self._code, self._measures
         squares.set(measures.half_squares(distances))
         is_long = self._exceeds(squares.get(), piece, 0)
@@ -83,9 +85,9 @@ class Scheduler:
         )
 
     def _split(self, piece: Index, inputs: Piece, centres: Piece, squares: "_Vector") -> SSAValue:
-        """Takes the high digits out of some words. Returns what the rest must start from."""
+        """Takes the high digits out of some words. Sets the rest's `squares`; returns its start."""
         code, end = self._code, self._split_words
-        taken, earlier = (
+        taken, before_piece = (
             self._high_digits(piece, self._measures.distances(inputs, centres), squares),
             end.get(),
         )
@@ -94,7 +96,7 @@ class Scheduler:
             self._schedule.split_words.store_index(end.get(), piece * PIECE + word * WORD)
             end.set(end.get() + counts.lanes.load_index(word))
         with code.when_less(self._high.first.get() + STEPS, end.get()):
-            self._high.end(earlier)
+            self._high.end(before_piece)
 
         high = partial(self._by_words, lambda x, bits: (x & bits) >> DIGIT_BITS, taken)
         low = partial(self._by_words, lambda x, bits: x & (bits ^ 0xFFFFFFFF), taken)
@@ -121,7 +123,9 @@ class Scheduler:
             taken.set(
                 vectors.compute(code, lambda n: where(n.equals(0), 0, bits), np.uint32, words)
             )
-            return self._fails(piece, self._by_words(_at_worst, taken.get(), distances), squares)
+            return self._measure_alone(
+                piece, self._by_words(_at_worst, taken.get(), distances), squares
+            )
 
         with code.repeat(fails):
             threshold.set(threshold.get() * 2 // 3)

@@ -47,7 +47,7 @@ from qnnc.lowering.kernels.layers import Layer, Reduction
 
 MOST_DEPTH = 16_384
 """The deviations of a few rows are on the stack."""
-_FEW_ROWS = 12  # share a panel while it is in the first cache, so that no other need hold it
+_FEW_ROWS = 12  # take each panel in turn, so that the weights need not fit the second cache
 _NARROWEST, _WIDEST = 192, 512
 _TURN = 2 * WORD  # of the depth, in each turn of the inner loop
 _MOST_FETCHERS = 8
