@@ -149,17 +149,15 @@ class _Strips:
 
         The result takes the depth that the tile has come to.
         """
-        rows, weights = (
-            estimate(self.block.plane.row_count),
-            self.block.plane.column_count * self.depth,
-        )
-        if weights < FEW_WEIGHT_BYTES or not self.tile.rows < rows < MANY_ROWS:
+        code, rows = self.code, self.block.plane.row_count
+        weights = self.block.plane.column_count * self.depth
+        if weights < FEW_WEIGHT_BYTES or (is_fixed(rows) and not self.tile.rows < rows < MANY_ROWS):
             return lambda depth: None
-        is_cached = weights <= cached_bytes(self.code.target)
+        is_cached = weights <= cached_bytes(code.target)
         distance = weights if is_cached else self.blocking.width * self.depth
-        fetchers = min(_MOST_FETCHERS, 1 << (-(-rows // self.tile.rows)).bit_length() - 1)
-        share = self.tile.columns // fetchers
-        part = self.code.minimum(tile, fetchers - 1) * (share * self.depth)
+        fetchers = code.minimum(-(-rows // self.tile.rows), _MOST_FETCHERS)
+        share = (fetchers + (self.tile.columns - 1)) // fetchers
+        part = code.minimum(tile, fetchers - 1) * (share * self.depth)
         ahead = Row(self.code, self.rhs.buffer, panel + distance + part)
         return lambda depth: ahead.fetch_ahead(depth * share)
 
