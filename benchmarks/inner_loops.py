@@ -50,7 +50,7 @@ def inner_loop(layer: str, target: Target) -> Loop:
     """The basic block that branches to itself, and has the most dot products."""
     inputs, outputs, size, kernel = LAYERS[layer]
     b = qnnc.Builder()
-    # Bell-shaped as trained ones are, so that narrow sums apply.
+    # Bell-shaped as trained ones are, so that 16-bit sums apply.
     weights = np.random.default_rng(0).normal(0, 20, (outputs, inputs, kernel, kernel))
     x = b.input("x", (1, inputs, size, size), "uint8")
     sums = b.conv2d(x, weights.astype(np.int8), padding=kernel // 2)
