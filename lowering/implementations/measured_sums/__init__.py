@@ -9,13 +9,15 @@ each sum can go. The result is exact for every input. Only the time depends on t
     scheduler.py  cutting the depth into runs
     schedule.py   keeping those
     tiling.py     summing them
+    tasks.py      sharing a layer out
 """
 
 from qnnc.dialects import kernel
 from qnnc.lowering.implementations.contraction import Contraction, column_loop
 from qnnc.lowering.implementations.dot_product.packing import pack_panels
 from qnnc.lowering.implementations.measured_sums.options import NAME, measured_options
-from qnnc.lowering.implementations.measured_sums.tiling import divide_measured, tile_measured
+from qnnc.lowering.implementations.measured_sums.tasks import divide_measured
+from qnnc.lowering.implementations.measured_sums.tiling import tile_measured
 from qnnc.lowering.implementations.record import Implementation
 
 MEASURED_SUMS = Implementation(

@@ -9,7 +9,7 @@ from qnnc.codegen.targets import Target
 from qnnc.lowering.implementations.choice import Choice, Tile
 from qnnc.lowering.implementations.dot_product.tiles import Problem, repeats
 from qnnc.lowering.implementations.measured_sums.bounds import PIECE, STEPS
-from qnnc.lowering.implementations.measured_sums.tiling import MOST_DEPTH, block_width
+from qnnc.lowering.implementations.measured_sums.tasks import MOST_DEPTH, block_width
 from qnnc.lowering.implementations.narrow_sums.options import ProductOfBytes
 from qnnc.lowering.implementations.record import Option
 from qnnc.lowering.ir.nest import Nest

@@ -22,7 +22,6 @@ from qnnc.lowering.kernels.code import Code
 
 _SAMPLED_PIECES = 4
 """For a row's centre. Any centre is exact, and the mean is the best."""
-_HIGH_DIGITS = 0xF0F0F0F0
 _HIGHEST_THRESHOLD = 96
 
 
@@ -45,9 +44,8 @@ class Scheduler:
         with code.loop(0, pieces) as piece:
             start = _Vector(code, self._whole.store(piece, inputs := load(piece), centres))
             squares = _Vector(code, measures.constant(0))
-            with code.when(
-                self._measure_alone(piece, measures.distances(inputs, centres), squares)
-            ):
+            fails = self._measure_alone(piece, measures.distances(inputs, centres), squares)
+            with code.when(fails):
                 start.set(self._split(piece, load(piece), centres, squares))
             so_far.add(squares.get())
             earlier = piece - self._whole.first.get() // PIECE
@@ -74,23 +72,19 @@ class Scheduler:
         code, measures = self._code, self._measures
         squares.set(measures.half_squares(distances))
         is_long = self._exceeds(squares.get(), piece, 0)
-        return vectors.any_lane(
-            code, code.make(arith.OrIOp, measures.could_saturate(distances), is_long)
-        )
+        fails = code.make(arith.OrIOp, measures.could_saturate(distances), is_long)
+        return vectors.any_lane(code, fails)
 
     def _exceeds(self, squares: SSAValue, piece: Index, earlier: Index) -> SSAValue:
-        limit = in_each_word(self._code, self._limits, piece * LENGTHS + earlier)
-        return self._code.emit(
-            kernel.CompareOp("ugt", squares, shuffles.retyped(self._code, limit, i16))
-        )
+        code = self._code
+        limit = in_each_word(code, self._limits, piece * LENGTHS + earlier)
+        return code.emit(kernel.CompareOp("ugt", squares, shuffles.retyped(code, limit, i16)))
 
     def _split(self, piece: Index, inputs: Piece, centres: Piece, squares: "_Vector") -> SSAValue:
         """Takes the high digits out of some words. Sets the rest's `squares`; returns its start."""
         code, end = self._code, self._split_words
-        taken, before_piece = (
-            self._high_digits(piece, self._measures.distances(inputs, centres), squares),
-            end.get(),
-        )
+        taken = self._high_digits(piece, self._measures.distances(inputs, centres), squares)
+        before_piece = end.get()
         counts = _Vector(code, vectors.compute(code, lambda bits: bits >> 31, np.uint32, taken))
         with code.loop(0, STEPS) as word:
             self._schedule.split_words.store_index(end.get(), piece * PIECE + word * WORD)
@@ -115,17 +109,12 @@ class Scheduler:
 
         def fails() -> SSAValue:
             byte = code.make(arith.IndexCastOp, code.value(threshold.get()), i8)
-            operands = largest, vectors.broadcast(code, byte, PIECE)
-            excess = vectors.compute(
-                code, lambda n, most: n - minimum(n, most), np.uint8, *operands
-            )
-            bits, words = literal(_HIGH_DIGITS, np.uint32), shuffles.retyped(code, excess, i32)
-            taken.set(
-                vectors.compute(code, lambda n: where(n.equals(0), 0, bits), np.uint32, words)
-            )
-            return self._measure_alone(
-                piece, self._by_words(_at_worst, taken.get(), distances), squares
-            )
+            most = vectors.broadcast(code, byte, PIECE)
+            above = vectors.compute(code, lambda n, m: n - minimum(n, m), np.uint8, largest, most)
+            words = shuffles.retyped(code, above, i32)
+            taken.set(vectors.compute(code, _high_digits_if_any, np.uint32, words))
+            left = self._by_words(_at_worst, taken.get(), distances)
+            return self._measure_alone(piece, left, squares)
 
         with code.repeat(fails):
             threshold.set(threshold.get() * 2 // 3)
@@ -137,6 +126,10 @@ class Scheduler:
         code, rows = self._code, (shuffles.retyped(self._code, each, i32) for each in piece)
         words = (vectors.compute(code, formula, np.uint32, each, bits) for each in rows)
         return [shuffles.retyped(code, each, i8) for each in words]
+
+
+def _high_digits_if_any(word: Expr) -> Expr:
+    return where(word.equals(0), 0, literal(0xF0F0F0F0, np.uint32))
 
 
 def _at_worst(distances: Expr, high_digits: Expr) -> Expr:

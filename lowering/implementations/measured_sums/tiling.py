@@ -1,4 +1,4 @@
-"""The tasks of measured sums, and the loops of one.
+"""The loops of one task of measured sums.
 
 for each few tiles of rows in the block:
     measure each tile, and schedule its runs
@@ -18,68 +18,32 @@ from xdsl.dialects.builtin import IntegerAttr, i16, i32
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.artifact.sizes import estimate, is_fixed
-from qnnc.codegen.targets import Target
+from qnnc.artifact.sizes import is_fixed
 from qnnc.dialects import kernel
-from qnnc.lowering.implementations.choice import Choice, Tile
-from qnnc.lowering.implementations.contraction import Contraction
+from qnnc.lowering.implementations.choice import Choice
 from qnnc.lowering.implementations.dot_product.tiling import (
-    FEW_TASKS,
     FEW_WEIGHT_BYTES,
-    LINE_BYTES,
     MANY_ROWS,
     cached_bytes,
-    divide_rows,
     packed_tile,
 )
 from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, PIECE, STEPS
 from qnnc.lowering.implementations.measured_sums.measures import Measures
 from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
 from qnnc.lowering.implementations.measured_sums.scheduler import Scheduler
+from qnnc.lowering.implementations.measured_sums.tasks import rows_at_once
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
-from qnnc.lowering.implementations.record import ChainRows
 from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import plane, vectors
-from qnnc.lowering.kernels.blocks import Grid, LayerBlock, Span
+from qnnc.lowering.kernels.blocks import LayerBlock, Span
 from qnnc.lowering.kernels.code import Code
-from qnnc.lowering.kernels.layers import Layer, Reduction
+from qnnc.lowering.kernels.layers import Reduction
 
-MOST_DEPTH = 16_384
-"""The deviations of a few rows are on the stack."""
-_FEW_ROWS = 12  # take each panel in turn, so that the weights need not fit the second cache
-_NARROWEST, _WIDEST = 192, 512
 _TURN = 2 * WORD  # of the depth, in each turn of the inner loop
 _MOST_FETCHERS = 8
 
 _Turn = Callable[[Run, Index, Sequence[SSAValue]], Sequence[SSAValue]]
-
-
-def _rows_at_once(tile: Tile) -> int:
-    return _FEW_ROWS - _FEW_ROWS % tile.rows
-
-
-def block_width(rows: int, columns: int, tile: Tile) -> int:
-    """Each block measures its rows anew, so it is as wide as leaves enough tasks."""
-    down = -(-estimate(rows, 1) // _rows_at_once(tile))
-    across = max(-(-columns // _WIDEST), min(-(-FEW_TASKS // down), columns // _NARROWEST))
-    width = -(-columns // across)
-    width += -width % LINE_BYTES if across > 1 else 0
-    return width + -width % tile.columns
-
-
-def divide_measured(layer: Layer, target: Target, _: ChainRows) -> Grid:
-    if layer.reduction is None or layer.reduction.completion is None:
-        raise PassFailedException("measured sums need their limits; run split-outliers first")
-    nest = layer.reduction.nest
-    contraction, tile = Contraction.of(nest), packed_tile(nest, target)
-    is_shared = not contraction.batch and not contraction.group_width
-    takes_bytes = Choice.of(nest).instruction_on(target).saturates and contraction.lhs_dtype == "u1"
-    fits = tile.rows <= STEPS and not tile.columns % STEPS and prod(nest.reduction) <= MOST_DEPTH
-    if not (is_shared and takes_bytes and fits):
-        raise PassFailedException(f"{Choice.of(nest)} cannot compute this product")
-    width = block_width(contraction.row_count, contraction.column_count, tile)
-    return divide_rows(contraction, target, width, _rows_at_once(tile))
 
 
 def tile_measured(code: Code, block: LayerBlock) -> None:
@@ -91,9 +55,8 @@ def tile_measured(code: Code, block: LayerBlock) -> None:
 def _pieces(reduction: Reduction) -> list[plane.Run]:
     """The loops over a row's pieces in the lhs."""
     nest, lhs = reduction.nest, reduction.streams[0]
-    *outer, inner = plane.merge_loops(
-        nest.extents, range(len(nest.shape), len(nest.extents)), [lhs]
-    )
+    loops = range(len(nest.shape), len(nest.extents))
+    *outer, inner = plane.merge_loops(nest.extents, loops, [lhs])
     if inner.extent % PIECE or inner.strides != (1,):
         raise PassFailedException(f"measured sums need a depth in runs of {PIECE} bytes")
     return [*outer, plane.Run(inner.extent // PIECE, (PIECE,))]
@@ -107,7 +70,7 @@ class _Strips:
         self.tables, self.instruction = tables, Choice.of(nest).instruction_on(code.target)
         self.tile, self.depth = packed_tile(nest, code.target), prod(nest.reduction)
         self.lhs, self.rhs = block.reduction.streams
-        self.blocking = replace(block.blocking, height=_rows_at_once(self.tile))
+        self.blocking = replace(block.blocking, height=rows_at_once(self.tile))
         tiles = self.blocking.height // self.tile.rows
         self.schedule = Schedule(code, tiles, self.tile.rows, self.depth // PIECE)
         self.strip = vectors.scratch(code, i32, self.blocking.height * self.blocking.width)
@@ -128,11 +91,8 @@ class _Strips:
         self.block.emit_epilogue(code, self.strip, 0, self.blocking, rows, columns)
 
     def _measure(self, tile: Index, rows: Span) -> None:
-        code, first, pieces = (
-            self.code,
-            rows.start + tile * self.tile.rows,
-            _pieces(self.block.reduction),
-        )
+        code, first = self.code, rows.start + tile * self.tile.rows
+        pieces = _pieces(self.block.reduction)
         # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
         own = (code.minimum(first + row, rows.stop - 1) for row in range(self.tile.rows))
         starts = [self.block.plane.row_offset(self.lhs, row) for row in own]
@@ -213,11 +173,8 @@ class _Sums:
             vectors.store(code, each, strips.strip, place, 1)
 
     def _add_runs(self, runs: Runs, add_turn: _Turn, turn_length: int, factor: int) -> None:
-        code, strip, widening = (
-            self.strips.code,
-            self.strips.strip,
-            self.strips.instruction.widened_by,
-        )
+        code, strip = self.strips.code, self.strips.strip
+        widening = self.strips.instruction.widened_by
         assert widening is not None
         factors = code.splat(IntegerAttr(factor, i16), 2 * STEPS)
         with runs.each(self.tile, self.rows) as (run, starts):
