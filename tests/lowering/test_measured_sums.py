@@ -94,6 +94,15 @@ def test_awkward_shapes_with_inputs_of_every_spread(shape, weights, options, dty
     assert_exact(forced(module, "x86-avx2", "measured-sums"), module, *inputs)
 
 
+def test_every_height_of_the_last_tile(monkeypatch):
+    monkeypatch.setenv("QNNC_CHECK_BOUNDS", "1")
+    b, random = qnnc.Builder(), np.random.default_rng(0)
+    weights = random_array(random, (40, 96), "int8")
+    module = b.build(b.dense(b.input("x", ("n", "m", 96), "uint8"), weights))
+    inputs = (random_array(random, (1, rows, 96), "uint8") for rows in range(1, 17))
+    assert_exact(forced(module, "x86-avx2", "measured-sums"), module, *inputs)
+
+
 def test_a_deep_product_keeps_its_inputs_off_the_stack():
     def deep(depth):
         return convolution((1, depth, 8, 4), np.full((8, depth, 1, 1), -128))

@@ -1,6 +1,6 @@
 """Where a task keeps some tiles' centres, their deviations, and the runs in which to sum those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Runs:
                 self._code, each, self._deviations, self._place(tile, row, piece * PIECE), 1
             )
 
-    def word(self, tile: Index, row: Index, depth: Index) -> SSAValue:
+    def word(self, tile: Index, row: int, depth: Index) -> SSAValue:
         """Four deviations, in each word of a vector."""
         word = vectors.load(self._code, self._deviations, self._place(tile, row, depth), 1, WORD)
         return shuffles.repeat_word(self._code, word, STEPS)
@@ -54,7 +54,7 @@ class Runs:
         vectors.store(code, shuffles.retyped(code, start, i32), self._starts, slot * STEPS, 1)
 
     @contextmanager
-    def each(self, tile: Index, rows: Sequence[Index]) -> Iterator[tuple[Run, list[SSAValue]]]:
+    def each(self, tile: Index, rows: range) -> Iterator[tuple[Run, list[SSAValue]]]:
         """A loop over them, with the 16-bit sums that each of those rows starts from."""
         code, count, first = self._code, len(Run._fields), tile * self._pieces
         with code.loop(first, first + self.counts.load_index(tile)) as slot:
@@ -62,7 +62,7 @@ class Runs:
             words = (in_each_word(code, self._starts, slot * STEPS + n) for n in rows)
             yield run, [shuffles.retyped(code, each, i16) for each in words]
 
-    def _place(self, tile: Index, row: Index, depth: Index) -> Index:
+    def _place(self, tile: Index, row: int, depth: Index) -> Index:
         return tile * (self._height * self._pitch) + depth + row * self._pitch
 
 
@@ -77,5 +77,5 @@ class Schedule:
         self.split_words = Row(code, vectors.scratch(code, i64, tiles * pieces * STEPS))
         """Where in the depth they lie."""
 
-    def centre(self, tile: Index, row: Index) -> SSAValue:
+    def centre(self, tile: Index, row: int) -> SSAValue:
         return in_each_word(self.code, self.centres, tile * STEPS + row)

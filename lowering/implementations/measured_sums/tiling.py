@@ -80,14 +80,15 @@ class _Strips:
         count = rows.stop - rows.start
         with code.loop(0, (count + (height - 1)) // height) as tile:
             self._measure(tile, rows)
-        # A last tile that is no more than half full takes its rows one by one.
+        # A last tile that is no more than half full is lower.
         tiles, rest = (count + (height - 1) // 2) // height, self.block.plane.row_count % height
+        lower = rest if is_fixed(rest) else height // 2
         with code.loop(*columns, self.tile.columns) as column:
             with code.loop(0, tiles) as tile:
                 _Sums(self, tile, range(height), column).emit(rows)
-            if not is_fixed(rest) or 0 < rest <= height // 2:
-                with code.loop(tiles * height, count) as row:
-                    _Sums(self, tiles, [row - tiles * height], column).emit(rows)
+            if 0 < lower <= height // 2:
+                with code.when_less(tiles * height, count):
+                    _Sums(self, tiles, range(lower), column).emit(rows)
         self.block.emit_epilogue(code, self.strip, 0, self.blocking, rows, columns)
 
     def _measure(self, tile: Index, rows: Span) -> None:
@@ -124,11 +125,11 @@ class _Strips:
 
 @dataclass(frozen=True)
 class _Sums:
-    """Of some of a tile's rows, and one panel."""
+    """Of a tile's first rows, and one panel."""
 
     strips: _Strips
     tile: Index
-    rows: Sequence[Index]
+    rows: range
     column: Index
 
     def emit(self, span: Span) -> None:
