@@ -87,18 +87,20 @@ def to_llvm_parts(
     """
     functions, exported, texts = dict[str, llvm.FuncOp](), {abi.RUN}, dict[str, str]()
 
-    def launched() -> Iterator[str]:
+    def roots() -> Iterator[str]:
+        """What the plan launches, and the subroutines that kernels share."""
         for op in early:
             if isinstance(op, llvm.FuncOp):
                 functions[name := op.sym_name.data] = op
-                yield from [name] * name.endswith(TASK)
+                yield from [name] * (name.endswith(TASK) or _is_external(op))
         definitions = _definitions(module, target)
         functions.update({op.sym_name.data: op for op in definitions if type(op) is llvm.FuncOp})
         if abi.RUN not in functions:
             raise ModelError(f"the module has no function @{abi.RUN}")
         addresses = (op for op in nested_ops(functions[abi.RUN]) if type(op) is llvm.AddressOfOp)
-        named = {op.global_name.string_value() for op in addresses} - exported
-        yield from filter(named.__contains__, functions)
+        named = {op.global_name.string_value() for op in addresses}
+        named |= {name for name, each in functions.items() if _is_external(each)}
+        yield from filter((named - exported).__contains__, functions)
 
     def add(root: str) -> None:
         """A function goes with a private copy of all that it calls."""
@@ -120,7 +122,7 @@ def to_llvm_parts(
         return Part(text, is_plan)
 
     printed = set[str]()
-    for name in launched():
+    for name in roots():
         add(name)
         if sum(map(len, texts.values())) >= _PART_CHARACTERS:
             yield part(is_plan=False)
@@ -138,6 +140,10 @@ def _definitions(module: ModuleOp, target: Target) -> Iterator[llvm.FuncOp | llv
         # The weights and a GPU's plan are the runtime's.
         elif not isinstance(op, func.FuncOp | memref.GlobalOp if is_gpu else llvm.GlobalOp):
             raise ModelError(f"{op.name} is not an op of the llvm stage")
+
+
+def _is_external(function: llvm.FuncOp) -> bool:
+    return function.linkage.linkage.data == "external" and bool(function.body.blocks)
 
 
 def _declaration(function: llvm.FuncOp) -> str:

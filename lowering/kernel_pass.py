@@ -13,6 +13,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from qnnc.dialects.program import Program
 from qnnc.lowering.kernels.code import Code
@@ -35,15 +36,21 @@ class StreamingPass(ModulePass):
 
 
 class KernelPass(StreamingPass):
-    """Rewrites each kernel in place, once it has its tasks."""
+    """Rewrites each kernel in place, once it has its tasks. A subroutine precedes its callers."""
 
     def check(self, program: Program) -> None:
         require_tasks(program, self)
 
     def stream(self, program: Program, kernels: Iterable[func.FuncOp]) -> Iterator[Operation]:
-        target = commit_to_target(program)
+        target, defined = commit_to_target(program), set[str]()
         for function in kernels:
-            self.rewrite(function, code_of(function, target))
+            self.rewrite(function, code := code_of(function, target))
+            for name, define in code.subroutines.items():
+                if name not in defined:
+                    Rewriter.insert_op(subroutine := define(), InsertPoint.before(function))
+                    yield subroutine
+            defined.add(function.sym_name.data)
+            defined.update(code.subroutines)
             yield function
 
     @abstractmethod

@@ -1,11 +1,11 @@
 """Writing the code of a kernel, for a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeGuard, cast
 
 import numpy as np
-from xdsl.dialects import arith, vector
+from xdsl.dialects import arith, func, vector
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -23,6 +23,8 @@ class Code(ScalarCode):
     def __init__(self, entry: Block, target: Target) -> None:
         super().__init__(entry)
         self.target = target
+        self.subroutines: dict[str, Callable[[], func.FuncOp]] = {}
+        """What defines each that the code calls."""
         self._reciprocals: dict[int, Variable] = {}
 
     def quotient(self, dividend: Variable, divisor: Index) -> Index:

@@ -1,13 +1,14 @@
-"""From structured loops and conditions straight to `llvm` branches.
+"""From structured loops, conditions and calls straight to `llvm` branches and calls.
 
 xDSL's own lowering goes by way of the `cf` dialect, which takes three times as long.
 """
 
 from collections.abc import Sequence
 
-from xdsl.dialects import llvm, scf
+from xdsl.dialects import func, llvm, scf
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.dialects.shortcuts import create
 from qnnc.lowering.to_llvm.values import Function, convert
@@ -70,3 +71,10 @@ def while_(op: scf.WhileOp, function: Function) -> Sequence[SSAValue]:
     _jump(function, test, _enter(function, body, op.after_region, *passed))
     function.start(end)
     return passed
+
+
+@convert.register
+def call(op: func.CallOp, function: Function) -> None:
+    if op.results:
+        raise PassFailedException(f"{op.callee} must leave its results in buffers")
+    function.emit(llvm.CallOp(op.callee.string_value(), *function.each(op.arguments)))

@@ -25,6 +25,7 @@ from qnnc.dialects.kernel.gpu import is_read_and_written
 from qnnc.dialects.program import Program
 from qnnc.dialects.shortcuts import nested_ops
 from qnnc.lowering.ir.checks import fault_of
+from qnnc.lowering.kernels.subroutines import SUBROUTINE
 from qnnc.lowering.to_llvm import control_flow
 from qnnc.lowering.to_llvm.gpu import DeviceFunction
 from qnnc.lowering.to_llvm.values import POINTER, Function, Results
@@ -71,7 +72,10 @@ def convert_device_kernel(old: func.FuncOp, target: GpuTarget) -> list[Operation
 
 def convert_kernel(old: func.FuncOp, target: Target) -> list[Operation]:
     name, types = old.sym_name.data, [*map(Function.type, old.body.block.arg_types)]
-    converted = _convert_body(old, Function(target, Block(arg_types=types)), _INTERNAL)
+    function = Function(target, Block(arg_types=types))
+    if SUBROUTINE in old.attributes:
+        return [_convert_body(old, function, _EXTERNAL)]
+    converted = _convert_body(old, function, _INTERNAL)
 
     unpack = Function(target, Block(arg_types=[POINTER, i64]))
     array, task = unpack.block.args

@@ -25,6 +25,11 @@ def view(op: memref.ViewOp, function: Function) -> SSAValue:
 
 
 @convert.register
+def cast(op: memref.CastOp, function: Function) -> SSAValue:
+    return function[op.source]
+
+
+@convert.register
 def address(op: memref.ExtractAlignedPointerAsIndexOp, function: Function) -> SSAValue:
     return function.emit(llvm.PtrToIntOp(function[op.source]))
 

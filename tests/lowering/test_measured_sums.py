@@ -1,14 +1,20 @@
 """Measured sums are exact for any input, and above all for those that meet the proof's bounds."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
 from forced_choices import assert_exact, convolution, forced
+from runnable import compile_runnable
 from support import random_array
 
 import qnnc
+from qnnc.codegen.llvm_ir import to_llvm_parts
+from qnnc.codegen.targets import find_target
+from qnnc.dialects.program import Program
 from qnnc.lowering.implementations.measured_sums.bounds import LENGTHS, measure_weights
+from qnnc.lowering.pipeline import pipeline, run_passes
 
 ROWS = 4
 """A whole tile, so that each case has a schedule of its own."""
@@ -101,6 +107,25 @@ def test_every_height_of_the_last_tile(monkeypatch):
     module = b.build(b.dense(b.input("x", ("n", "m", 96), "uint8"), weights))
     inputs = (random_array(random, (1, rows, 96), "uint8") for rows in range(1, 17))
     assert_exact(forced(module, "x86-avx2", "measured-sums"), module, *inputs)
+
+
+def test_layers_of_different_depths_share_one_scheduler():
+    b, random = qnnc.Builder(), np.random.default_rng(0)
+    depths = {"x": 256, "y": 512, "z": 1056}
+    inputs = {name: random_array(random, (48, depth), "uint8") for name, depth in depths.items()}
+    weights = {name: np.full((256, depth), 33, np.int8) for name, depth in depths.items()}
+    module = b.build(
+        *(b.dense(b.input(n, x.shape, "uint8"), weights[n]) for n, x in inputs.items())
+    )
+
+    lowered = Program(module.clone())
+    run_passes(lowered.module, pipeline(lowered, "x86-avx2"))
+    parts = to_llvm_parts(lowered.module, find_target("x86-avx2"))
+    uses = re.findall(r"(define|call) void @schedule_4_rows", "".join(each.text for each in parts))
+    assert uses == ["define", "call", "call", "call"]
+
+    for name, sums in zip(inputs, compile_runnable(module, "x86-avx2").run(inputs), strict=True):
+        np.testing.assert_array_equal(sums, inputs[name].astype(int) @ weights[name].T)
 
 
 def test_a_deep_product_keeps_its_inputs_off_the_stack():

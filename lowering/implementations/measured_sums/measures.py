@@ -36,7 +36,7 @@ class Measures:
         return self._code.splat(IntegerAttr(value, i16), 2 * STEPS)
 
     def means(self, pieces: Sequence[Piece]) -> SSAValue:
-        """Each in a whole word. There are 1, 2 or 4 pieces."""
+        """Each in a whole word. There are at most four pieces."""
         code, count = self._code, len(pieces) * PIECE
         rows = (
             [self._pairs(each, self._ones) for each in row] for row in zip(*pieces, strict=True)

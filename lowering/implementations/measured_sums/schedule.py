@@ -1,10 +1,10 @@
 """Where a task keeps some tiles' centres, their deviations, and the runs in which to sum those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
-from xdsl.dialects.builtin import i8, i16, i32, i64
+from xdsl.dialects.builtin import IntegerType, i8, i16, i32, i64
 from xdsl.ir import SSAValue
 
 from qnnc.lowering.implementations.measured_sums.bounds import PIECE, STEPS
@@ -14,6 +14,8 @@ from qnnc.lowering.ir.scalars import Row
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, vectors
 from qnnc.lowering.kernels.code import Code
+
+_Count = TypeVar("_Count", bound=Index)
 
 
 class Run(NamedTuple):
@@ -25,18 +27,30 @@ class Run(NamedTuple):
     """Read anew for each run, it keeps LLVM from holding the 32-bit sums in registers too."""
 
 
+def _pitch(pieces: _Count) -> _Count:
+    """An odd number of pieces, so that the rows fall in different sets of the cache."""
+    return cast(_Count, (pieces // 2 * 2 + 1) * PIECE)
+
+
 class Runs:
     """Of each tile, with the deviations that they read. There is at most one for each piece."""
 
-    def __init__(self, code: Code, tiles: int, height: int, pieces: int) -> None:
-        self._code, self._height, self._pieces = code, height, pieces
-        self._pitch = (pieces | 1) * PIECE  # so that the rows fall in different sets of the cache
-        self._deviations = vectors.scratch(code, i8, tiles * height * self._pitch)
-        self._starts = vectors.scratch(code, i32, tiles * pieces * STEPS)
-        self._fields = Row(code, vectors.scratch(code, i64, tiles * pieces * len(Run._fields)))
-        self.counts = Row(code, vectors.scratch(code, i64, tiles))
+    def __init__(self, code: Code, height: int, pieces: Index, buffers: Sequence[SSAValue]) -> None:
+        self._code, self._height, self._pieces, self._pitch = code, height, pieces, _pitch(pieces)
+        self._deviations, self._starts, fields, counts = buffers
+        self._fields, self.counts = Row(code, fields), Row(code, counts)
 
-    def store_deviations(self, tile: Index, piece: Index, deviations: Piece) -> None:
+    @staticmethod
+    def sizes(height: int, pieces: int) -> list[tuple[IntegerType, int]]:
+        """Of its buffers, for each tile."""
+        deviations = height * _pitch(pieces)
+        return [(i8, deviations), (i32, pieces * STEPS), (i64, pieces * len(Run._fields)), (i64, 1)]
+
+    def load_piece(self, tile: Index, piece: Index) -> Piece:
+        places = (self._place(tile, row, piece * PIECE) for row in range(self._height))
+        return [vectors.load(self._code, self._deviations, each, 1, PIECE) for each in places]
+
+    def store_piece(self, tile: Index, piece: Index, deviations: Piece) -> None:
         for row, each in enumerate(deviations):
             vectors.store(
                 self._code, each, self._deviations, self._place(tile, row, piece * PIECE), 1
@@ -67,15 +81,21 @@ class Runs:
 
 
 class Schedule:
-    def __init__(self, code: Code, tiles: int, height: int, pieces: int) -> None:
-        self.code, self.height, self.pieces = code, height, pieces
-        self.centres = vectors.scratch(code, i32, tiles * STEPS)
-        self.whole = Runs(code, tiles, height, pieces)
+    def __init__(self, code: Code, height: int, pieces: Index, buffers: Sequence[SSAValue]) -> None:
+        self.code, self.height, self.pieces, self.buffers = code, height, pieces, buffers
+        self.centres, split_words, *of_runs = buffers
+        self.whole = Runs(code, height, pieces, of_runs[: len(of_runs) // 2])
         """Each is a span of the depth. Of a word that is split, it has the low digits."""
-        self.high = Runs(code, tiles, height, pieces)
-        """Each is a span of `split_words`."""
-        self.split_words = Row(code, vectors.scratch(code, i64, tiles * pieces * STEPS))
+        self.high = Runs(code, height, pieces, of_runs[len(of_runs) // 2 :])
+        """Each is a span of `split_words`. Until a tile is scheduled, its inputs lie here."""
+        self.split_words = Row(code, split_words)
         """Where in the depth they lie."""
+
+    @staticmethod
+    def on_stack(code: Code, tiles: int, height: int, pieces: int) -> "Schedule":
+        sizes = [(i32, STEPS), (i64, pieces * STEPS), *Runs.sizes(height, pieces) * 2]
+        buffers = [vectors.scratch(code, element, tiles * count) for element, count in sizes]
+        return Schedule(code, height, pieces, buffers)
 
     def centre(self, tile: Index, row: int) -> SSAValue:
         return in_each_word(self.code, self.centres, tile * STEPS + row)

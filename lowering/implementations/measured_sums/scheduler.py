@@ -1,6 +1,6 @@
 """Cutting the depth into runs whose sums fit 16 bits, for the rows of one tile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import SSAValue
 
+from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import dtype_of, element_type, shape_of
 from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, LENGTHS, PIECE, STEPS
@@ -17,7 +18,7 @@ from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.ir.expressions import Expr, literal, minimum, where
 from qnnc.lowering.ir.scalars import Cell, Row
 from qnnc.lowering.ir.structured import Index
-from qnnc.lowering.kernels import shuffles, vectors
+from qnnc.lowering.kernels import shuffles, subroutines, vectors
 from qnnc.lowering.kernels.code import Code
 
 _SAMPLED_PIECES = 4
@@ -25,7 +26,21 @@ _SAMPLED_PIECES = 4
 _HIGHEST_THRESHOLD = 96
 
 
-class Scheduler:
+def schedule_tile(
+    schedule: Schedule, tile: Index, instruction: DotProduct, limits: SSAValue
+) -> None:
+    """This is most of a layer's code, and the same for any depth. So the layers share it."""
+
+    def body(code: Code, buffers: Sequence[SSAValue], indices: Sequence[Index]) -> None:
+        (limits, *buffers), (tile, pieces) = buffers, indices
+        own = Schedule(code, schedule.height, pieces, buffers)
+        _Scheduler(own, tile, Measures(code, instruction), limits).emit()
+
+    name, buffers = f"schedule_{schedule.height}_rows", [limits, *schedule.buffers]
+    subroutines.call(schedule.code, name, body, buffers, [tile, schedule.pieces])
+
+
+class _Scheduler:
     """A run grows for as long as its limit lets it."""
 
     def __init__(
@@ -38,8 +53,9 @@ class Scheduler:
         self._split_words = Cell(code, self._high.first.get())
         self._threshold = Cell(code, _HIGHEST_THRESHOLD)
 
-    def emit(self, load: Callable[[Index], Piece]) -> None:
+    def emit(self) -> None:
         code, measures, pieces = self._code, self._measures, self._schedule.pieces
+        load = partial(self._schedule.high.load_piece, self._tile)
         centres, so_far = self._centres(load), _Vector(code, measures.constant(0))
         with code.loop(0, pieces) as piece:
             start = _Vector(code, self._whole.store(piece, inputs := load(piece), centres))
@@ -57,8 +73,7 @@ class Scheduler:
         self._high.finish(self._split_words.get())
 
     def _centres(self, load: Callable[[Index], Piece]) -> Piece:
-        code, schedule = self._code, self._schedule
-        count = min(_SAMPLED_PIECES, 1 << schedule.pieces.bit_length() - 1)
+        code, schedule, count = self._code, self._schedule, _SAMPLED_PIECES
         sample = [load((2 * n + 1) * schedule.pieces // (2 * count)) for n in range(count)]
         means = self._measures.means(sample)
         vectors.store(code, means, schedule.centres, self._tile * STEPS, 1)
@@ -151,7 +166,7 @@ class _OpenRun:
         """Their deviations. Returns what the sums of those must start from."""
         pairs = zip(inputs, centres, strict=True)
         deviations = [self._code.make(arith.SubiOp, *each) for each in pairs]
-        self._runs.store_deviations(self._tile, piece, deviations)
+        self._runs.store_piece(self._tile, piece, deviations)
         return self._measures.start(deviations)
 
     def end(self, place: Index) -> None:

@@ -28,9 +28,8 @@ from qnnc.lowering.implementations.dot_product.tiling import (
     packed_tile,
 )
 from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, PIECE, STEPS
-from qnnc.lowering.implementations.measured_sums.measures import Measures
 from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
-from qnnc.lowering.implementations.measured_sums.scheduler import Scheduler
+from qnnc.lowering.implementations.measured_sums.scheduler import schedule_tile
 from qnnc.lowering.implementations.measured_sums.tasks import rows_at_once
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.ir.scalars import Row
@@ -72,7 +71,7 @@ class _Strips:
         self.lhs, self.rhs = block.reduction.streams
         self.blocking = replace(block.blocking, height=rows_at_once(self.tile))
         tiles = self.blocking.height // self.tile.rows
-        self.schedule = Schedule(code, tiles, self.tile.rows, self.depth // PIECE)
+        self.schedule = Schedule.on_stack(code, tiles, self.tile.rows, self.depth // PIECE)
         self.strip = vectors.scratch(code, i32, self.blocking.height * self.blocking.width)
 
     def emit(self, rows: Span) -> None:
@@ -97,13 +96,11 @@ class _Strips:
         # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
         own = (code.minimum(first + row, rows.stop - 1) for row in range(self.tile.rows))
         starts = [self.block.plane.row_offset(self.lhs, row) for row in own]
-
-        def load(piece: Index) -> list[SSAValue]:
-            offset = plane.offset_in(pieces, piece)
-            return [vectors.load(code, self.lhs.buffer, each + offset, 1, PIECE) for each in starts]
-
-        measures = Measures(code, self.instruction)
-        Scheduler(self.schedule, tile, measures, self.tables.limits).emit(load)
+        with code.loop(0, self.schedule.pieces) as piece:
+            places = (each + plane.offset_in(pieces, piece) for each in starts)
+            inputs = [vectors.load(code, self.lhs.buffer, each, 1, PIECE) for each in places]
+            self.schedule.high.store_piece(tile, piece, inputs)
+        schedule_tile(self.schedule, tile, self.instruction, self.tables.limits)
 
     def fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:
         """Each of a layer's first tiles fetches a part of the panel that takes this one's place.

@@ -3,6 +3,8 @@
 
 // No four of these weights fit a 16-bit sum for every input, but many do for most.
 // CHECK: implementation = "measured-sums", instruction = "vpmaddubsw", tile = array<i64: 4, 16>, joined = 8
+// LOOPS:          func.func private @schedule_4_rows({{.*}} attributes {qnnc.subroutine}
+// LOOPS:          func.call @schedule_4_rows(
 // A run's loop has two steps of eight products, and only after it are they widened.
 // LOOPS:          kernel.prefetch
 // LOOPS-COUNT-16: kernel.dot "vpmaddubsw"
