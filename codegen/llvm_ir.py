@@ -103,7 +103,7 @@ def to_llvm_parts(
         yield from filter((named - exported).__contains__, functions)
 
     def add(root: str) -> None:
-        """A function goes with a private copy of all that it calls."""
+        """A function goes with a private copy of all that it calls, but for subroutines."""
         exported.add(root)
         pending = [root]
         while pending:

@@ -49,8 +49,8 @@ class KernelPass(StreamingPass):
                 if name not in defined:
                     Rewriter.insert_op(subroutine := define(), InsertPoint.before(function))
                     yield subroutine
-            defined.add(function.sym_name.data)
-            defined.update(code.subroutines)
+            # What an earlier pass has defined comes through here as a kernel does.
+            defined |= {function.sym_name.data, *code.subroutines}
             yield function
 
     @abstractmethod

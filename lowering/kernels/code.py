@@ -24,7 +24,7 @@ class Code(ScalarCode):
         super().__init__(entry)
         self.target = target
         self.subroutines: dict[str, Callable[[], func.FuncOp]] = {}
-        """What defines each that the code calls."""
+        """For each that the code calls, by name, what builds it."""
         self._reciprocals: dict[int, Variable] = {}
 
     def quotient(self, dividend: Variable, divisor: Index) -> Index:

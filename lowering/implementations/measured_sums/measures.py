@@ -22,6 +22,9 @@ from qnnc.lowering.kernels.code import Code
 Piece = Sequence[SSAValue]
 """A vector of bytes for each row."""
 
+SAMPLED_PIECES = 4
+"""For a row's centre. Any centre is exact, and the mean is the best. More could overflow."""
+
 
 def in_each_word(code: Code, buffer: SSAValue, place: Index) -> SSAValue:
     return shuffles.shuffle(code, [vectors.load(code, buffer, place, 1, 1)], [0] * STEPS)
@@ -35,11 +38,11 @@ class Measures:
     def constant(self, value: int) -> SSAValue:
         return self._code.splat(IntegerAttr(value, i16), 2 * STEPS)
 
-    def means(self, pieces: Sequence[Piece]) -> SSAValue:
-        """Each in a whole word. There are at most four pieces."""
-        code, count = self._code, len(pieces) * PIECE
+    def means(self, sample: Sequence[Piece]) -> SSAValue:
+        """Each in a whole word."""
+        code, count = self._code, SAMPLED_PIECES * PIECE
         rows = (
-            [self._pairs(each, self._ones) for each in row] for row in zip(*pieces, strict=True)
+            [self._pairs(each, self._ones) for each in row] for row in zip(*sample, strict=True)
         )
         sums = self._fold([reduce(partial(code.make, arith.AddiOp), row) for row in rows])
 

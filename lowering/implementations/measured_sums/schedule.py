@@ -46,10 +46,6 @@ class Runs:
         deviations = height * _pitch(pieces)
         return [(i8, deviations), (i32, pieces * STEPS), (i64, pieces * len(Run._fields)), (i64, 1)]
 
-    def load_piece(self, tile: Index, piece: Index) -> Piece:
-        places = (self._place(tile, row, piece * PIECE) for row in range(self._height))
-        return [vectors.load(self._code, self._deviations, each, 1, PIECE) for each in places]
-
     def store_piece(self, tile: Index, piece: Index, deviations: Piece) -> None:
         for row, each in enumerate(deviations):
             vectors.store(
@@ -87,7 +83,7 @@ class Schedule:
         self.whole = Runs(code, height, pieces, of_runs[: len(of_runs) // 2])
         """Each is a span of the depth. Of a word that is split, it has the low digits."""
         self.high = Runs(code, height, pieces, of_runs[len(of_runs) // 2 :])
-        """Each is a span of `split_words`. Until a tile is scheduled, its inputs lie here."""
+        """Each is a span of `split_words`."""
         self.split_words = Row(code, split_words)
         """Where in the depth they lie."""
 

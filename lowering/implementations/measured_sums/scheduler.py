@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
@@ -12,7 +13,12 @@ from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects import kernel
 from qnnc.dialects.tensors import dtype_of, element_type, shape_of
 from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, LENGTHS, PIECE, STEPS
-from qnnc.lowering.implementations.measured_sums.measures import Measures, Piece, in_each_word
+from qnnc.lowering.implementations.measured_sums.measures import (
+    SAMPLED_PIECES,
+    Measures,
+    Piece,
+    in_each_word,
+)
 from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.ir.expressions import Expr, literal, minimum, where
@@ -21,23 +27,36 @@ from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import shuffles, subroutines, vectors
 from qnnc.lowering.kernels.code import Code
 
-_SAMPLED_PIECES = 4
-"""For a row's centre. Any centre is exact, and the mean is the best."""
 _HIGHEST_THRESHOLD = 96
 
 
+class TileInputs(NamedTuple):
+    """Where a tile's rows lie."""
+
+    buffer: SSAValue
+    piece_offsets: SSAValue
+    """From the start of a row."""
+    row_starts: Sequence[Index]
+
+    def load(self, code: Code, piece: Index) -> Piece:
+        offset = Row(code, self.piece_offsets).load_index(piece)
+        return [vectors.load(code, self.buffer, row + offset, 1, PIECE) for row in self.row_starts]
+
+
 def schedule_tile(
-    schedule: Schedule, tile: Index, instruction: DotProduct, limits: SSAValue
+    schedule: Schedule, tile: Index, inputs: TileInputs, instruction: DotProduct, limits: SSAValue
 ) -> None:
     """This is most of a layer's code, and the same for any depth. So the layers share it."""
 
     def body(code: Code, buffers: Sequence[SSAValue], indices: Sequence[Index]) -> None:
-        (limits, *buffers), (tile, pieces) = buffers, indices
+        (limits, lhs, piece_offsets, *buffers), (tile, pieces, *row_starts) = buffers, indices
         own = Schedule(code, schedule.height, pieces, buffers)
-        _Scheduler(own, tile, Measures(code, instruction), limits).emit()
+        scheduler = _Scheduler(own, tile, Measures(code, instruction), limits)
+        scheduler.emit(TileInputs(lhs, piece_offsets, row_starts))
 
-    name, buffers = f"schedule_{schedule.height}_rows", [limits, *schedule.buffers]
-    subroutines.call(schedule.code, name, body, buffers, [tile, schedule.pieces])
+    buffers = [limits, inputs.buffer, inputs.piece_offsets, *schedule.buffers]
+    indices = [tile, schedule.pieces, *inputs.row_starts]
+    subroutines.call(schedule.code, f"schedule_{schedule.height}_rows", body, buffers, indices)
 
 
 class _Scheduler:
@@ -53,16 +72,16 @@ class _Scheduler:
         self._split_words = Cell(code, self._high.first.get())
         self._threshold = Cell(code, _HIGHEST_THRESHOLD)
 
-    def emit(self) -> None:
+    def emit(self, rows: TileInputs) -> None:
         code, measures, pieces = self._code, self._measures, self._schedule.pieces
-        load = partial(self._schedule.high.load_piece, self._tile)
-        centres, so_far = self._centres(load), _Vector(code, measures.constant(0))
+        centres, so_far = self._centres(rows), _Vector(code, measures.constant(0))
         with code.loop(0, pieces) as piece:
-            start = _Vector(code, self._whole.store(piece, inputs := load(piece), centres))
+            inputs = rows.load(code, piece)
+            start = _Vector(code, self._whole.store(piece, inputs, centres))
             squares = _Vector(code, measures.constant(0))
             fails = self._measure_alone(piece, measures.distances(inputs, centres), squares)
             with code.when(fails):
-                start.set(self._split(piece, load(piece), centres, squares))
+                start.set(self._split(piece, rows.load(code, piece), centres, squares))
             so_far.add(squares.get())
             earlier = piece - self._whole.first.get() // PIECE
             with code.when(vectors.any_lane(code, self._exceeds(so_far.get(), piece, earlier))):
@@ -72,9 +91,11 @@ class _Scheduler:
         self._whole.finish(pieces * PIECE)
         self._high.finish(self._split_words.get())
 
-    def _centres(self, load: Callable[[Index], Piece]) -> Piece:
-        code, schedule, count = self._code, self._schedule, _SAMPLED_PIECES
-        sample = [load((2 * n + 1) * schedule.pieces // (2 * count)) for n in range(count)]
+    def _centres(self, rows: TileInputs) -> Piece:
+        code, schedule, count = self._code, self._schedule, SAMPLED_PIECES
+        sample = [
+            rows.load(code, (2 * n + 1) * schedule.pieces // (2 * count)) for n in range(count)
+        ]
         means = self._measures.means(sample)
         vectors.store(code, means, schedule.centres, self._tile * STEPS, 1)
         bytes = [shuffles.retyped(code, means, i8)]

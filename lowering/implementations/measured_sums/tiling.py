@@ -14,7 +14,7 @@ from functools import partial
 from math import prod
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, i16, i32
+from xdsl.dialects.builtin import IntegerAttr, i16, i32, i64
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
@@ -29,7 +29,7 @@ from qnnc.lowering.implementations.dot_product.tiling import (
 )
 from qnnc.lowering.implementations.measured_sums.bounds import DIGIT_BITS, PIECE, STEPS
 from qnnc.lowering.implementations.measured_sums.schedule import Run, Runs, Schedule
-from qnnc.lowering.implementations.measured_sums.scheduler import schedule_tile
+from qnnc.lowering.implementations.measured_sums.scheduler import TileInputs, schedule_tile
 from qnnc.lowering.implementations.measured_sums.tasks import rows_at_once
 from qnnc.lowering.implementations.narrow_sums.saturation import WORD
 from qnnc.lowering.ir.scalars import Row
@@ -51,14 +51,18 @@ def tile_measured(code: Code, block: LayerBlock) -> None:
         strips.emit(Span(first, code.minimum(first + step, block.rows.stop)))
 
 
-def _pieces(reduction: Reduction) -> list[plane.Run]:
-    """The loops over a row's pieces in the lhs."""
+def _piece_offsets(code: Code, reduction: Reduction) -> SSAValue:
+    """A table of where a row's pieces lie in the lhs."""
     nest, lhs = reduction.nest, reduction.streams[0]
     loops = range(len(nest.shape), len(nest.extents))
     *outer, inner = plane.merge_loops(nest.extents, loops, [lhs])
     if inner.extent % PIECE or inner.strides != (1,):
         raise PassFailedException(f"measured sums need a depth in runs of {PIECE} bytes")
-    return [*outer, plane.Run(inner.extent // PIECE, (PIECE,))]
+    runs = [*outer, plane.Run(inner.extent // PIECE, (PIECE,))]
+    table = Row(code, vectors.scratch(code, i64, count := prod(nest.reduction) // PIECE))
+    with code.loop(0, count) as piece:
+        table.store_index(piece, plane.offset_in(runs, piece))
+    return table.buffer
 
 
 class _Strips:
@@ -69,6 +73,7 @@ class _Strips:
         self.tables, self.instruction = tables, Choice.of(nest).instruction_on(code.target)
         self.tile, self.depth = packed_tile(nest, code.target), prod(nest.reduction)
         self.lhs, self.rhs = block.reduction.streams
+        self.piece_offsets = _piece_offsets(code, block.reduction)
         self.blocking = replace(block.blocking, height=rows_at_once(self.tile))
         tiles = self.blocking.height // self.tile.rows
         self.schedule = Schedule.on_stack(code, tiles, self.tile.rows, self.depth // PIECE)
@@ -92,15 +97,11 @@ class _Strips:
 
     def _measure(self, tile: Index, rows: Span) -> None:
         code, first = self.code, rows.start + tile * self.tile.rows
-        pieces = _pieces(self.block.reduction)
         # A tile that overhangs the last row repeats it, and the epilogue drops the repeats.
         own = (code.minimum(first + row, rows.stop - 1) for row in range(self.tile.rows))
         starts = [self.block.plane.row_offset(self.lhs, row) for row in own]
-        with code.loop(0, self.schedule.pieces) as piece:
-            places = (each + plane.offset_in(pieces, piece) for each in starts)
-            inputs = [vectors.load(code, self.lhs.buffer, each, 1, PIECE) for each in places]
-            self.schedule.high.store_piece(tile, piece, inputs)
-        schedule_tile(self.schedule, tile, self.instruction, self.tables.limits)
+        inputs = TileInputs(self.lhs.buffer, self.piece_offsets, starts)
+        schedule_tile(self.schedule, tile, inputs, self.instruction, self.tables.limits)
 
     def fetcher(self, tile: Index, panel: Index) -> Callable[[Index], None]:
         """Each of a layer's first tiles fetches a part of the panel that takes this one's place.
