@@ -1,6 +1,6 @@
 """Loads, stores and scalar bodies, widened to vectors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, cast
 
@@ -21,6 +21,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from qnnc.codegen.targets import GpuTarget, Target
 from qnnc.dialects import kernel
+from qnnc.dialects.shortcuts import discard_block
 from qnnc.dialects.tensors import (
     DType,
     dtype_of,
@@ -215,8 +216,20 @@ def compute(
     code: Code, formula: Callable[..., Expr], dtype: DTypeLike, *values: SSAValue
 ) -> SSAValue:
     """A formula, on vectors whose lanes are all of that type."""
-    arguments = [Expr((), np.dtype(dtype)) for _ in values]
-    return apply(code, to_body(arguments, formula(*arguments)), values, *shape_of(values[0]))
+    return compute_mixed(code, formula, [dtype] * len(values), values)
+
+
+def compute_mixed(
+    code: Code,
+    formula: Callable[..., Expr],
+    dtypes: Iterable[DTypeLike],
+    values: Sequence[SSAValue],
+) -> SSAValue:
+    arguments = [Expr((), np.dtype(each)) for each in dtypes]
+    body = to_body(arguments, formula(*arguments))
+    result = apply(code, body, values, *shape_of(values[0]))
+    discard_block(body)
+    return result
 
 
 def _can_repeat_lanes(body: Block, target: Target) -> bool:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import kernel
-from qnnc.dialects.shortcuts import discard_block
-from qnnc.dialects.tensors import dtype_of, shape_of
-from qnnc.lowering.ir.expressions import Expr, to_body
+from qnnc.dialects.tensors import dtype_of
+from qnnc.lowering.ir.expressions import Expr
 from qnnc.lowering.ir.packed_products import PANEL, SCALE, WORDS, PackedProduct
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import vectors
@@ -69,12 +67,6 @@ class Panel:
 
     def apply(self, formula: Callable[..., Expr], *arguments: SSAValue) -> SSAValue:
         """A formula, lane by lane. Zero points and scales of 8 and 16 bits are unsigned."""
-        dtypes = (dtype_of(each) for each in arguments)
-        elements = [
-            Expr((), each if each.itemsize > 2 else np.dtype(f"u{each.itemsize}"))
-            for each in dtypes
-        ]
-        body = to_body(elements, formula(*elements))
-        result = vectors.apply(self.code, body, arguments, *shape_of(arguments[0]))
-        discard_block(body)
-        return result
+        stored = map(dtype_of, arguments)
+        dtypes = (each if each.itemsize > 2 else f"u{each.itemsize}" for each in stored)
+        return vectors.compute_mixed(self.code, formula, dtypes, arguments)
