@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import Graph
+from support import Graph, assert_same_bits
 
 import qnnc
 
@@ -36,3 +36,13 @@ def test_a_chain_longer_than_the_stack_is_deep():
     finally:
         sys.setrecursionlimit(limit)
     assert compiled.run({"x": F32([0, 1, 2, 3])})[0].tolist() == [0, 151, 255, 255]
+
+
+def test_a_product_after_a_chain_of_requantizes():
+    b = qnnc.Builder()
+    x = y = b.input("x", (256,), "uint8")
+    for step in range(600):
+        y = b.requantize(y, input_scale=1 + step % 2, output_scale=2 - step % 2)
+    module = b.build(b.mul(y, x, lhs_scale=1, rhs_scale=1, output_scale=256))
+    feed = {"x": np.arange(256, dtype=np.uint8)}
+    assert_same_bits(qnnc.compile(module).run(feed), qnnc.compile(module, "reference").run(feed))

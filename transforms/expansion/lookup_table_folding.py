@@ -1,4 +1,6 @@
-"""Folding what follows a table of 256 entries into the table."""
+"""Making one table of 256 entries out of several ops on one 8-bit tensor."""
+
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -9,33 +11,63 @@ from qnnc.dialects.base import TensorOp
 from qnnc.dialects.tensors import Array, constant_value, dtype_of, shape_of
 from qnnc.transforms.expansion.expander import Expander, Expansion
 
+_Cheap = qnn.RequantizeOp | qnn.AdditiveOp | nn.MaximumOp | nn.MinimumOp
+"""These cost less than a lookup. They join a table only for a product, a sum or a table op."""
+_DEPTH = 4
+"""How many of those in a row."""
+
+
+class _Lookup(NamedTuple):
+    table: Array
+    stored: SSAValue
+
 
 class MergeIntoTable(Expansion):
-    """f(table[x], x) -> another table[x]. SiLU, `x * sigmoid(x)`, thus becomes one lookup."""
+    """f(g(x), x) -> table[x]. SiLU and hard swish, which are `x * g(x)`, become one lookup."""
 
-    root = qnn.MulOp | qnn.AdditiveOp | qnn.TableOp | qnn.RequantizeOp | nn.MaximumOp | nn.MinimumOp
+    root = qnn.BinaryOp | qnn.TableOp | _Cheap
 
     def expand(self, op: TensorOp, emit: Expander) -> SSAValue | None:
-        lookups = {each: found for each in op.operands if (found := _lookup(each))}
-        if not lookups or dtype_of(op.result).itemsize != 1:
+        depth = _DEPTH if isinstance(op, qnn.BinaryOp | qnn.TableOp) else 0
+        if (lookup := _merged(op, depth)) is None:
             return None
-        (_, stored), *_ = lookups.values()
-        values = {each: table for each, (table, index) in lookups.items() if index is stored}
-        values[stored] = np.arange(256, dtype=np.uint8).view(dtype_of(stored))
-        for each in op.operands:
-            if (constant := constant_value(each)) is not None and constant.size == 1:
-                values[each] = constant.reshape(())
-        if not values.keys() >= {*op.operands} or shape_of(stored) != shape_of(op.result):
-            return None
-        (table,) = reference.evaluate(op, [values[each] for each in op.operands])
-        return emit(nn.GatherOp(emit.constant(table, table.dtype), stored, axis=0))
+        if all(each is lookup.stored or _scalar(each) is not None for each in op.operands):
+            return None  # it has merged with nothing
+        table = emit.constant(lookup.table, lookup.table.dtype)
+        return emit(nn.GatherOp(table, lookup.stored, axis=0))
 
 
-def _lookup(value: SSAValue) -> tuple[Array, SSAValue] | None:
-    """The table and the 8-bit index, if nothing else needs this lookup."""
-    if not isinstance(op := value.owner, nn.GatherOp) or not value.has_one_use():
+def _merged(op: TensorOp, depth: int) -> _Lookup | None:
+    """The op, with what computes its operands, if they all come from one 8-bit tensor."""
+    values = {each: scalar for each in op.operands if (scalar := _scalar(each)) is not None}
+    lookups = {each: _as_lookup(each, depth) for each in op.operands if each not in values}
+    if len(sources := {each.stored for each in lookups.values()}) != 1:
         return None
-    table = constant_value(op.input)
-    if table is None or table.shape != (256,) or dtype_of(op.indices).itemsize != 1:
+    (stored,) = sources
+    if shape_of(stored) != shape_of(op.result) or not (_is_byte(stored) and _is_byte(op.result)):
         return None
-    return table, op.indices
+    values |= {each: lookup.table for each, lookup in lookups.items()}
+    (table,) = reference.evaluate(op, [values[each] for each in op.operands])
+    return _Lookup(table, stored)
+
+
+def _as_lookup(value: SSAValue, depth: int) -> _Lookup:
+    """A value that another op needs too stands for itself."""
+    op = value.owner
+    if value.has_one_use() and isinstance(op, nn.GatherOp):
+        table = constant_value(op.input)
+        if table is not None and table.shape == (256,) and _is_byte(op.indices):
+            return _Lookup(table, op.indices)
+    is_taken = depth and value.has_one_use()
+    if is_taken and isinstance(op, _Cheap) and (lookup := _merged(op, depth - 1)):
+        return lookup
+    return _Lookup(np.arange(256).astype(dtype_of(value)), value)
+
+
+def _is_byte(value: SSAValue) -> bool:
+    return dtype_of(value) in (np.int8, np.uint8)
+
+
+def _scalar(value: SSAValue) -> Array | None:
+    constant = constant_value(value)
+    return constant.reshape(()) if constant is not None and constant.size == 1 else None

@@ -97,3 +97,29 @@ func.func @simulated(%x: tensor<3xf32>, %code: tensor<i32>, %s: tensor<f32>, %z:
 // CHECK:         qnn.quantize %x to(%s, %z)
 // CHECK-COUNT-3: nn.select
 // CHECK-NEXT:    return
+
+// -----
+
+// Hard swish, as a quantizer writes it, is one table. Two requantizes cost less than that.
+func.func @tables(%x: tensor<9xui8>) -> (tensor<9xui8>, tensor<9xui8>) {
+  %s = arith.constant dense<0.05> : tensor<f32>
+  %t = arith.constant dense<0.02> : tensor<f32>
+  %z = arith.constant dense<128> : tensor<ui8>
+  %gate = qnn.requantize %x from(%s, %z) to(%t, %z)
+    : (tensor<9xui8>, tensor<f32>, tensor<ui8>, tensor<f32>, tensor<ui8>) -> tensor<9xui8>
+  %y = qnn.mul %x from(%s, %z), %gate from(%t, %z) to(%s, %z)
+    : (tensor<9xui8>, tensor<f32>, tensor<ui8>, tensor<9xui8>, tensor<f32>, tensor<ui8>,
+       tensor<f32>, tensor<ui8>) -> tensor<9xui8>
+  %once = qnn.requantize %x from(%t, %z) to(%s, %z)
+    : (tensor<9xui8>, tensor<f32>, tensor<ui8>, tensor<f32>, tensor<ui8>) -> tensor<9xui8>
+  %twice = qnn.requantize %once from(%t, %z) to(%s, %z)
+    : (tensor<9xui8>, tensor<f32>, tensor<ui8>, tensor<f32>, tensor<ui8>) -> tensor<9xui8>
+  return %y, %twice : tensor<9xui8>, tensor<9xui8>
+}
+
+// CHECK-LABEL: @tables
+// CHECK-NOT:   qnn.
+// CHECK:       %[[Y:.*]] = nn.gather {{.*}}[%x]
+// CHECK-NEXT:  %once = qnn.requantize %x
+// CHECK-NEXT:  %twice = qnn.requantize %once
+// CHECK-NEXT:  return %[[Y]], %twice
