@@ -32,11 +32,9 @@ def measured_options(nest: Nest, target: Target) -> Iterator[Option]:
         return
     if (pieces := -(-problem.depth // PIECE) * problem.taps) * PIECE > MOST_DEPTH:
         return
-    # The zeros that fill a piece up lie far from most centres, so its words are split.
-    summed = pieces + problem.taps * bool(problem.depth % PIECE)
     summing = _SUMMING + _PER_MEAN_SQUARE * float(np.square(match.sample, dtype=np.float32).mean())
     panels = -(-problem.columns // _TILE.columns)
     blocks = -(-problem.columns // block_width(problem.rows, problem.columns, _TILE))
-    cycles = panels * (summed * summing + _STARTING) + blocks * (pieces + 2) * _MEASURING
+    cycles = panels * (pieces * summing + _STARTING) + blocks * (pieces + 2) * _MEASURING
     rows = repeats(problem.rows, _TILE.rows) * _TILE.rows
     yield Option(rows * cycles, Choice(NAME, match.instruction.name, _TILE, STEPS))
