@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import PassFailedException
 from qnnc.artifact.sizes import is_fixed
 from qnnc.codegen.instructions import DotProduct
 from qnnc.dialects.tensors import Array, DType, dtype_of
-from qnnc.lowering.ir.affine import Linear, position, used_dims
+from qnnc.lowering.ir.affine import Indices, Linear, position, used_dims
 from qnnc.lowering.ir.bodies import yielded
 from qnnc.lowering.ir.nest import Nest
 from qnnc.transforms.integer_ranges import INT32_MAX, largest_of_type
@@ -68,17 +68,7 @@ class Contraction:
     @property
     def group_width(self) -> int:
         """Runs of this many columns share their lhs. It is 0 if all the columns do."""
-        indices = self.nest.inputs[0].indices
-        width = 0
-        for _, term in Linear.of(indices, [1] * len(indices)).terms:
-            match term:
-                case AffineBinaryOpExpr(
-                    AffineBinaryOpKind.FloorDiv, dividend, AffineConstantExpr(divisor)
-                ) if position(dividend) == self.column:
-                    width = gcd(width, divisor)
-                case _:
-                    width = 1
-        return width
+        return group_width(self.nest.inputs[0].indices, self.column)
 
     @property
     def depth(self) -> tuple[int, int] | None:
@@ -107,6 +97,23 @@ class Contraction:
         run = self.nest.extents[self.depth[0]]
         product = largest_of_type(self.lhs_dtype) * largest_of_type(self.rhs_dtype)
         return is_fixed(run) and run * product <= INT32_MAX
+
+
+def group_width(indices: Indices, column: int) -> int:
+    """For how many steps of that loop the indices stay the same, or 0 if for all.
+
+    Any other quotient or remainder among them makes it 1.
+    """
+    width = 0
+    for _, term in Linear.of(indices, [1] * len(indices)).terms:
+        match term:
+            case AffineBinaryOpExpr(
+                AffineBinaryOpKind.FloorDiv, dividend, AffineConstantExpr(divisor)
+            ) if position(dividend) == column:
+                width = gcd(width, divisor)
+            case _:
+                width = 1
+    return width
 
 
 def positive_part(weights: Array) -> Array:

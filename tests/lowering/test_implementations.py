@@ -110,6 +110,27 @@ def test_winograd_on_awkward_shapes(shape, columns, padding, dtype, target):
     assert_exact(model, module, random_array(random, shape, dtype), stripes)
 
 
+@pytest.mark.parametrize("target", ["x86-avx2", "x86-avx512vnni", "arm-neon"])
+@pytest.mark.parametrize(
+    "groups, depth, width, side",
+    [
+        pytest.param(5, 16, 6, 6, id="narrower than a vector"),
+        pytest.param(7, 32, 48, 21, id="several in a block"),
+        pytest.param(2, 16, 96, 5, id="wider than a narrow block"),
+        pytest.param(2, 16, 272, 22, id="a block in two"),
+        pytest.param(3, 16, 32, "side", id="of any size"),
+    ],
+)
+def test_winograd_in_groups(groups, depth, width, side, target):
+    random = np.random.default_rng(0)
+    weights = random_array(random, (groups * width, depth, 3, 3), "int8")
+    options = {"groups": groups, "padding": 1, "input_zero_point": 100}
+    module = convolution((2, groups * depth, side, side), weights, **options)
+    sides = [3, 18] if side == "side" else [side]
+    inputs = (random_array(random, (2, groups * depth, n, n), "uint8") for n in sides)
+    assert_exact(forced(module, target, "winograd"), module, *inputs)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_winograd_on_its_bound_and_one_beyond(sign):
     def with_total(total):

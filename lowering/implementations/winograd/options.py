@@ -26,7 +26,7 @@ _BYTES_PER_CYCLE = 4  # of weights, which come from memory once in each run, par
 
 @dataclass(frozen=True)
 class Convolution3x3:
-    """A contraction that is an ungrouped 3x3 convolution with stride 1 and constant weights."""
+    """A contraction that is a 3x3 convolution with stride 1 and constant weights."""
 
     contraction: Contraction
     filters: Array
@@ -40,7 +40,7 @@ class Convolution3x3:
         if len(nest.reduction) != 3 or nest.reduction[:2] != (3, 3):
             return None
         contraction, rank = Contraction.match(nest), len(nest.shape)
-        if contraction is None or contraction.batch or contraction.group_width:
+        if contraction is None or contraction.batch or contraction.group_width == 1:
             return None
         image, rhs = nest.inputs
         if (weights := constant_value(rhs.value)) is None:
@@ -74,10 +74,11 @@ def winograd_options(nest: Nest, target: Target) -> Iterator[Option]:
     patches = prod(
         -(-nest.shape[dim] // (SIDE if dim in match.pixel else 1)) for dim in contraction.rows
     )
-    columns, points = contraction.column_count, PATCH * PATCH
+    columns, group_width, points = contraction.column_count, contraction.group_width, PATCH * PATCH
     # A symbolic batch counts as 1, at which the weights cost most beside the arithmetic.
-    problem = Problem(estimate(patches, 1), columns, depth, points, _INT16, _INT16)
-    transforms = problem.rows * (8 * depth + 12 * columns) * 32 / target.vector_bytes
+    problem = Problem(estimate(patches, 1), columns, depth, points, _INT16, _INT16, group_width)
+    channels = depth * columns // (group_width or columns)
+    transforms = problem.rows * (8 * channels + 12 * columns) * 32 / target.vector_bytes
     traffic = (2 * points - 9) * depth * columns / _BYTES_PER_CYCLE
     scale = estimate(patches) / problem.rows
     for instruction in list(instructions_for(_INT16, _INT16, target))[:1]:

@@ -1,9 +1,10 @@
 """Winograd's tasks, and the loops of one. A task takes a few 6x6 patches and a block of columns.
 
-    transform each patch, into scratch
-    for each panel of columns:
-        for each of the 36 points: multiply the patches' values there by the panel's weights
-        transform each patch's 36 sums into its 4x4 results
+    for each group of columns that read the same channels:
+        transform each patch, into scratch
+        for each panel of columns:
+            for each of the 36 points: multiply the patches' values there by the panel's weights
+            transform each patch's 36 sums into its 4x4 results
     run the epilogue over each patch's results
 
 So nothing that is transformed leaves the cache. The two transforms are `BT` and `AT`, factored.
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import gcd, prod
+from operator import mul
 
 import numpy as np
 from xdsl.dialects import arith
@@ -24,6 +26,7 @@ from qnnc.artifact.sizes import estimate, is_fixed
 from qnnc.codegen.targets import Target
 from qnnc.dialects.tensors import DType, dtype_of, element_type, shape_of
 from qnnc.lowering.implementations.choice import Choice, Tile
+from qnnc.lowering.implementations.contraction import group_width
 from qnnc.lowering.implementations.dot_product.tiling import (
     emit_contract,
     epilogue_lanes,
@@ -33,6 +36,7 @@ from qnnc.lowering.implementations.record import ChainRows
 from qnnc.lowering.implementations.winograd.packing import matrix_indices, scaled_body
 from qnnc.lowering.implementations.winograd.transforms import PATCH, SIDE
 from qnnc.lowering.ir.bodies import is_same_body
+from qnnc.lowering.ir.nest import Nest
 from qnnc.lowering.ir.structured import Index
 from qnnc.lowering.kernels import vectors
 from qnnc.lowering.kernels.blocks import Blocking, Grid, LayerBlock, Span
@@ -80,6 +84,8 @@ def divide_patches(layer: Layer, target: Target, _: ChainRows) -> Grid:
     tile, plane = packed_tile(nest, target), _plane_of_patches(layer.reduction)
     if Choice.of(nest).instruction_on(target).lhs != np.int16:
         raise PassFailedException("winograd needs an instruction on 16-bit integers")
+    if (group := _group_width(nest, plane)) % tile.columns:
+        raise PassFailedException(f"a tile of {list(tile)} would span groups of {group} columns")
     # An image of any size loses more by narrow blocks when it is large than by few when small.
     patches = estimate(plane.row_count, 1) * (1 if is_fixed(*plane.row_extents[1:]) else 3)
     count = -(-patches // tile.rows)
@@ -89,7 +95,15 @@ def divide_patches(layer: Layer, target: Target, _: ChainRows) -> Grid:
         tiles = -(-count // -(-count // most))
     width = min(plane.column_count, 64 if count < _FEW_BLOCKS * tiles else 256)
     width += -width % tile.columns
+    if 0 < group < width:
+        width -= width % group
     return Grid(Blocking(plane, tiles * tile.rows, width, epilogue_lanes(width, target)), band=None)
+
+
+def _group_width(nest: Nest, plane: Plane) -> int:
+    """Or 0 without groups. The image's other indices have quotients too, for the patches."""
+    (column,) = plane.columns
+    return group_width(tuple(i for i in nest.inputs[0].indices if column in i.used_dims()), column)
 
 
 def _plane_of_patches(reduction: Reduction) -> Plane:
@@ -126,23 +140,39 @@ class _Winograd:
     weights: Stream
 
     def emit_block(self, code: Code) -> None:
-        patches, columns, nest = self.block.rows, self.block.columns, self.block.reduction.nest
+        patches, columns, blocking = self.block.rows, self.block.columns, self.block.blocking
+        # By patch, pixel and column.
+        results = vectors.scratch(code, i32, blocking.height * SIDE * SIDE * blocking.width)
+        if group := _group_width(self.block.reduction.nest, self.plane):
+            with code.loop(columns.start // group * group, columns.stop, group) as first:
+                start, stop = (
+                    code.maximum(first, columns.start),
+                    code.minimum(first + group, columns.stop),
+                )
+                self._emit_group(code, Span(start, stop), results)
+        else:
+            self._emit_group(code, columns, results)
+        with self._each(code, patches) as (slot, patch):
+            self._emit_results(code, patch, columns, results, slot * (SIDE * SIDE * blocking.width))
+
+    def _emit_group(self, code: Code, columns: Span, results: SSAValue) -> None:
+        patches, nest = self.block.rows, self.block.reduction.nest
         count, width, tile = self.block.blocking.height, self.block.blocking.width, self.tile
-        # By point, patch and channel; by point, patch and column; by patch, pixel and column.
+        # By point, patch and channel; by point, patch and column.
         input_step, sum_step = count * self.depth + _LINE, count * tile.columns + _LINE
         inputs = vectors.scratch(code, i16, _POINTS * input_step)
         sums = vectors.scratch(code, i32, _POINTS * sum_step)
-        results = vectors.scratch(code, i32, count * SIDE * SIDE * width)
 
-        # A tile that overhangs the last patch repeats it, and the repeats are dropped.
+        channel = self.plane.column_offset(self.image, 0, columns.start)
         with self._each(code, patches) as (slot, patch):
-            self._transform_patch(code, patch, inputs, slot * self.depth, input_step)
+            self._transform_patch(code, patch, channel, inputs, slot * self.depth, input_step)
         lanes, (steps, step) = gcd(tile.columns, code.target.vector_bytes // 4), nest.reduction[-2:]
         choice, runs = Choice.of(nest), [Run(steps, (tile.columns * step, step))]
         with code.loop(*columns, tile.columns) as column:
             with code.loop(0, _POINTS) as point:
                 panel = (column * _POINTS + point * tile.columns) * self.depth
                 with self._each(code, patches, tile.rows) as (slot, _):
+                    # A tile that overhangs the last patch repeats it, and the repeats are dropped.
                     last = patches.stop - patches.start - 1
                     slots = (code.minimum(slot + row, last) for row in range(tile.rows))
                     lhs = inputs, [point * input_step + each * self.depth for each in slots]
@@ -151,15 +181,12 @@ class _Winograd:
 
             with self._each(code, patches) as (slot, _), code.loop(0, tile.columns, lanes) as lane:
                 start = slot * tile.columns + lane
-                corner = slot * (SIDE * SIDE * width) + (column - columns.start + lane)
+                corner = slot * (SIDE * SIDE * width) + (column - self.block.columns.start + lane)
 
                 def load(y: Index, x: Index) -> SSAValue:
                     return vectors.load(code, sums, start + (y * PATCH + x) * sum_step, 1, lanes)
 
                 _transform(code, _transform_output, load, results, corner, width)
-
-        with self._each(code, patches) as (slot, patch):
-            self._emit_results(code, patch, columns, results, slot * (SIDE * SIDE * width))
 
     @contextmanager
     def _each(self, code: Code, patches: Span, step: int = 1) -> Iterator[tuple[Index, Index]]:
@@ -173,13 +200,17 @@ class _Winograd:
         return patch // (down * across), patch // across % down * SIDE, patch % across * SIDE
 
     def _transform_patch(
-        self, code: Code, patch: Index, inputs: SSAValue, start: Index, step: int
+        self,
+        code: Code,
+        patch: Index,
+        first_channel: Index,
+        inputs: SSAValue,
+        start: Index,
+        step: int,
     ) -> None:
         image, rank = self.image, len(self.plane.shape)
         strides = image.stride(self.plane.rows[0]), image.stride(rank + 2), image.stride(rank + 3)
-        corner = sum(
-            map(lambda at, by: at * by, self._corner(patch), strides), image.offset.constant
-        )
+        corner = sum(map(mul, self._corner(patch), strides), image.offset.constant + first_channel)
         lanes = gcd(self.depth, code.target.vector_bytes // 2)
         with code.loop(0, self.depth, lanes) as channel:
 
