@@ -90,7 +90,7 @@ class Size(_StandsForInt):
     def __add__(self, other: Any) -> Any:
         if (terms := _terms(other)) is None:
             return self._need() if isinstance(other, Real) else NotImplemented
-        return _collect([*self.terms, *terms])
+        return _sum(self.terms, terms)
 
     def __mul__(self, other: Any) -> Any:
         if (terms := _terms(other)) is None:
@@ -468,6 +468,11 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> int:
 
 
 @lru_cache(maxsize=1024)  # a model's layers repeat their sizes
+def _sum(lhs: _Terms, rhs: _Terms) -> int:
+    return _collect([*lhs, *rhs])
+
+
+@lru_cache(maxsize=1024)
 def _product(lhs: _Terms, rhs: _Terms) -> int:
     return _collect((ours + theirs, a * b) for ours, a in lhs for theirs, b in rhs)
 

@@ -110,7 +110,8 @@ def copy(op: _Op, values: dict[SSAValue, SSAValue]) -> _Op:
 
 
 def ops_in(block: Block) -> list[Operation]:
-    ops, op = list[Operation](), block._first_op
+    ops: list[Operation] = []
+    op = block._first_op
     while op is not None:
         ops.append(op)
         op = op._next_op

@@ -1,6 +1,7 @@
 """Recognising a product in a nest, whatever op it came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd, prod
 
 import numpy as np
@@ -65,12 +66,12 @@ class Contraction:
     def column_count(self) -> int:
         return self.nest.shape[self.column]
 
-    @property
+    @cached_property
     def group_width(self) -> int:
         """Runs of this many columns share their lhs. It is 0 if all the columns do."""
         return group_width(self.nest.inputs[0].indices, self.column)
 
-    @property
+    @cached_property
     def depth(self) -> tuple[int, int] | None:
         """The reduction loop that alone steps along an axis of the lhs, and that axis."""
         if self.known_depth is not None:

@@ -19,7 +19,8 @@ def make(constructor: Callable[..., Operation], *arguments: Any) -> Any:
 
     The op must have no region, and its operands must be the values among the arguments, in order.
     """
-    operands, key = list[SSAValue](), list[Any]([constructor])
+    operands: list[SSAValue] = []
+    key: Any = [constructor]
     for each in arguments:
         if type(each) in VALUES:
             operands.append(each)

@@ -134,7 +134,8 @@ class Nest:
 
 
 def _form(op: GenericOp) -> object:
-    return [*op.properties.values(), op.regions[0].first_block, *op.results]
+    """Without the results, which lead back to the op: `discard` would leave a cycle."""
+    return [*op.properties.values(), op.regions[0].first_block, *(each.type for each in op.results)]
 
 
 def _remembered(op: GenericOp, nest: Nest) -> Nest:

@@ -71,10 +71,10 @@ def _private_producer(nest: Nest, access: Access, parts: Sequence[Operation]) ->
 
     `parts` are the ops that have been merged into `nest`, if they are still in the block.
     """
-    value = access.value
-    is_private = _is_read_only_by(value, parts)
+    if not _is_read_only_by(value := access.value, parts):
+        return None
     is_beside = all(use.operation.parent is value.owner.parent for use in value.uses)
-    return producer(value) if is_private and is_beside and _is_read_once(nest, access) else None
+    return producer(value) if is_beside and _is_read_once(nest, access) else None
 
 
 def _is_read_once(nest: Nest, access: Access) -> bool:

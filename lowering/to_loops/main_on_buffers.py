@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import Any, cast
 
@@ -112,15 +112,8 @@ class _Writer:
     entry: Builder
     """What holds for a whole run is computed in the entry block, ahead of any loop."""
     values: dict[SSAValue, SSAValue] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        start = self.entry.insertion_point.block
-        self._index = cache(
-            lambda size: index_value(
-                self.entry if is_fixed(size) else Builder(InsertPoint.at_start(start)), size
-            )
-        )
-        self._lasting_view = cache(lambda *key: self._new_view(self.entry, *key))
+    _indices: dict[int, SSAValue] = field(default_factory=dict)
+    _lasting_views: dict[tuple[SSAValue, int, int, DType], SSAValue] = field(default_factory=dict)
 
     def write(self, old: Block, new: Block) -> None:
         builder = Builder(InsertPoint.at_end(new))
@@ -170,7 +163,19 @@ class _Writer:
         if value in self.values:  # the vector of sizes
             return self.values[value]
         key = *self.places[self.homes[value]], (count := prod(shape_of(value))), dtype_of(value)
-        return self._new_view(builder, *key) if count in self.decided else self._lasting_view(*key)
+        if count in self.decided:
+            return self._new_view(builder, *key)
+        if key not in self._lasting_views:
+            self._lasting_views[key] = self._new_view(self.entry, *key)
+        return self._lasting_views[key]
+
+    def _index(self, size: int) -> SSAValue:
+        if size not in self._indices:
+            start = InsertPoint.at_start(self.entry.insertion_point.block)
+            self._indices[size] = index_value(
+                self.entry if is_fixed(size) else Builder(start), size
+            )
+        return self._indices[size]
 
     def _new_view(
         self, builder: Builder, buffer: SSAValue, offset: int, count: int, dtype: DType
