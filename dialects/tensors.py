@@ -202,3 +202,14 @@ def constant_value(value: SSAValue) -> Array | None:
     """The contents of a tensor, if they are known at compile time."""
     contents = op.properties["value"] if type(op := value.owner) is arith.ConstantOp else None
     return dense_array(contents) if type(contents) is DenseIntOrFPElementsAttr else None
+
+
+def scalar_value(value: SSAValue) -> Array | None:
+    """The contents of a constant of one element, without its axes."""
+    constant = constant_value(value)
+    return constant.reshape(()) if constant is not None and constant.size == 1 else None
+
+
+def every_value(dtype: DType) -> Array:
+    """In the order of their bits, in which a gather reads a table."""
+    return np.arange(256**dtype.itemsize).astype(dtype)

@@ -21,7 +21,7 @@ from qnnc.artifact.steering import TOKENS
 from qnnc.dialects import nn
 from qnnc.dialects.base import with_extent
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import FLOAT32, Shape, constant_value, shape_of
+from qnnc.dialects.tensors import FLOAT32, Shape, scalar_value, shape_of
 from qnnc.transforms.caches import past_of, presents
 from qnnc.transforms.rewriting import Rewrite, Rule
 from qnnc.transforms.worklist import apply_rules
@@ -210,5 +210,4 @@ def _sheets(value: SSAValue) -> int:
 
 
 def _number(value: SSAValue) -> float | None:
-    array = constant_value(value)
-    return array.item() if array is not None and array.size == 1 else None
+    return None if (scalar := scalar_value(value)) is None else scalar.item()

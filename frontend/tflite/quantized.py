@@ -8,7 +8,7 @@ import numpy as np
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_dtype
-from qnnc.dialects.tensors import FLOAT32, INTEGERS, NARROW_INTEGERS, Array, DType
+from qnnc.dialects.tensors import FLOAT32, INTEGERS, NARROW_INTEGERS, Array, DType, every_value
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.tflite.fixed_point import INT32_ZERO, Multiplier, rescale
 from qnnc.frontend.tflite.graph import Tensor
@@ -95,11 +95,6 @@ def activated(node: Node, x: Any) -> Any:
     if code not in _BOUNDS:
         raise UnsupportedError(f"the fused activation {code} is not supported for {x.dtype}")
     return clamped(x, node.output, *_BOUNDS[code])
-
-
-def every_value(dtype: DType) -> Array:
-    """In the order of their bits, in which a gather reads a table."""
-    return np.arange(256**dtype.itemsize).astype(dtype)
 
 
 def tabulated(node: Node, function: Callable[[Array], Array]) -> Any:

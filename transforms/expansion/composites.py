@@ -5,7 +5,7 @@ from xdsl.ir import SSAValue
 
 from qnnc import reference
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import FLOAT32, constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import FLOAT32, constant_value, dtype_of, every_value, shape_of
 from qnnc.transforms.expansion.expander import Expander, Expansion
 
 
@@ -69,9 +69,7 @@ class ExpandTable(Expansion):
         if len(parameters) < len(op.parameters()):
             real = emit(qnn.DequantizeOp(op.input, op.quantization("input_")))
             return emit(qnn.QuantizeOp(emit(op.FUNCTION(real)), op.quantization("output_")))
-        dtype = dtype_of(op.input)
-        every_input = np.arange(256**dtype.itemsize).astype(dtype)
-        (table,) = reference.evaluate(op, [every_input, *parameters])
+        (table,) = reference.evaluate(op, [every_value(dtype_of(op.input)), *parameters])
         return emit(nn.GatherOp(emit.constant(table, table.dtype), op.input, axis=0))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
-from qnnc.dialects.tensors import FLOAT32, constant_value, dtype_of
+from qnnc.dialects.tensors import FLOAT32, dtype_of, scalar_value
 from qnnc.transforms.rewriting import Rewrite, Rule
 
 
@@ -43,8 +43,8 @@ def _without(value: SSAValue, kind: type[nn.BinaryOp], number: float) -> SSAValu
 
 
 def _is_number(value: SSAValue, number: float) -> bool:
-    array = constant_value(value)
-    return array is not None and array.size == 1 and bool(np.isclose(array.item(), number, 2e-7, 0))
+    scalar = scalar_value(value)
+    return scalar is not None and bool(np.isclose(scalar.item(), number, 2e-7, 0))
 
 
 RULES = [Rule(nn.MulOp, recognise_gelu)]

@@ -6,7 +6,15 @@ from xdsl.ir import Operation, SSAValue
 from qnnc import reference
 from qnnc.artifact.sizes import MAX_SIZE, is_fixed
 from qnnc.dialects import nn, qnn
-from qnnc.dialects.tensors import NARROW_INTEGERS, Array, constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import (
+    NARROW_INTEGERS,
+    Array,
+    constant_value,
+    dtype_of,
+    every_value,
+    scalar_value,
+    shape_of,
+)
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.float_paths import is_finite
 from qnnc.transforms.to_integer.movement_ops import Clamp
@@ -89,8 +97,7 @@ def tabulate(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | None:
     if any(constant_value(each) is None for each in op.quantization()):
         raise Declined(last, "a table needs constant parameters")
 
-    # In the order of the bit patterns, because a negative index counts from the end.
-    values = {stored: np.arange(256, dtype=np.uint8).view(dtype_of(stored))}
+    values = {stored: every_value(dtype_of(stored))}
     for each in (*ops, op):
         operands = [values[value] if value in values else _scalar(value) for value in each.operands]
         values[each.results[0]] = reference.evaluate(each, operands)[0]
@@ -134,13 +141,13 @@ def _is_stored_clamp(op: object) -> bool:
     """A ReLU on one side of a diamond has moved onto the stored values by now."""
     if not isinstance(op, Clamp):
         return False
-    return any(each is not None and each.size == 1 for each in map(constant_value, op.operands))
+    return any(scalar_value(each) is not None for each in op.operands)
 
 
 def _scalar(value: SSAValue) -> Array:
-    constant = constant_value(value)
-    assert constant is not None
-    return constant.reshape(())
+    scalar = scalar_value(value)
+    assert scalar is not None
+    return scalar
 
 
 FUNCTION_RULE = Rule(qnn.QuantizeOp, map_integers)

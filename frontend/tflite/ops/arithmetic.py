@@ -8,7 +8,7 @@ import numpy as np
 
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import check_dtype
-from qnnc.dialects.tensors import BOOL
+from qnnc.dialects.tensors import BOOL, every_value
 from qnnc.errors import UnsupportedError
 from qnnc.frontend.emit.exact_remainder import floored_remainder
 from qnnc.frontend.tflite.fixed_point import Multiplier, normalized, reciprocal, rescale
@@ -16,7 +16,6 @@ from qnnc.frontend.tflite.linear_forms import linear_form
 from qnnc.frontend.tflite.node import Node, converts
 from qnnc.frontend.tflite.quantized import (
     activated,
-    every_value,
     ratio_of,
     rescaled,
     steps,

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from qnnc.dialects import nn
 from qnnc.dialects.base import check_rank, require_equal
-from qnnc.dialects.tensors import FLOAT32, shape_of
+from qnnc.dialects.tensors import FLOAT32, every_value, shape_of
 from qnnc.errors import ModelError, UnsupportedError
 from qnnc.frontend.emit import regions
 from qnnc.frontend.emit.ranges import row_at, take_range
@@ -19,7 +19,6 @@ from qnnc.frontend.tflite.node import Node, converts
 from qnnc.frontend.tflite.ops.conversions import real_values
 from qnnc.frontend.tflite.quantized import (
     activated,
-    every_value,
     ratio_of,
     saturated,
     steps_of,
