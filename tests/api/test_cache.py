@@ -67,7 +67,7 @@ def test_key_covers_every_source_file(tmp_path, monkeypatch):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc"))
     monkeypatch.setattr(cache.resources, "files", files)
     fingerprints = [cache._compiler_fingerprint()]
-    names = ["api/compiler.py", "api/driver/packaging.py", "artifact/sizes.py"]
+    names = ["api/compiler.py", "api/driver/packaging.py", "artifact/sizes/algebra.py"]
     for name in (*names, "codegen/library/header.h", "codegen/thread_pool.ll"):
         with (tmp_path / name).open("r+") as file:
             file.write("\n")

@@ -1,32 +1,20 @@
-"""Sizes that are known only when a model runs.
+"""Polynomials over symbols: their arithmetic, and the bounds by which they compare."""
 
-A `Size` is a polynomial over the inputs' symbols, and stands wherever an `int` does in a shape.
-Equality means equal for all inputs, so `size != 1` holds for a size that may turn out to be 1.
-A question whose answer depends on the inputs raises `SizeNeeded`, so code that was written for
-integers is either right for sizes too, or makes the compiler specialize the model.
-"""
-
-import ast
 import operator
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from keyword import iskeyword
 from math import gcd, lcm, prod
 from numbers import Rational, Real
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
-from qnnc.errors import ModelError, UnsupportedError
+from qnnc.errors import UnsupportedError
 
 MAX_SIZE = 2**31 - 1
 """Each symbol is from 1 to this."""
 OR_0 = "_or_0"
 """A symbol whose name ends so may be 0 too."""
-TYPICAL_SIZE = 32
-NEAR = "_near_"
 _LONGEST_PERIOD = 1024
 _LONGEST = 4096
 """In symbols and numbers. Repeated products would make a formula grow exponentially."""
@@ -218,11 +206,6 @@ def may_be_empty(shape: Sequence[int]) -> bool:
     return any(map(may_be_0, shape))
 
 
-def unmarked(size: int) -> int:
-    """With the names that users see. It can still be evaluated, but no longer compared."""
-    return evaluate(size, {name: symbol(name.removesuffix(OR_0)) for name in symbols_of(size)})
-
-
 def has_quotients(size: int) -> bool:
     return any(type(atom) is Quotient for monomial, _ in terms_of(size) for atom in monomial)
 
@@ -269,21 +252,6 @@ def replace_atom(size: int, atom: Size, other: int) -> int:
         for monomial, each in terms_of(size)
     )
     return sum(prod(own, start=each) for each, own in factors)
-
-
-def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
-    """A number for heuristics, which may decide how fast code is but never what it computes.
-
-    A symbol counts as `each`, unless its name has its usual value, as `s2_near_224` has.
-    """
-    if not isinstance(size, Size):
-        return size
-    return max(1, evaluate(size, {name: usual_value(name) or each for name in symbols_of(size)}))
-
-
-def usual_value(name: str) -> int | None:
-    found = re.fullmatch(rf"s\d+{NEAR}([0-9]{{1,9}})({OR_0})?", name)
-    return int(found[1]) if found else None
 
 
 def bounds(size: int, limits: Mapping[str, int] | None = None) -> tuple[int, int]:
@@ -337,108 +305,14 @@ def always_holds(condition: int) -> bool:
     return bounds(condition)[0] >= 0
 
 
-def spell_condition(condition: int) -> str:
-    smaller = -_collect(term for term in terms_of(condition) if term[1] < 0)
-    return f"{smaller} <= {condition + smaller}"
-
-
-def with_places(message: str, shapes: Mapping[str, Sequence[int | str]]) -> str:
-    """Says where among the inputs' shapes each symbol in a message is. Exporters make up names."""
-    places: dict[str, str] = {}
-    for input, shape in shapes.items():
-        for axis, size in enumerate(shape):
-            if isinstance(name := size.name if isinstance(size, Size) else size, str):
-                places.setdefault(name, f"{name!r} is axis {axis} of input {input!r}")
-    missing = [
-        place
-        for name, place in places.items()
-        if place not in message and re.search(rf"(?<![\w/]){re.escape(name)}(?![\w/])", message)
-    ]
-    return f"{message}, where {' and '.join(missing)}" if missing else message
-
-
-@contextmanager
-def placing_symbols(shapes: Mapping[str, Sequence[int | str]]) -> Iterator[None]:
-    """Gives an error's message `with_places`."""
-    try:
-        yield
-    except ModelError as error:
-        if (message := with_places(str(error), shapes)) != str(error):
-            error.args = (message,)
-        raise
+def negative_terms(size: int) -> int:
+    return _collect(term for term in terms_of(size) if term[1] < 0)
 
 
 def unit_of(size: int) -> tuple[int, int]:
     """The largest integer factor of a size, and the other factor."""
     count = gcd(*(coefficient for _, coefficient in terms_of(size)))
     return count, size // count
-
-
-@dataclass(frozen=True)
-class _SymbolicRange:
-    start: int
-    size: int
-    step: int
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.size * self.step
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self, *_: object) -> NoReturn:
-        raise SizeNeeded.of(self.start, self.size)
-
-    __iter__ = __getitem__ = __len__
-
-
-def sized_range(start: int, count: int, step: int = 1) -> range:
-    """A `range`, or for symbolic sizes what stands for one."""
-    if is_fixed(start, count):
-        return range(start, start + count * step, step)
-    return cast(range, _SymbolicRange(start, count, step))
-
-
-def whole_range(size: int) -> range:
-    return sized_range(0, size)
-
-
-def count_of(taken: range) -> int:
-    return taken.size if isinstance(taken, _SymbolicRange) else len(taken)
-
-
-_OPERATORS: dict[type[ast.AST], Callable[[Any, Any], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.LtE: lambda smaller, larger: larger - smaller,
-}
-
-
-@lru_cache(maxsize=1024)
-def parse_size(text: str) -> int:
-    """Reads what `str` and `spell_condition` write."""
-
-    def read(node: ast.expr) -> int:
-        match node:
-            case ast.Name(name) | ast.Constant(str(name)):
-                return symbol(name)
-            case ast.Constant(int(value)):
-                return value
-            case ast.UnaryOp(ast.USub(), operand):
-                return -read(operand)
-            case ast.BinOp(lhs, op, rhs) | ast.Compare(lhs, [op], [rhs]):
-                return _OPERATORS[type(op)](read(lhs), read(rhs))
-        raise ValueError
-
-    try:
-        return read(ast.parse(text.strip(), mode="eval").body)
-    except (RecursionError, MemoryError):  # Python's parser raises either
-        raise ModelError(f"the size {text[:100]!r} is nested too deeply") from None
-    except (SyntaxError, ValueError, KeyError, ZeroDivisionError, SizeNeeded):
-        raise ModelError(f"{text[:100]!r} is not a size such as '2 * batch + 1'") from None
 
 
 def terms_of(size: int) -> _Terms:
