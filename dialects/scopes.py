@@ -1,8 +1,8 @@
 """The blocks of a model's function, and what holds of the sizes in each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import chain, repeat
-from math import prod
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
@@ -16,7 +16,7 @@ from qnnc.dialects.base import MAX_ELEMENTS, TensorOp, require
 from qnnc.dialects.nn import control
 from qnnc.dialects.nn.shapes import SliceOp
 from qnnc.dialects.shortcuts import ops_in
-from qnnc.dialects.tensors import dtype_of, shape_of, tensor_type
+from qnnc.dialects.tensors import Shape, dtype_of, element_count, shape_of, tensor_type
 
 BRANCHING = frozenset({control.IfOp, control.LoopOp, scf.IfOp, scf.WhileOp})
 STEERING = frozenset({control.IfOp, control.LoopOp, control.DecideSizeOp, control.RequireOp})
@@ -53,9 +53,13 @@ def conditions_of(op: Operation) -> list[int]:
     return stated if op.regions else [*stated, *_not_empty(op.result_types)]
 
 
-def _not_empty(types: Iterable[Attribute]) -> Iterator[int]:
-    sizes = (size for type in types for size in shape_of(type) if not is_fixed(size))
-    return (size if may_be_0(size) else size - 1 for size in sizes)
+def _not_empty(types: Iterable[Attribute]) -> list[int]:
+    return [each for type in types for each in _axes_not_empty(shape_of(type))]
+
+
+@lru_cache(maxsize=1024)
+def _axes_not_empty(shape: Shape) -> tuple[int, ...]:
+    return tuple(size if may_be_0(size) else size - 1 for size in shape if not is_fixed(size))
 
 
 def starting_conditions(main: Block, symbols: Iterable[str]) -> list[int]:
@@ -65,15 +69,14 @@ def starting_conditions(main: Block, symbols: Iterable[str]) -> list[int]:
     """
     given = set(symbols)
     _check_symbols(main, set(given), set(given))
-    conditions = [*_not_empty(main.arg_types)]
-    for op in ops_in(main):
-        if type(op) is not control.RequireOp:
-            conditions += (each for each in conditions_of(op) if symbols_of(each) <= given)
+    ops = (op for op in ops_in(main) if type(op) is not control.RequireOp)
+    implied = dict.fromkeys(chain(_not_empty(main.arg_types), *map(conditions_of, ops)))
+    conditions = [each for each in implied if symbols_of(each) <= given]
 
     # An image model has dozens of counts that cannot be compared, so they share one bound.
     most = UpperBound()
     types = (*main.arg_types, *(type for op in steps_in(main) for type in op.result_types))
-    for count in dict.fromkeys(prod(shape_of(each)) for each in types):
+    for count in dict.fromkeys(map(element_count, map(shape_of, types))):
         if has_quotients(count) or not symbols_of(count) <= given:
             most |= upper_bound(count)
         else:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import UNKNOWN_LOC
+from xdsl.dialects.builtin import UNKNOWN_LOC, DenseArrayBase, i32
 from xdsl.ir import (
     Attribute,
     Block,
@@ -81,6 +81,19 @@ def _default_properties(kind: type[Operation]) -> list[tuple[str, Attribute]]:
     return [*kind.create().properties.items()]
 
 
+@cache
+def segment_sizes(*counts: int) -> Attribute:
+    """The `operandSegmentSizes` of an op with several lists of operands."""
+    return DenseArrayBase.from_list(i32, counts)
+
+
+def new_block(types: Iterable[Attribute]) -> Block:
+    """As `Block(arg_types=types)`, which runs an import statement for each argument."""
+    block = Block()
+    block._args = tuple(BlockArgument(type, block, n, UNKNOWN_LOC) for n, type in enumerate(types))
+    return block
+
+
 def append(block: Block, op: Operation) -> Any:
     """Add a new op to the end of a block, and return its first result if it has one."""
     last = op._prev_op = block._last_op
@@ -95,7 +108,7 @@ def append(block: Block, op: Operation) -> Any:
 
 def copy(op: _Op, values: dict[SSAValue, SSAValue]) -> _Op:
     """As `op.clone(values)`, for structured code, and without the values' names."""
-    blocks = [Block(arg_types=region.block.arg_types) for region in op.regions if region.blocks]
+    blocks = [new_block(region.block.arg_types) for region in op.regions if region.blocks]
     for new, region in zip(blocks, op.regions, strict=False):
         values.update(zip(region.block.args, new.args, strict=True))
         for nested in ops_in(region.block):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,6 +105,11 @@ def shape_of(value: Any) -> Shape:
     return _shape(value.type if type(value) in VALUES else value)
 
 
+@lru_cache(maxsize=1024)  # a product of symbolic sizes is slow, and layers repeat their shapes
+def element_count(shape: Shape) -> int:
+    return prod(shape)
+
+
 def _once_for_each_type(read: Callable[[Attribute], _T]) -> Callable[[Attribute], _T]:
     """The type itself keeps the answer, because hashing it would cost as much as reading it."""
     key = f"qnnc{read.__name__}"
@@ -190,7 +196,7 @@ def dense_array(attribute: DenseIntOrFPElementsAttr[Any]) -> Array:
     flat = np.frombuffer(attribute.data.data, dtype := dtype_of(attribute.type))
     if dtype == BOOL:  # xDSL parses `true` as -1
         flat = flat.view(np.uint8) != 0
-    return flat.reshape(attribute.get_shape())
+    return flat.reshape(shape_of(attribute.type))
 
 
 def constant_op(array: Array) -> arith.ConstantOp:

@@ -1,6 +1,7 @@
 """Numbers that stand for sizes in heuristics."""
 
 import re
+from functools import lru_cache
 
 from qnnc.artifact.sizes.algebra import OR_0, Size, evaluate, symbols_of
 
@@ -8,6 +9,7 @@ TYPICAL_SIZE = 32
 NEAR = "_near_"
 
 
+@lru_cache(maxsize=1024, typed=True)
 def estimate(size: int, each: int = TYPICAL_SIZE) -> int:
     """A number for heuristics, which may decide how fast code is but never what it computes.
 

@@ -164,18 +164,18 @@ def _factor_dtypes(nest: Nest) -> tuple[DType, DType] | None:
         return None
     *arguments, total = nest.body.args
     add = yielded(nest.body).owner
-    if isinstance(add, math.FmaOp) and tuple(add.operands) == nest.body.args:
+    if type(add) is math.FmaOp and tuple(add.operands) == nest.body.args:
         return dtype_of(total), dtype_of(total)
-    if not isinstance(add, arith.AddiOp) or add.lhs is not total:
+    if type(add) is not arith.AddiOp or add.operands[0] is not total:
         return None
-    if not isinstance(multiply := add.rhs.owner, arith.MuliOp):
+    if type(multiply := add.operands[1].owner) is not arith.MuliOp:
         return None
     lhs, rhs = map(_widened_dtype, (factor.owner for factor in multiply.operands), arguments)
     return None if lhs is None or rhs is None else (lhs, rhs)
 
 
 def _widened_dtype(op: Operation | object, argument: SSAValue) -> DType | None:
-    if not isinstance(op, arith.ExtSIOp | arith.ExtUIOp) or op.input is not argument:
+    if not isinstance(op, arith.ExtSIOp | arith.ExtUIOp) or op.operands[0] is not argument:
         return None
     kind = "u" if isinstance(op, arith.ExtUIOp) else "i"
     return np.dtype(f"{kind}{dtype_of(argument).itemsize}")

@@ -8,7 +8,7 @@ from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from qnnc.dialects.shortcuts import append, copy, create, discard_block, ops_in
+from qnnc.dialects.shortcuts import append, copy, create, discard_block, new_block, ops_in
 
 Body = Callable[[Builder, Sequence[SSAValue]], SSAValue]
 """Emits the scalar ops for one element, given the inputs' elements and the result so far."""
@@ -25,7 +25,7 @@ _SUMS = (arith.AddiOp, arith.AddfOp, arith.MuliOp, arith.MulfOp)
 
 
 def build_body(types: Sequence[Attribute], body: Body) -> Block:
-    block = Block(arg_types=types)
+    block = new_block(types)
     result = body(Builder(InsertPoint.at_end(block)), block.args)
     append(block, create(YieldOp, [result]))
     return block

@@ -18,7 +18,7 @@ from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.shortcuts import append, create
+from qnnc.dialects.shortcuts import append, create, new_block
 from qnnc.dialects.tensors import BOOL, Array, DType, Shape, element_type, signless
 from qnnc.lowering.ir.making import make
 from qnnc.lowering.ir.seldom import seldom_select
@@ -228,7 +228,7 @@ def _scalar_attribute(data: bytes, dtype: DType) -> Attribute:
 def to_body(parameters: Sequence[Expr], result: Expr) -> Block:
     """The block that computes one element of `result` from one of each of `parameters`."""
 
-    body = Block(arg_types=[element_type(signless(expr.dtype)) for expr in parameters])
+    body = new_block(element_type(signless(expr.dtype)) for expr in parameters)
     scalars = dict[Expr, SSAValue](zip(parameters, body.args, strict=True))
     append(body, create(YieldOp, [_emit(result, body, scalars)]))
     return body

@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
 from xdsl.builder import Builder
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, MemRefType, i32
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, MemRefType
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.linalg.ops import FillOp, GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
-from qnnc.dialects.shortcuts import create
-from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
+from qnnc.dialects.shortcuts import create, segment_sizes
+from qnnc.dialects.tensors import Shape, dtype_of, element_count, shape_of, tensor_type
 from qnnc.lowering.ir.affine import ZERO, Indices, dims, position, substitute
 from qnnc.lowering.ir.bodies import build_body
 from qnnc.lowering.ir.making import make
 from qnnc.lowering.ir.size_values import empty_tensor, split_sizes
-
-_ONE_OF_EACH = DenseArrayBase.from_list(i32, [1, 1])
 
 
 class Access(NamedTuple):
@@ -41,7 +38,7 @@ class Access(NamedTuple):
         """Whether loops of that shape read every element exactly once, in whatever order."""
         moving = [index for index in self.indices if not isinstance(index, AffineConstantExpr)]
         positions, own = {position(index) for index in moving} - {None}, shape_of(self.value)
-        return len(positions) == len(moving) and (own == shape or prod(own) == prod(shape))
+        return len(positions) == len(moving) and element_count(own) == element_count(shape)
 
 
 def emit_generic(
@@ -65,7 +62,7 @@ def _properties(indices: tuple[Indices, ...], rank: int, reductions: int) -> dic
     return {
         "indexing_maps": ArrayAttr(map(AffineMapAttr, maps)),
         "iterator_types": iterators(rank, reductions),
-        "operandSegmentSizes": DenseArrayBase.from_list(i32, [len(indices), 1]),
+        "operandSegmentSizes": segment_sizes(len(indices), 1),
     }
 
 
@@ -101,7 +98,7 @@ def filled(builder: Builder, output: SSAValue, value: Attribute) -> SSAValue:
         FillOp,
         [scalar, output],
         [] if is_buffer(output) else [output.type],
-        {"operandSegmentSizes": _ONE_OF_EACH},
+        {"operandSegmentSizes": segment_sizes(1, 1)},
         [build_body([scalar.type] * 2, lambda _, arguments: arguments[0])],
     )
     return written_by(builder.insert(fill))

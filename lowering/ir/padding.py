@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from xdsl.builder import Builder
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.dialects.tensors import Shape, dtype_of, shape_of, tensor_type
-from qnnc.lowering.ir.size_values import join_sizes, split_sizes
+from qnnc.dialects.shortcuts import create, segment_sizes
+from qnnc.dialects.tensors import Shape, dtype_of, integers, shape_of, tensor_type
+from qnnc.lowering.ir.size_values import INDEX, join_sizes, split_sizes
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,15 @@ class Padding:
             return source
         shape = [sum(sizes) for sizes in zip(self.low, shape_of(source), self.high, strict=True)]
         result = tensor_type(shape, dtype_of(source))
-        scalar = builder.insert(tensor.ExtractOp(self.value, (), result.element_type))
-        region = Region(Block([tensor.YieldOp(scalar)], arg_types=[IndexType()] * len(shape)))
+        scalar = builder.insert(create(tensor.ExtractOp, [self.value], [result.element_type]))
+        body = Block([create(tensor.YieldOp, scalar.results)], arg_types=[INDEX] * len(shape))
         (low, lows), (high, highs) = (split_sizes(builder, each) for each in (self.low, self.high))
-        pad = tensor.PadOp(source, lows, highs, region, low, high, result)
+        properties = {
+            "static_low": integers(low),
+            "static_high": integers(high),
+            "operandSegmentSizes": segment_sizes(1, len(lows), len(highs)),
+        }
+        pad = create(tensor.PadOp, [source, *lows, *highs], [result], properties, [body])
         return builder.insert(pad).result
 
 

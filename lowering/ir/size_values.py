@@ -22,14 +22,12 @@ from xdsl.builder import Builder
 from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    DenseArrayBase,
     IndexType,
     IntegerAttr,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
     UnitAttr,
-    i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
@@ -50,7 +48,7 @@ from qnnc.artifact.sizes import (
 )
 from qnnc.dialects.program import Program
 from qnnc.dialects.scopes import BRANCHING, inner_blocks, steps_in
-from qnnc.dialects.shortcuts import create
+from qnnc.dialects.shortcuts import create, segment_sizes
 from qnnc.dialects.tensors import (
     DType,
     Shape,
@@ -206,7 +204,8 @@ def _load(builder: Builder, vector: SSAValue, name: str) -> _Index:
         element.attributes[_USUAL] = IntegerAttr(usual, i64)
     if name.endswith(OR_0):
         element.attributes[_MAY_BE_0] = UnitAttr()
-    return _Index(builder, builder.insert(arith.IndexCastOp(element, INDEX)).result)
+    index = builder.insert(make(arith.IndexCastOp, element.results[0], INDEX))
+    return _Index(builder, index.result)
 
 
 def known_size(value: SSAValue) -> int | None:
@@ -286,7 +285,7 @@ def _view_form(
     gapped = [[DYNAMIC_INDEX if n is None else n for n in each] for each in numbers]
     layout = NoneAttr() if is_plain else StridedLayoutAttr(strides, start)
     keys = "static_offsets", "static_sizes", "static_strides"
-    counts = DenseArrayBase.from_list(i32, [1, *(each.count(None) for each in numbers)])
+    counts = segment_sizes(1, *(each.count(None) for each in numbers))
     properties = {
         **dict(zip(keys, map(integers, gapped), strict=True)),
         "operandSegmentSizes": counts,
@@ -295,9 +294,8 @@ def _view_form(
 
 
 def load(vector: SSAValue, position: SSAValue) -> Operation:
-    if isinstance(vector.type, MemRefType):
-        return memref.LoadOp.get(vector, [position])
-    return tensor.ExtractOp(vector, [position], element_type(dtype_of(vector)))
+    kind = memref.LoadOp if isinstance(vector.type, MemRefType) else tensor.ExtractOp
+    return create(kind, [vector, position], [element_type(dtype_of(vector))])
 
 
 def empty_tensor(builder: Builder, type: Any) -> SSAValue:

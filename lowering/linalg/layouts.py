@@ -21,7 +21,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.artifact.sizes import estimate
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Shape, constant_op, constant_value, shape_of
+from qnnc.dialects.tensors import Shape, constant_op, constant_value, element_count, shape_of
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice
 from qnnc.lowering.ir.affine import dims, inverse, position
@@ -141,7 +141,7 @@ def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
 
 
 def _size(value: SSAValue) -> int:
-    return estimate(prod(shape_of(value)))
+    return estimate(element_count(shape_of(value)))
 
 
 def _lay_out_nest(

@@ -95,7 +95,7 @@ class Emitter:
         """Compute an expression, broadcast to `shape`, so that reading it costs nothing more."""
         shape = expr.shape if shape is None else shape
         if isinstance(expr, Known) and is_fixed(*shape):
-            return known(np.broadcast_to(expr.array, shape))
+            return known(expr.array if expr.shape == shape else np.broadcast_to(expr.array, shape))
         if isinstance(expr, Read) and shape_of(expr.value) == expr.shape == shape:
             return expr
         leaves = list(_leaves(expr))

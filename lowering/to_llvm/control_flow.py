@@ -6,14 +6,14 @@ xDSL's own lowering goes by way of the `cf` dialect, which takes three times as 
 from collections.abc import Sequence
 
 from xdsl.dialects import func, llvm, scf
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from qnnc.dialects.shortcuts import create
+from qnnc.dialects.shortcuts import create, segment_sizes
 from qnnc.lowering.to_llvm.values import Function, convert
 
-_ONLY_CONDITION = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [1, 0, 0])}
+_ONLY_CONDITION = {"operandSegmentSizes": segment_sizes(1, 0, 0)}
 _SIGNED_LESS = IntegerAttr(llvm.ICmpPredicateFlag.SLT.to_int(), i64)
 
 

@@ -21,6 +21,7 @@ from qnnc.dialects.tensors import (
     DType,
     constant_value,
     dtype_of,
+    element_count,
     element_type,
     shape_of,
     with_gaps,
@@ -162,7 +163,8 @@ class _Writer:
     def _view(self, value: SSAValue, builder: Builder) -> SSAValue:
         if value in self.values:  # the vector of sizes
             return self.values[value]
-        key = *self.places[self.homes[value]], (count := prod(shape_of(value))), dtype_of(value)
+        count = element_count(shape_of(value))
+        key = *self.places[self.homes[value]], count, dtype_of(value)
         if count in self.decided:
             return self._new_view(builder, *key)
         if key not in self._lasting_views:

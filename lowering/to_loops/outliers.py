@@ -26,6 +26,7 @@ from qnnc.codegen.targets import Target
 from qnnc.codegen.workers import Job, in_parallel
 from qnnc.dialects import kernel
 from qnnc.dialects.program import Program
+from qnnc.dialects.shortcuts import create
 from qnnc.dialects.tensors import Array, shape_of
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import Choice
@@ -142,6 +143,6 @@ class _Splitter:
     def _view(self, builder: Builder, array: Array, type: Any) -> SSAValue:
         array = array.ravel() if array.size else np.zeros(1, array.dtype)
         sizes = [index_value(builder, array.size)] * (shape_of(type) == (DYNAMIC_INDEX,))
-        view = memref.ViewOp(self.old.argument, index_value(builder, 0), sizes, type)
+        view = create(memref.ViewOp, [self.old.argument, index_value(builder, 0), *sizes], [type])
         self.new[builder.insert(view).result] = array
         return view.result

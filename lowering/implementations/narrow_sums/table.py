@@ -55,7 +55,7 @@ def bundled(columns: Array, values: Array) -> Array:
 
     def bundles(starts: Array) -> tuple[Array, Array]:
         (first,) = np.nonzero(starts)
-        counts = np.diff(first, append=len(columns))
+        counts = np.concatenate([first[1:], [len(columns)]]) - first
         return np.where(slots < counts[:, None], first[:, None] + slots, -1), counts
 
     starts = ranks % BUNDLE == 0
