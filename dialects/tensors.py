@@ -30,7 +30,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qnnc.artifact.sizes import is_fixed, parse_size
+from qnnc.artifact.sizes import estimate, is_fixed, parse_size
 from qnnc.dialects.shortcuts import VALUES, create
 
 Array = NDArray[Any]
@@ -108,6 +108,11 @@ def shape_of(value: Any) -> Shape:
 @lru_cache(maxsize=1024)  # a product of symbolic sizes is slow, and layers repeat their shapes
 def element_count(shape: Shape) -> int:
     return prod(shape)
+
+
+def estimated_count(value: SSAValue) -> int:
+    """Of its elements, for heuristics."""
+    return estimate(element_count(shape_of(value)))
 
 
 def _once_for_each_type(read: Callable[[Attribute], _T]) -> Callable[[Attribute], _T]:

@@ -21,7 +21,7 @@ from xdsl.passes import ModulePass
 
 from qnnc.artifact.sizes import estimate
 from qnnc.dialects.program import Program
-from qnnc.dialects.tensors import Shape, constant_op, constant_value, element_count, shape_of
+from qnnc.dialects.tensors import Shape, constant_op, constant_value, estimated_count, shape_of
 from qnnc.lowering.implementations import implementation_of
 from qnnc.lowering.implementations.choice import IMPLEMENTATION, Choice
 from qnnc.lowering.ir.affine import dims, inverse, position
@@ -123,7 +123,7 @@ def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
     if isinstance(last.dest.owner, Block):  # a loop's stack, which is filled in place
         return
     assembly, builder = Assembly.of(last), before(last)
-    largest = producer(max((piece.value for piece in assembly.pieces), key=_size))
+    largest = producer(max((piece.value for piece in assembly.pieces), key=estimated_count))
     if largest is None or (order := _transposition(largest)) is None:
         return
 
@@ -138,10 +138,6 @@ def _lay_out_assembly(last: tensor.InsertSliceOp) -> None:
     pieces = [Piece(moved(value), *map(permuted, place)) for value, *place in assembly.pieces]
     whole = Assembly(permuted(assembly.shape), tuple(pieces)).emit(builder)
     last.result.replace_all_uses_with(_restore(builder, whole, order))
-
-
-def _size(value: SSAValue) -> int:
-    return estimate(element_count(shape_of(value)))
 
 
 def _lay_out_nest(
@@ -174,7 +170,7 @@ def _loop_order(nest: Nest) -> list[int]:
     order = list(range(len(nest.shape)))
     variables = [access for access in nest.inputs if constant_value(access.value) is None]
     if variables:
-        largest = max(variables, key=lambda access: _size(access.value))
+        largest = max(variables, key=lambda access: estimated_count(access.value))
         used = (dim for index in largest.indices for dim in sorted(index.used_dims()))
         followed = [dim for dim in dict.fromkeys(used) if dim in order]
         moving = [dim for dim in order if dim in followed or nest.shape[dim] != 1]
@@ -193,7 +189,8 @@ def _lay_out_input(builder: Builder, nest: Nest, access: Access, innermost: int)
     if innermost not in positions[:-1]:
         return access
     order = sorted(range(len(positions)), key=lambda axis: positions[axis] == innermost)
-    shape, rereads = shape_of(access.value), estimate(prod(nest.shape)) / _size(access.value)
+    shape = shape_of(access.value)
+    rereads = estimate(prod(nest.shape)) / estimated_count(access.value)
     if array is not None:
         moved = builder.insert(constant_op(array.transpose(order))).result
     elif rereads >= _MANY_TIMES and prod(shape[positions.index(innermost) + 1 :]) != 1:

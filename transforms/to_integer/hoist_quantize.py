@@ -1,15 +1,13 @@
 """Moving quantize up, through ops that only move or choose values. All of it is exact."""
 
 from itertools import accumulate, pairwise
-from math import prod
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from qnnc.artifact.sizes import estimate
 from qnnc.dialects import nn, qnn
 from qnnc.dialects.base import broadcast_shapes
-from qnnc.dialects.tensors import constant_value, dtype_of, shape_of
+from qnnc.dialects.tensors import constant_value, dtype_of, estimated_count, shape_of
 from qnnc.transforms.rewriting import Declined, Rewrite, Rule
 from qnnc.transforms.to_integer.float_paths import comes_from_integers, only_feeds
 from qnnc.transforms.to_integer.movement_ops import (
@@ -37,7 +35,7 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
         if not comes_from_integers(move.input):
             return None
         require_positive(move, op.scale)
-    elif _size(move.result) < _size(move.input) and not _absorbs(move.input):
+    elif estimated_count(move.result) < estimated_count(move.input) and not _absorbs(move.input):
         return None
     axis, parameters = op.channel_axis, op.quantization()
     if axis is not None:
@@ -50,10 +48,6 @@ def hoist_through_movement(op: qnn.QuantizeOp, rewrite: Rewrite) -> SSAValue | N
 
 def _takes_part_by_size(move: Operation) -> bool:
     return isinstance(move, nn.SliceOp) and move.where is not None
-
-
-def _size(value: SSAValue) -> int:
-    return estimate(prod(shape_of(value)))
 
 
 def _spread(
